@@ -15,6 +15,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
+find_package(GIF REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
@@ -22,6 +23,12 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PNG REQUIRED)
 find_package(TBB REQUIRED)
 find_package(Threads REQUIRED)
+find_package(TIFF REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(EXIF_LIBRARY exif REQUIRED)
+find_path(EXIF_INCLUDE_DIR libexif/exif-data.h REQUIRED)
+find_library(LEPTONICA_LIBRARY NAMES leptonica lept REQUIRED)
+find_path(LEPTONICA_INCLUDE_DIR leptonica/allheaders.h REQUIRED)
 # Not by its package file, which on Debian also demands OpenCL's headers.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
@@ -31,6 +38,9 @@ add_library(ooc_internal INTERFACE)
 target_include_directories(ooc_internal INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(ooc_internal INTERFACE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 set(cxx_options -Wall -Wextra -Wpedantic -Wno-missing-field-initializers)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  list(APPEND cxx_options -O2)  # As inside a project that names no build type.
+endif()
 if(OOC_WERROR)
   list(APPEND cxx_options -Werror)
 endif()
@@ -42,7 +52,7 @@ target_compile_options(ooc_internal INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_o
 
 file(GLOB library_sources CONFIGURE_DEPENDS
   doctor/*.cpp formats/*.cpp graph/*.cpp graph/ops/*.cpp platform/*_linux.cpp runtime/*.cpp scheduler/*.cpp
-  storage/*.cpp)
+  storage/*.cpp storage/codecs/*.cpp)
 file(GLOB cpu_kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 # These let loops vectorise, and keep infinities, NaNs and the order of sums. GCC's -O3 is slower:
 # it merges the pixel loop of a sum into the channel loop, which then stays scalar.
@@ -53,11 +63,12 @@ set_source_files_properties(${cpu_kernel_sources} PROPERTIES COMPILE_OPTIONS "${
 add_library(ooc SHARED ${library_sources} ${cpu_kernel_sources})
 add_library(ooc::ooc ALIAS ooc)
 target_compile_features(ooc PUBLIC cxx_std_20)
-target_include_directories(ooc PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(ooc SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+target_include_directories(ooc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(ooc SYSTEM PRIVATE
+  ${DNNL_INCLUDE_DIR} ${EXIF_INCLUDE_DIR} ${LEPTONICA_INCLUDE_DIR})
 target_link_libraries(ooc PRIVATE
-  ooc_internal ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS} HDF5::HDF5 JPEG::JPEG
-  PNG::PNG TBB::tbb)
+  ooc_internal ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS} HDF5::HDF5 TBB::tbb
+  ${EXIF_LIBRARY} ${LEPTONICA_LIBRARY} GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_library(ooc-cli OBJECT ${cli_sources})
@@ -67,6 +78,7 @@ add_executable(ooc-run)
 target_link_libraries(ooc-run PRIVATE ooc-cli)
 
 include(cmake/cuda.cmake)
+include(cmake/install.cmake)
 
 if(OOC_BUILD_TESTS)
   enable_testing()

@@ -22,7 +22,7 @@ packages:
 	@scripts/install-packages.sh build
 
 demo: packages build
-	build/bin/ooc-run examples/demo.json --out runs/demo \
+	build/bin/ooc-run examples/demo.json --out runs/demo --overwrite \
 	    $$(test -e build/lib/libooc-cuda.so || echo --backend cpu)
 
 test: packages all

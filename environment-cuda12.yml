@@ -16,7 +16,11 @@ dependencies:
   - fmt=11
   - gmock=1
   - hdf5=1.14=nompi*
+  - giflib
+  - leptonica
   - libblas
+  - libexif
+  - libtiff
   - libjpeg-turbo
   - libpng
   - zlib

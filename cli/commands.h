@@ -16,8 +16,21 @@ struct Arguments {
   bool json = false;
 
   std::optional<std::filesystem::path> out;
-  bool no_save = false;             ///< For training.
+  // For training.
+  bool no_save = false;
+  bool resume = false;
+  bool overwrite = false;
+
   std::vector<std::string> inputs;  ///< For prediction.
+
+  // For `init`.
+  std::string model;
+  std::vector<std::string> images, masks;
+  std::optional<int> width, depth;
+
+  [[nodiscard]] std::filesystem::path out_folder() const {
+    return out.value_or("runs" / graph.stem());
+  }
 };
 
 inline constexpr int kFailed = 1;
@@ -26,7 +39,9 @@ inline constexpr int kBudgetTooSmall = 3;
 /// A run that a signal stopped exits with this plus the signal's number.
 inline constexpr int kSignalStatusBase = 128;
 
+int run_data(const Arguments& arguments);
 int run_doctor(const Arguments& arguments);
+int run_init(const Arguments& arguments);
 int run_plan(const Arguments& arguments);
 int run_prediction(const Arguments& arguments);
 int run_training(const Arguments& arguments);

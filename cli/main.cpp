@@ -66,21 +66,25 @@ void add_machine_options(CLI::App& app, Arguments& arguments) {
   app.add_flag("--tf32", options.allow_tf32, "Let newer GPUs multiply faster, with 3 digits for 7");
   add_path(app, "--spill-dir", "DIR", "For what does not fit in memory (default: this folder)",
            options.spill_dir);
-  app.set_version_flag("--version", "ooc-run " OOC_VERSION);
 }
 
-void add_graph_options(CLI::App& app, Arguments& arguments) {
-  Options& options = arguments.options;
+void add_graph_file(CLI::App& app, Arguments& arguments) {
   add_value(app, "graph", "FILE", "The model, its data and its settings",
             [&](const std::string& text) { arguments.graph = text; })
       ->required()
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+  app.add_flag("--json", arguments.json, "Print a summary as JSON to standard output");
+}
+
+void add_graph_options(CLI::App& app, Arguments& arguments) {
+  Options& options = arguments.options;
+  add_graph_file(app, arguments);
   add_value(app, "--device-memory", "SIZE", "Such as 512MiB or 1.5GB, unlimited, or auto",
             [&](const std::string& text) { options.device_memory = Budget::parse(text); });
   add_value(app, "--host-memory", "SIZE", "The same for host memory",
             [&](const std::string& text) { options.host_memory = Budget::parse(text); });
   add_count(app, "--batch-size", "In place of the graph's", options.batch_size);
-  app.add_flag("--json", arguments.json, "Print a summary as JSON to standard output");
+  add_machine_options(app, arguments);
 }
 
 void add_training_options(CLI::App& app, Arguments& arguments) {
@@ -88,11 +92,18 @@ void add_training_options(CLI::App& app, Arguments& arguments) {
   add_graph_options(app, arguments);
   add_count(app, "--steps", "Stop after this many, in place of the graph's epochs", options.steps);
   add_count(app, "--seed", "For the initial weights and the order of samples", options.seed);
-  add_path(app, "--weights", "FILE", "Start from this safetensors file", options.weights);
+  add_path(app, "--weights", "FILE",
+           "Start from this safetensors file, or this checkpoint's weights", options.weights);
   add_path(app, "--out", "DIR", "For the results (default: runs/<graph name>)", arguments.out);
-  app.add_flag("--no-save", arguments.no_save, "Write no weights");
+  app.add_flag("--no-save", arguments.no_save, "Write no weights and no checkpoint");
+  CLI::Option* resume = app.add_flag("--resume", arguments.resume,
+                                     "Go on from the checkpoint in --out, if there is one");
+  app.add_flag("--overwrite", arguments.overwrite, "Delete an earlier run's results in --out")
+      ->excludes(resume);
   app.footer(
       "Other commands, each with its own --help:\n"
+      "  ooc-run init unet            writes a graph.json that fits your images and masks\n"
+      "  ooc-run data graph.json      shows how the samples and their labels are read\n"
       "  ooc-run plan graph.json      shows what training would need, without running it\n"
       "  ooc-run predict graph.json   runs trained weights on images or an HDF5 file\n"
       "  ooc-run doctor               checks this machine, and reports on it");
@@ -100,7 +111,7 @@ void add_training_options(CLI::App& app, Arguments& arguments) {
 
 void add_prediction_options(CLI::App& app, Arguments& arguments) {
   add_graph_options(app, arguments);
-  add_path(app, "--weights", "FILE", "The safetensors file that training wrote",
+  add_path(app, "--weights", "FILE", "The safetensors file or the checkpoint that training wrote",
            arguments.options.weights);
   app.add_option("--input", arguments.inputs,
                  "Image files, folders or patterns such as 'photos/*.jpg', or one .h5 file")
@@ -108,6 +119,25 @@ void add_prediction_options(CLI::App& app, Arguments& arguments) {
       ->required();
   add_path(app, "--out", "PATH", "A folder for PNG files, or a .h5 file", arguments.out)
       ->required();
+}
+
+void add_data_options(CLI::App& app, Arguments& arguments) {
+  add_graph_file(app, arguments);
+  add_path(app, "--out", "PATH",
+           "For the picture: a .png file or a folder (default: runs/<graph name>)", arguments.out);
+}
+
+void add_init_options(CLI::App& app, Arguments& arguments) {
+  app.add_option("model", arguments.model, "unet")->required();
+  app.add_option("--images", arguments.images, "In quotes, such as 'images/*.jpg'")
+      ->type_name("PATTERN");
+  app.add_option("--masks", arguments.masks,
+                 "Where * matches the same text, such as 'masks/*_mask.png'")
+      ->type_name("PATTERN");
+  add_count(app, "--width", "Channels of the first level (default: 32)", arguments.width);
+  add_count(app, "--depth", "How often the image is halved (default: 4, or less for small ones)",
+            arguments.depth);
+  add_path(app, "--out", "FILE", "The file to write (default: graph.json)", arguments.out);
 }
 
 struct Command {
@@ -124,7 +154,10 @@ constexpr std::array kNamedCommands{
             run_plan},
     Command{"doctor",
             "Checks the GPU, the libraries and the disk. Paste its output into bug reports.",
-            nullptr, run_doctor},
+            add_machine_options, run_doctor},
+    Command{"data", "Counts the samples and their classes, and draws masks over their images.",
+            add_data_options, run_data},
+    Command{"init", "Writes a graph.json that fits your data.", add_init_options, run_init},
     Command{"predict", "Runs a trained model on any number of samples, inside a memory budget.",
             add_prediction_options, run_prediction}};
 
@@ -136,8 +169,8 @@ int run(int argc, char** argv) {
   CLI::App app(command.description, is_named ? fmt::format("ooc-run {}", command.word) : "ooc-run");
   Arguments arguments;
   arguments.options.on_notice = [](std::string_view text) { say("{}\n", text); };
-  if (command.add_options != nullptr) command.add_options(app, arguments);
-  add_machine_options(app, arguments);
+  command.add_options(app, arguments);
+  app.set_version_flag("--version", "ooc-run " OOC_VERSION);
   try {
     app.parse(is_named ? argc - 1 : argc, is_named ? argv + 1 : argv);
   } catch (const CLI::Success& request) {

@@ -2,47 +2,98 @@
 
 #include <fmt/format.h>
 
-#include <utility>
-
+#include "cli/console.h"
+#include "formats/metrics_file.h"
 #include "ooc/error.h"
-#include "platform/file.h"
 
 namespace ooc::cli {
+namespace {
 
 namespace fs = std::filesystem;
 
-OutputFolder::OutputFolder(fs::path folder) : folder_(std::move(folder)) {
-  const auto unwritable = [&](const std::string& cause) {
-    return InputError(
-        fmt::format("cannot write to the output folder: {} Choose another with --out.", cause));
-  };
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  if (error) throw unwritable(fmt::format("{}: {}.", folder_.string(), error.message()));
-  for (const fs::path& path : {weights(), metrics()}) {
-    if (fs::is_directory(path, error)) throw unwritable(path.string() + " is a folder.");
+[[noreturn]] void refuse_unwritable(const std::string& cause) {
+  throw InputError(
+      fmt::format("cannot write to the output folder: {} Choose another with --out.", cause));
+}
+
+}  // namespace
+
+OutputFolder::OutputFolder(const Arguments& arguments)
+    : arguments_(arguments), folder_(arguments.out_folder()), lock_(claim()) {
+  std::error_code ignored;
+  for (const fs::path& path : results()) {
+    if (fs::is_directory(path, ignored)) refuse_unwritable(path.string() + " is a folder.");
+    fs::remove(platform::ReplacementFile::temporary_of(path), ignored);  // A killed run's.
   }
   try {
     const platform::ReplacementFile never_committed(metrics());
   } catch (const RunError& failure) {
-    throw unwritable(failure.what());
+    refuse_unwritable(failure.what());
+  }
+  if (arguments.resume || arguments.overwrite) return;
+  for (const fs::path& path : {checkpoint(), weights(), best()}) {
+    if (!fs::exists(path)) continue;
+    throw InputError(
+        fmt::format("{} is from an earlier run. Give {}--out with another folder, or --overwrite "
+                    "to delete that run's results.",
+                    path.string(), path == checkpoint() ? "--resume to go on with it, " : ""));
   }
 }
 
-void OutputFolder::start_metrics() {
-  metrics_.open(metrics());
-  write_metrics("step,epoch,loss,seconds");
-}
-
-void OutputFolder::add_metrics(const StepResult& result) {
-  write_metrics(
-      fmt::format("{},{},{:.9g},{:.6f}", result.step, result.epoch, result.loss, result.seconds));
-}
-
-void OutputFolder::write_metrics(const std::string& line) {
-  if (!(metrics_ << line << '\n' << std::flush)) {
-    throw RunError(metrics().string() + ": cannot write to it. Is it read-only, or the disk full?");
+platform::File OutputFolder::claim() const {
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  if (error) refuse_unwritable(fmt::format("{}: {}.", folder_.string(), error.message()));
+  std::optional<platform::File> lock = platform::File::lock_folder(folder_);
+  if (!lock) {
+    throw InputError(folder_.string() +
+                     ": another run is using this output folder. Wait for it to end, or choose "
+                     "another with --out.");
   }
+  return *std::move(lock);
+}
+
+std::vector<fs::path> OutputFolder::results() const {
+  // The checkpoint goes first, so that none is ever left without its run's other files.
+  return {checkpoint(), weights(), best(), metrics(), report()};
+}
+
+std::optional<fs::path> OutputFolder::resumed() const {
+  return arguments_.resume && fs::exists(checkpoint()) ? std::optional(checkpoint()) : std::nullopt;
+}
+
+void OutputFolder::set_aside(const std::vector<fs::path>& files, bool keeps_originals) const {
+  fs::path aside;
+  for (int number = 1; aside.empty() || fs::exists(aside); ++number)
+    aside = folder_ / "earlier" / std::to_string(number);
+  fs::create_directories(aside);
+  for (const fs::path& path : files) {
+    keeps_originals ? fs::copy(path, aside / path.filename())
+                    : fs::rename(path, aside / path.filename());
+  }
+  say("{} is kept in {}.\n",
+      keeps_originals ? "metrics.csv has rows that cannot be read. A copy"
+                      : "What an earlier run left",
+      aside.string());
+}
+
+void OutputFolder::make_room() const {
+  if (resumed()) {
+    if (!read_metrics(metrics(), [](const StepResult&) {})) set_aside({metrics()}, true);
+    return;
+  }
+  if (arguments_.resume)
+    say("There is no checkpoint in {} yet, so the run starts afresh.\n", folder_.string());
+  std::vector<fs::path> earlier = results();
+  std::erase_if(earlier, [](const fs::path& path) { return !fs::exists(path); });
+  if (arguments_.overwrite) {
+    // The weights that the run starts from may be the only copy.
+    std::erase_if(earlier, [&](const fs::path& path) {
+      const auto& start = arguments_.options.weights;
+      return !(start && fs::equivalent(*start, path)) && fs::remove(path);
+    });
+  }
+  if (!earlier.empty()) set_aside(earlier, false);
 }
 
 }  // namespace ooc::cli

@@ -1,32 +1,41 @@
 #pragma once
 
 #include <filesystem>
-#include <fstream>
+#include <optional>
+#include <vector>
 
-#include "ooc/trainer.h"
+#include "cli/commands.h"
+#include "platform/file.h"
 
 namespace ooc::cli {
 
-/// The files that a training run leaves.
+/// The files that a training run leaves. No other run can have the folder while this lives.
 class OutputFolder {
  public:
-  /// Creates the folder and proves that it can be written, but changes no earlier result.
-  /// Throws InputError.
-  explicit OutputFolder(std::filesystem::path folder);
+  /// Creates the folder and proves that it can be written, but changes no earlier result. Throws
+  /// InputError if it cannot, or if the arguments do not say what becomes of earlier weights.
+  explicit OutputFolder(const Arguments& arguments);
 
   [[nodiscard]] std::filesystem::path weights() const { return folder_ / "weights.safetensors"; }
+  [[nodiscard]] std::filesystem::path best() const { return folder_ / "best.safetensors"; }
+  [[nodiscard]] std::filesystem::path checkpoint() const { return folder_ / "checkpoint.h5"; }
   [[nodiscard]] std::filesystem::path metrics() const { return folder_ / "metrics.csv"; }
+  [[nodiscard]] std::filesystem::path report() const { return folder_ / "report.html"; }
 
-  /// Starts metrics.csv afresh.
-  void start_metrics();
-  /// Adds a row, and flushes it so that it can be watched. Throws RunError.
-  void add_metrics(const StepResult& result);
+  /// The checkpoint, if it was asked for and is there.
+  [[nodiscard]] std::optional<std::filesystem::path> resumed() const;
+
+  /// For when the run is sure to start: deletes or sets aside what it would otherwise overwrite.
+  void make_room() const;
 
  private:
-  void write_metrics(const std::string& line);
+  [[nodiscard]] std::vector<std::filesystem::path> results() const;
+  [[nodiscard]] platform::File claim() const;
+  void set_aside(const std::vector<std::filesystem::path>& files, bool keeps_originals) const;
 
+  const Arguments& arguments_;
   std::filesystem::path folder_;
-  std::ofstream metrics_;
+  platform::File lock_;
 };
 
 }  // namespace ooc::cli

@@ -11,9 +11,9 @@
 
 namespace ooc::cli {
 
-ProgressBar::ProgressBar(std::int64_t total, std::string unit)
-    : total_(total), unit_(std::move(unit)) {
-  if (total > 0 && platform::terminal_columns()) draw("starting");
+ProgressBar::ProgressBar(std::int64_t total, std::string unit, std::int64_t done)
+    : total_(total), unit_(std::move(unit)), done_(done) {
+  if (total > done && platform::terminal_columns()) draw("starting");
 }
 
 ProgressBar::~ProgressBar() { end_line(); }
@@ -31,7 +31,7 @@ void ProgressBar::update(std::int64_t done, double seconds, const std::string& r
   seconds_since_drawn_ += seconds;
   const double interval = platform::terminal_columns() ? 0.1 : 2;
   const std::int64_t tenth = std::max<std::int64_t>(total_ / 10, 1);
-  const bool is_milestone = before == 0 || done / tenth > before / tenth;
+  const bool is_milestone = updates_ == 1 || done / tenth > before / tenth;
   if (seconds_since_drawn_ < interval && !is_milestone && done < total_) return;
   seconds_since_drawn_ = 0;
 

@@ -11,7 +11,7 @@ namespace ooc::cli {
 class ProgressBar {
  public:
   /// `unit` names what is counted.
-  ProgressBar(std::int64_t total, std::string unit);
+  ProgressBar(std::int64_t total, std::string unit, std::int64_t done = 0);
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
@@ -19,13 +19,15 @@ class ProgressBar {
   /// `seconds` have passed since the last call. `remark` goes before the speed.
   void update(std::int64_t done, double seconds, const std::string& remark);
 
- private:
+  /// So that something else can be printed.
   void end_line();
+
+ private:
   void draw(const std::string& figures);
 
   std::int64_t total_;
   std::string unit_;
-  std::int64_t done_ = 0;
+  std::int64_t done_;
   std::int64_t updates_ = 0;
   double smoothed_seconds_ = 0;  // For one unit.
   double seconds_since_drawn_ = std::numeric_limits<double>::infinity();

@@ -10,7 +10,23 @@
 namespace ooc::cli {
 namespace {
 
-std::string describe_budget(Bytes bytes) {
+nlohmann::ordered_json json_of(const auto& figure) { return figure; }
+
+nlohmann::ordered_json json_of(const Validation& validation) {
+  nlohmann::ordered_json json{{"loss", validation.loss}};
+  if (validation.accuracy) json["accuracy"] = *validation.accuracy;
+  if (validation.mean_iou) json["mean_iou"] = *validation.mean_iou;
+  if (validation.psnr) json["psnr"] = *validation.psnr;
+  return json;
+}
+
+double written_per_hour(const PlanSummary& plan) {
+  return static_cast<double>(plan.traffic.disk_write) * 3600 / plan.predicted_step_seconds;
+}
+
+}  // namespace
+
+std::string describe_budget(std::uint64_t bytes) {
   return bytes == Budget::unlimited().bytes() ? "unlimited" : describe_bytes(bytes);
 }
 
@@ -21,11 +37,13 @@ std::string with_commas(std::uint64_t number) {
   return text;
 }
 
-double written_per_hour(const PlanSummary& plan) {
-  return static_cast<double>(plan.traffic.disk_write) * 3600 / plan.predicted_step_seconds;
+std::string describe_validation(const Validation& validation) {
+  std::string text = fmt::format("loss {:.4f}", validation.loss);
+  if (validation.accuracy) text += fmt::format(", accuracy {:.4f}", *validation.accuracy);
+  if (validation.mean_iou) text += fmt::format(", mean IoU {:.4f}", *validation.mean_iou);
+  if (validation.psnr) text += fmt::format(", PSNR {:.2f} dB", *validation.psnr);
+  return text;
 }
-
-}  // namespace
 
 const char* name_of(Backend backend) { return backend == Backend::cuda ? "cuda" : "cpu"; }
 
@@ -102,7 +120,7 @@ std::string summary_json(const PlanSummary& plan, const Figures& run) {
       {"predicted_in_core_seconds", plan.predicted_in_core_seconds},
   };
   for (const auto& figure : run) {
-    std::visit([&](auto value) { json[figure.first] = value; }, figure.second);
+    std::visit([&](auto value) { json[figure.first] = json_of(value); }, figure.second);
   }
   return json.dump(2);
 }

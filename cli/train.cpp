@@ -1,18 +1,29 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 #include <vector>
 
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/output_folder.h"
 #include "cli/progress.h"
+#include "cli/report.h"
 #include "cli/summary.h"
-#include "ooc/ooc.h"
+#include "formats/metrics_file.h"
+#include "graph/text.h"
+#include "ooc/error.h"
 #include "platform/system.h"
+#include "runtime/training.h"
 
 namespace ooc::cli {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double minutes_since(Clock::time_point time) {
+  return std::chrono::duration<double, std::chrono::minutes::period>(Clock::now() - time).count();
+}
 
 /// Leaves out the first step, which pays for warming up, unless it is the only one.
 std::optional<double> median_step_seconds(std::vector<float> seconds) {
@@ -22,44 +33,146 @@ std::optional<double> median_step_seconds(std::vector<float> seconds) {
   return (double{seconds[(seconds.size() - 1) / 2]} + seconds[seconds.size() / 2]) / 2;
 }
 
-/// Returns the time of each step.
-std::vector<float> train(Trainer& trainer, OutputFolder& out) {
-  std::vector<float> seconds;
-  ProgressBar progress(trainer.planned_steps(), "step");
-  while (std::ssize(seconds) < trainer.planned_steps() && platform::stop_signal() == 0) {
-    const StepResult result = trainer.step();
-    seconds.push_back(static_cast<float>(result.seconds));
-    out.add_metrics(result);
-    progress.update(result.step, result.seconds, fmt::format("loss {:.4f}  ", result.loss));
+/// Takes the steps, and keeps the output folder up to date with them.
+class TrainingRun {
+ public:
+  TrainingRun(Training& training, const OutputFolder& out, const Arguments& arguments,
+              double checkpoint_minutes)
+      : training_(training),
+        out_(out),
+        arguments_(arguments),
+        checkpoint_minutes_(arguments.no_save ? 0 : checkpoint_minutes),
+        metrics_(out.metrics(), steps_done(), training.validates()) {
+    if (!arguments.no_save) warn_of_little_room();
   }
-  return seconds;
-}
+
+  [[nodiscard]] std::int64_t steps_done() const { return training_.progress().done.steps; }
+  [[nodiscard]] bool is_unfinished() const { return steps_done() < training_.planned_steps(); }
+  [[nodiscard]] const std::vector<float>& step_seconds() const { return seconds_; }
+
+  void train() {
+    constexpr double kReportMinutes = 2;
+    ProgressBar progress(training_.planned_steps(), "step", steps_done());
+    while (is_unfinished() && platform::stop_signal() == 0) {
+      const StepResult result = training_.step();
+      seconds_.push_back(static_cast<float>(result.seconds));
+      metrics_.add(result);
+      progress.update(result.step, result.seconds, fmt::format("loss {:.4f}  ", result.loss));
+      if (result.validation) {
+        progress.end_line();
+        say("Epoch {}  validation {}{}\n", result.epoch, describe_validation(*result.validation),
+            result.is_best ? "  (best)" : "");
+      }
+      // Before any checkpoint that counts them as the best.
+      if (result.is_best && !arguments_.no_save) training_.state().save_weights(out_.best());
+      if (!is_unfinished()) break;
+      if (checkpoint_minutes_ > 0 && minutes_since(checkpointed_) >= checkpoint_minutes_)
+        save_checkpoint();
+      if (minutes_since(reported_) >= kReportMinutes)
+        report("Running", result.validation.has_value());
+    }
+  }
+
+  void save() {
+    if (arguments_.no_save) return;
+    std::exception_ptr failure;
+    try {
+      if (checkpoint_minutes_ > 0) save_checkpoint();
+    } catch (const RunError&) {
+      failure = std::current_exception();  // The weights are smaller, and may still fit.
+    }
+    training_.state().save_weights(out_.weights());
+    say("Weights     {}\n", out_.weights().string());
+    if (std::filesystem::exists(out_.best())) say("Best        {}\n", out_.best().string());
+    if (failure) std::rethrow_exception(failure);
+    if (checkpoint_minutes_ > 0) say("Checkpoint  {}\n", out_.checkpoint().string());
+  }
+
+  /// A report that cannot be written is no reason to lose a run.
+  void report(const std::string& status, bool renews_previews) {
+    try {
+      if (renews_previews) previews_ = training_.previews();
+      const Report content{arguments_.graph.string(), status,         training_.summary(),
+                           training_.planned_steps(), out_.metrics(), previews_,
+                           training_.validates()};
+      platform::replace_file(out_.report(), report_html(content));
+    } catch (const Error& error) {
+      say("Warning: the report was not written: {}\n", error.what());
+    }
+    reported_ = Clock::now();
+  }
+
+ private:
+  void save_checkpoint() {
+    metrics_.sync();
+    training_.save_checkpoint(out_.checkpoint());
+    checkpointed_ = Clock::now();
+  }
+
+  /// A file and its replacement lie side by side for a moment.
+  void warn_of_little_room() const {
+    Bytes weights = 0;
+    Bytes checkpoint = 0;
+    for (const StateSpec& spec : training_.state().specs()) {
+      if (spec.is_weight()) weights += spec.shape.bytes();
+      if (spec.kind != StateSpec::Kind::internal && checkpoint_minutes_ > 0)
+        checkpoint += spec.shape.bytes();
+    }
+    const Bytes needed =
+        (out_.resumed() ? 1 : 2) * checkpoint + (training_.validates() ? 2 : 1) * weights;
+    if (const Bytes free = free_disk_bytes(out_.weights()); free < needed) {
+      say("Warning: saving takes up to {}, but the output folder's disk has only {} free.\n",
+          describe_bytes(needed), describe_bytes(free));
+    }
+  }
+
+  Training& training_;
+  const OutputFolder& out_;
+  const Arguments& arguments_;
+  double checkpoint_minutes_;
+  MetricsLog metrics_;
+  std::vector<float> seconds_;
+  std::vector<Preview> previews_;
+  Clock::time_point checkpointed_ = Clock::now();
+  Clock::time_point reported_ = Clock::now();
+};
 
 }  // namespace
 
 int run_training(const Arguments& arguments) {
   const Graph graph = Graph::load(arguments.graph);
-  OutputFolder out(arguments.out.value_or("runs" / arguments.graph.stem()));
-  Trainer trainer(graph, arguments.options);
-  say("{}{}\n", summary_text(trainer.summary()), wear_text(trainer.summary()));
+  const OutputFolder out(arguments);
+  Options options = arguments.options;
+  options.resume = out.resumed();
+  Training training(Job(graph, options), options);
+  say("{}{}\n", summary_text(training.summary()), wear_text(training.summary()));
 
   platform::catch_stop_signals();
-  out.start_metrics();
-  const std::vector<float> seconds = train(trainer, out);
-  const bool stopped = std::ssize(seconds) < trainer.planned_steps();
-  if (stopped) say("Stopped by a signal after step {}.\n", seconds.size());
-  if (!arguments.no_save) {
-    trainer.save_weights(out.weights());
-    say("Weights  {}\n", out.weights().string());
+  out.make_room();
+  TrainingRun run(training, out, arguments, contents_of(graph)->train.checkpoint_minutes);
+  if (options.resume && !run.is_unfinished())
+    say("The run is already at its end. For more, raise \"epochs\" or --steps.\n");
+  try {
+    run.train();
+    if (run.is_unfinished()) say("Stopped by a signal after step {}.\n", run.steps_done());
+    run.save();
+  } catch (const Error& error) {
+    run.report(fmt::format("Failed: {}", error.what()), false);
+    if (std::filesystem::exists(out.checkpoint()))
+      say("The last good checkpoint is {}.\n", out.checkpoint().string());
+    throw;
   }
-  say("Losses   {}\n", out.metrics().string());
+  run.report(run.is_unfinished() ? "Stopped by a signal" : "Finished", !run.is_unfinished());
+  say("Losses      {}\nReport      {}\n", out.metrics().string(), out.report().string());
   if (arguments.json) {
-    const std::optional<double> median = median_step_seconds(seconds);
-    const Figures run{{"steps", std::ssize(seconds)},
-                      {"step_seconds", median ? Figure(*median) : nullptr}};
-    fmt::print("{}\n", summary_json(trainer.summary(), run));
+    const std::optional<double> median = median_step_seconds(run.step_seconds());
+    const std::optional<Validation>& validation = training.progress().validation;
+    const Figures figures{{"steps", run.steps_done()},
+                          {"step_seconds", median ? Figure(*median) : nullptr},
+                          {"validation", validation ? Figure(*validation) : nullptr}};
+    fmt::print("{}\n", summary_json(training.summary(), figures));
   }
-  return stopped ? kSignalStatusBase + platform::stop_signal() : 0;
+  return run.is_unfinished() ? kSignalStatusBase + platform::stop_signal() : 0;
 }
 
 }  // namespace ooc::cli

@@ -10,8 +10,10 @@ namespace ooc {
 Graph::Graph(std::shared_ptr<const GraphFile> file) : file_(std::move(file)) {}
 
 Graph Graph::load(const std::filesystem::path& path) {
-  return Graph(std::make_shared<GraphFile>(read_graph(read_json_file(path), path.parent_path())));
+  return graph_of(read_graph(read_json_file(path), path.parent_path()));
 }
+
+Graph graph_of(GraphFile file) { return Graph(std::make_shared<GraphFile>(std::move(file))); }
 
 std::shared_ptr<const GraphFile> contents_of(const Graph& graph) { return graph.file_; }
 

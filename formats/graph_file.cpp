@@ -7,9 +7,10 @@
 
 #include "graph/limits.h"
 #include "graph/network.h"
-#include "graph/ops/optimizers.h"
+#include "graph/rate_schedule.h"
 #include "graph/text.h"
 #include "ooc/error.h"
+#include "storage/file_pairs.h"
 
 namespace ooc {
 namespace {
@@ -124,8 +125,21 @@ Model read_model(const Fields& root) {
   if (root.has("loss")) model.losses = root.objects("loss");
   if (root.has("optimizer")) model.optimizer = root.object("optimizer");
   check_model(model);
-  if (model.optimizer) read_learning_rate(*model.optimizer);
+  if (model.optimizer) RateSchedule{*model.optimizer};
+  for (const Fields& loss : model.losses) {
+    const std::string op = loss.text("op");
+    if (loss.kind("target") != Fields::Kind::text || (op != "dice" && !op.starts_with("bce")))
+      continue;
+    std::ranges::find(model.inputs, loss.text("target"), &InputSpec::name)->is_binary = true;
+  }
   return model;
+}
+
+/// Windows' separator is accepted too.
+std::string read_path(const Fields& fields, const std::string& key) {
+  std::string path = fields.text(key);
+  std::ranges::replace(path, '\\', '/');
+  return path;
 }
 
 PatternSource read_patterns(const Fields& fields, const Model& model, const fs::path& folder) {
@@ -134,10 +148,10 @@ PatternSource read_patterns(const Fields& fields, const Model& model, const fs::
   fields.allow_only(names);
   PatternSource source{folder};
   for (const InputSpec& input : model.inputs) {
-    source.patterns.push_back(fields.text(input.name));
-    if (!input.can_be_image_file()) {
+    const std::string& pattern = source.patterns.emplace_back(read_path(fields, input.name));
+    if (!input.can_be_image_file() && !names_npy(pattern) && !names_hdf5(pattern)) {
       fields.fail(fmt::format(
-          "\"{}\" has the shape {}, but image files give 1 or 3 channels. Use an HDF5 file.",
+          "\"{}\" has the shape {}, but image files give 1 or 3 channels. Use .npy or HDF5.",
           input.name, describe_dims(input.dims)));
     }
   }
@@ -147,28 +161,47 @@ PatternSource read_patterns(const Fields& fields, const Model& model, const fs::
 DataSource read_source(const Fields& data, const std::string& key, const Model& model,
                        const fs::path& folder) {
   if (data.kind(key) == Fields::Kind::object) return read_patterns(data.object(key), model, folder);
-  const std::string text = data.text(key);
+  const std::string text = read_path(data, key);
   if (text == "synthetic") return SyntheticSource{};
-  return Hdf5Source{folder / text};
+  if (names_npy(text) && model.inputs.size() > 1) {
+    data.fail(fmt::format(
+        R"(a .npy file holds one input. Give "{}" one for each, as {{"{}": "a.npy", ...}}.)", key,
+        model.inputs.front().name));
+  }
+  return ArraySource{folder / text};
 }
 
-void read_data(const Fields& data, const fs::path& folder, GraphFile& file) {
-  data.allow_only({"train", "validation", "fit"});
-  if (data.has("train")) file.train_data = read_source(data, "train", file.model, folder);
-  file.resizes_images = data.has("fit") && data.choice("fit", {"resize"}) == 0;
-  file.has_validation = data.has("validation");
-  if (data.kind("validation") == Fields::Kind::number) {
-    static_cast<void>(data.number("validation", kFraction));
-  } else if (file.has_validation) {
-    file.validation_data = read_source(data, "validation", file.model, folder);
+void read_data(const Fields& fields, const fs::path& folder, GraphFile& file) {
+  fields.allow_only({"train", "validation", "fit", "flip"});
+  DataSettings& data = file.data;
+  if (fields.has("train")) data.train = read_source(fields, "train", file.model, folder);
+  if (fields.has("fit"))
+    data.fit = fields.choice("fit", {"resize", "crop"}) == 0 ? Fit::resize : Fit::crop;
+  file.train.moves_crops = data.fit == Fit::crop;
+  if (fields.has("flip")) {
+    const std::size_t flip = fields.choice("flip", {"horizontal", "vertical", "both"});
+    file.train.mirrors = flip != 1;
+    file.train.upends = flip != 0;
+  }
+  if (fields.kind("validation") == Fields::Kind::number) {
+    data.held_out = fields.number("validation", kFraction);
+    if (data.held_out == 1)
+      fields.fail(R"(a "validation" of 1 leaves nothing to train on. Give a share such as 0.1.)");
+  } else if (fields.has("validation")) {
+    data.validation = read_source(fields, "validation", file.model, folder);
   }
 }
 
 void read_train(const Fields& fields, GraphFile& file) {
-  fields.allow_only({"batch_size", "epochs", "shuffle", "seed", "accumulate", "clip_grad_norm"});
-  file.train = {fields.integer("batch_size", kDimensionBounds, 1),
-                fields.integer("epochs", kDimensionBounds, 1), fields.flag("shuffle", true),
-                fields.unsigned_integer("seed", 0)};
+  fields.allow_only({"batch_size", "epochs", "shuffle", "seed", "accumulate", "clip_grad_norm",
+                     "checkpoint_minutes"});
+  TrainSettings& train = file.train;
+  train.batch_size = fields.integer("batch_size", kDimensionBounds, train.batch_size);
+  train.epochs = fields.integer("epochs", kDimensionBounds, train.epochs);
+  train.shuffle = fields.flag("shuffle", train.shuffle);
+  train.seed = fields.unsigned_integer("seed", train.seed);
+  train.checkpoint_minutes =
+      fields.number("checkpoint_minutes", kNonNegative, train.checkpoint_minutes);
   file.model.batches_per_step = fields.integer("accumulate", {1, limits::kBatchesPerStep}, 1);
   if (!fields.has("clip_grad_norm")) return;
   file.model.largest_gradient_norm = fields.number("clip_grad_norm", kNonNegative);
@@ -191,7 +224,7 @@ Budget read_budget(const Fields& fields, const std::string& key) {
 MemorySettings read_memory(const Fields& fields, const fs::path& folder) {
   fields.allow_only({"device", "host", "spill_dir"});
   MemorySettings settings{read_budget(fields, "device"), read_budget(fields, "host")};
-  if (fields.has("spill_dir")) settings.spill_dir = folder / fields.text("spill_dir");
+  if (fields.has("spill_dir")) settings.spill_dir = folder / read_path(fields, "spill_dir");
   return settings;
 }
 

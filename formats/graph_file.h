@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "graph/model.h"
-#include "ooc/graph.h"
+#include "ooc/graph_builder.h"
 #include "ooc/options.h"
 #include "storage/dataset.h"
 
@@ -15,6 +15,18 @@ struct TrainSettings {
   int epochs = 1;
   bool shuffle = true;
   std::uint64_t seed = 0;
+  double checkpoint_minutes = 10;
+  // What is done to each training sample at random.
+  bool mirrors = false;
+  bool upends = false;
+  bool moves_crops = false;
+};
+
+struct DataSettings {
+  DataSource train;
+  std::optional<DataSource> validation;
+  double held_out = 0;  ///< The share of `train` that is for validation.
+  Fit fit = Fit::exact;
 };
 
 struct MemorySettings {
@@ -25,10 +37,7 @@ struct MemorySettings {
 
 struct GraphFile {
   Model model;
-  DataSource train_data;
-  bool has_validation = false;
-  DataSource validation_data;
-  bool resizes_images = false;
+  DataSettings data;
   TrainSettings train;
   MemorySettings memory;
 };
@@ -38,5 +47,9 @@ struct GraphFile {
 GraphFile read_graph(const Fields& root, const std::filesystem::path& folder);
 
 std::shared_ptr<const GraphFile> contents_of(const Graph& graph);
+Graph graph_of(GraphFile file);
+
+/// The object that stands for it in the file.
+Setting setting_of(const OpSpec& spec);
 
 }  // namespace ooc

@@ -67,16 +67,32 @@ TensorId Builder::state(const std::string& suffix, Dims dims, StateSpec::Kind ki
                         Initial initial) {
   const Shape shape = storage_shape(dims);
   check_size(shape);
-  // The colon keeps internal names apart from PyTorch's.
-  const std::string name = name_ + (kind == StateSpec::Kind::internal ? ":" : ".") + suffix;
-  network().state.push_back({name, std::move(dims), shape, kind, std::move(initial)});
-  return network().program.add_tensor({name, shape, Role::state});
+  StateSpec spec{{}, std::move(dims), shape, kind, std::move(initial)};
+  // The colon keeps other names apart from PyTorch's.
+  spec.name = spec.is_weight() ? owner() + "." + suffix : name_ + ":" + suffix + draft_.wishes.tag;
+  if (owner() != name_) {
+    const auto shared = draft_.state_by_name.find(spec.name);
+    if (shared != draft_.state_by_name.end() && shared->second.second == spec.dims) {
+      return shared->second.first;
+    }
+    fields_.fail(
+        fmt::format(R"(needs a {} of shape {}, which the layer "{}" that it shares lacks.)", suffix,
+                    describe_dims(spec.dims), owner()));
+  }
+  const TensorId id = network().program.add_tensor({spec.name, shape, Role::state});
+  draft_.state_by_name[spec.name] = {id, spec.dims};
+  network().state.push_back(std::move(spec));
+  return id;
 }
 
 TensorId Builder::parameter(const std::string& suffix, Dims dims, Initial initial) {
   const TensorId id =
       state(suffix, std::move(dims), StateSpec::Kind::parameter, std::move(initial));
-  if (trainable()) draft_.trained_parameters.push_back(id);
+  const std::vector<std::string>& trained = draft_.wishes.trained;
+  const bool is_chosen = trained.empty() || std::ranges::any_of(trained, [&](const auto& module) {
+                           return is_part_of(name_, module);
+                         });
+  if (trainable() && is_chosen && owner() == name_) draft_.trained_parameters.push_back(id);
   return id;
 }
 

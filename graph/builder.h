@@ -29,15 +29,17 @@ struct Update {
 
 /// What a loss compares a tensor with.
 struct Comparison {
-  TensorId prediction = 0;
+  Value prediction;
   std::string target;
-  bool is_logits = false;
+  OutputMeaning::Form form = OutputMeaning::Form::values;
 };
 
 /// A network under construction.
 struct Draft {
   bool predicts = false;
+  StepWishes wishes;
   Network network;
+  std::map<std::string, std::pair<TensorId, Dims>> state_by_name;
   std::vector<TensorId> trained_parameters;
   std::vector<Update> updates;   ///< Once a step.
   std::vector<Update> trackers;  ///< Once a batch.
@@ -49,6 +51,8 @@ class Builder {
   Builder(Draft& draft, std::string name, Fields fields, std::vector<Value> inputs);
 
   [[nodiscard]] const std::string& name() const { return name_; }
+  /// The layer that the weights are named after: this one, or the one that it "shares".
+  [[nodiscard]] std::string owner() const { return fields_.text("shares", name_); }
   [[nodiscard]] const Fields& fields() const { return fields_; }
   [[nodiscard]] bool trainable() const { return fields_.flag("trainable", true); }
   [[nodiscard]] bool predicts() const { return draft_.predicts; }
@@ -74,7 +78,7 @@ class Builder {
     return {apply(std::move(op), std::move(inputs), shape), shape, inputs_.front().is_image};
   }
 
-  /// Declares the state tensor `<name>.<suffix>`.
+  /// Declares the state tensor `<owner>.<suffix>`, or finds it if the owner is another layer.
   TensorId state(const std::string& suffix, Dims dims, StateSpec::Kind kind, Initial initial);
   TensorId parameter(const std::string& suffix, Dims dims, Initial initial);
 
@@ -89,8 +93,8 @@ class Builder {
   }
 
   /// For a loss: says what its prediction stands for, so that results can be shown as images.
-  void note_meaning(const std::string& target, bool is_logits) {
-    draft_.comparisons.push_back({inputs_.front().id, target, is_logits});
+  void note_meaning(const std::string& target, OutputMeaning::Form form) {
+    draft_.comparisons.push_back({inputs_.front(), target, form});
   }
 
   void check_size(Shape shape) const;

@@ -13,9 +13,7 @@ namespace {
 class Learning {
  public:
   Learning(Draft& draft, const Model& model, StepPart part)
-      : draft_(draft), program_(draft.network.program), model_(model), part_(part) {
-    for (const StateSpec& state : draft.network.state) dims_[state.name] = state.dims;
-  }
+      : draft_(draft), program_(draft.network.program), model_(model), part_(part) {}
 
   void add(TensorId loss) {
     if (part_ != StepPart::update) program_.tensors[loss] = {kLossOutput, Shape{}, Role::output};
@@ -46,11 +44,14 @@ class Learning {
     program_.add_node(update.op, inputs, update.state, update.layer);
   }
 
+  [[nodiscard]] Dims dims_of(TensorId state) const {
+    return draft_.state_by_name.at(program_.tensors[state].name).second;
+  }
+
   /// Internal state in the shape of `state`.
   TensorId companion(TensorId state, const std::string& suffix) {
-    const std::string name = program_.tensors[state].name;
-    return Builder(draft_, name, *model_.optimizer, {})
-        .state(suffix, dims_.at(name), StateSpec::Kind::internal, {});
+    return Builder(draft_, program_.tensors[state].name, *model_.optimizer, {})
+        .state(suffix, dims_of(state), StateSpec::Kind::internal, {});
   }
 
   /// Returns the gradients that the optimizer reads.
@@ -58,8 +59,8 @@ class Learning {
     const std::vector<TensorId> parameters = draft_.trained_parameters;
     const auto gradients = differentiate(program_, loss, parameters);
     const Fields& fields = *model_.optimizer;
-    const auto optimizer =
-        look_up(optimizer_definitions(), fields, {"op", "lr", "weight_decay", "maximize"});
+    const auto optimizer = look_up(optimizer_definitions(), fields,
+                                   {"op", "lr", "weight_decay", "maximize", "schedule"});
     std::vector<TensorId> read;
     for (std::size_t index = 0; index < parameters.size(); ++index) {
       if (!gradients[index]) continue;
@@ -70,7 +71,11 @@ class Learning {
         add_update(
             {std::make_shared<Accumulate>(), *gradients[index], {read.back()}, builder.name()});
       }
-      optimizer.build(builder, {parameters[index], read.back(), dims_.at(builder.name())});
+      if (model_.wishes.keeps_gradients && part_ == StepPart::whole) {
+        builder.update(std::make_shared<Assign>(), read.back(),
+                       {companion(parameters[index], "gradient")});
+      }
+      optimizer.build(builder, {parameters[index], read.back(), dims_of(parameters[index])});
     }
     if (read.empty()) {
       fields.fail("nothing to train: the loss depends on no layer with trainable weights.");
@@ -81,7 +86,11 @@ class Learning {
   /// A later batch may still fail, so until the step is done the results go to copies.
   void add_tracker(const Update& tracker) {
     if (part_ == StepPart::whole) return add_update(tracker);
-    std::vector<TensorId> copies;
+    std::vector<TensorId>& copies = pending_[tracker.state.front()];
+    if (!copies.empty()) {  // An earlier layer shares this state, and has filled the copies.
+      if (part_ == StepPart::batch) add_update({tracker.op, tracker.source, copies, tracker.layer});
+      return;
+    }
     for (const TensorId state : tracker.state) {
       copies.push_back(companion(state, "pending"));
       if (part_ == StepPart::update) {
@@ -97,7 +106,7 @@ class Learning {
   Program& program_;
   const Model& model_;
   StepPart part_;
-  std::map<std::string, Dims> dims_;  // Of the layers' state, by name.
+  std::map<TensorId, std::vector<TensorId>> pending_;  // By the first of the state that they copy.
   TensorId gate_ = 0;
 };
 

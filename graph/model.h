@@ -23,6 +23,7 @@ struct InputSpec {
   // How image files become values.
   std::vector<double> mean{0}, deviation{1};     ///< One for all channels, or one for each.
   std::vector<std::array<int, 3>> class_colors;  ///< None, or one for each class.
+  bool is_binary = false;  ///< Numbers that a loss takes for probabilities, so the files are masks.
 
   [[nodiscard]] float mean_of(int channel) const {
     return static_cast<float>(mean[channel % mean.size()]);
@@ -50,6 +51,22 @@ struct LayerSpec {
   Fields fields;
 };
 
+/// What a trainer of the caller's own may ask of a step, beyond what graph.json can.
+struct StepWishes {
+  std::string tag;  ///< Ends the names of the step's own state, to keep several steps apart.
+  std::vector<std::string> trained;  ///< Layers, or what their names start with. Empty for all.
+  std::vector<std::string> shown;    ///< Layers whose results go to the host.
+  std::vector<std::string> pulled;   ///< Layers whose gradients come from the host.
+  bool keeps_gradients = false;
+  bool skips_unused_layers = false;  ///< Or else these still track their statistics.
+  bool shows_results = true;         ///< Or else `shown` only keeps layers in use.
+};
+
+/// Whether a layer has this name, or lies in the module of this name.
+inline bool is_part_of(const std::string& layer, const std::string& module) {
+  return layer == module || layer.starts_with(module + '.');
+}
+
 struct Model {
   std::string source;  ///< The file, for messages.
   std::vector<InputSpec> inputs;
@@ -58,6 +75,7 @@ struct Model {
   std::optional<Fields> optimizer;
   int batches_per_step = 1;
   std::optional<double> largest_gradient_norm;
+  StepWishes wishes;
 };
 
 }  // namespace ooc

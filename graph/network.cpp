@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "graph/builder.h"
 #include "graph/learning.h"
 #include "graph/ops/arithmetic.h"
 #include "graph/ops/labels.h"
+#include "graph/ops/reduction.h"
 #include "graph/ops/registry.h"
 #include "graph/ops/resample.h"
 #include "graph/text.h"
@@ -18,14 +20,34 @@
 namespace ooc {
 namespace {
 
+/// The layers that a step's losses and wishes depend on.
+std::set<std::string> layers_in_use(const Model& model) {
+  std::set<std::string> used(model.wishes.shown.begin(), model.wishes.shown.end());
+  used.insert(model.wishes.pulled.begin(), model.wishes.pulled.end());
+  for (const Fields& loss : model.losses) used.insert(loss.text("input", model.layers.back().name));
+  for (auto layer = model.layers.rbegin(); layer != model.layers.rend(); ++layer) {
+    if (used.contains(layer->name)) used.insert(layer->inputs.begin(), layer->inputs.end());
+  }
+  return used;
+}
+
 class Lowering {
  public:
   Lowering(const Model& model, int batch_size, bool predicts = false, Extent margin = {})
-      : model_(model), draft_{predicts} {
+      : model_(model), draft_{predicts, model.wishes} {
     for (const InputSpec& input : model.inputs) add_input(input, batch_size, margin);
-    for (const LayerSpec& layer : model.layers) add_layer(layer);
-    const Shape shape = output().shape;
-    draft_.network.output = {{1, shape.h, shape.w, shape.c}, output().is_image};
+    const std::set<std::string> used =
+        model.wishes.skips_unused_layers ? layers_in_use(model) : std::set<std::string>{};
+    for (const LayerSpec& layer : model.layers) {
+      // A layer that predicts writes no state, so nothing keeps its nodes unless it is read.
+      draft_.predicts =
+          predicts || (model.wishes.skips_unused_layers && !used.contains(layer.name));
+      add_layer(layer);
+    }
+    for (const std::string& layer : model.wishes.shown) {
+      if (model.wishes.shows_results)
+        draft_.network.shown[layer] = show(find_numbers(layer, where()), output_name_of(layer));
+    }
   }
 
   [[nodiscard]] Draft& draft() { return draft_; }
@@ -42,7 +64,55 @@ class Lowering {
       if (std::ranges::count(draft_.comparisons, input.name, &Comparison::target) > 0) continue;
       draft_.network.ignored_labels.emplace(input.name, kVoidLabel);  // No loss says otherwise.
     }
-    return *total;
+    return total ? *total : program().apply(Fill(0), {}, Shape{}, kLossOutput);
+  }
+
+  /// Adds to a loss the terms whose gradients are those that the host supplies.
+  TensorId add_pulls(TensorId loss) {
+    for (const std::string& layer : model_.wishes.pulled) {
+      const Value result = find_numbers(layer, where());
+      const TensorId gradient =
+          program().add_tensor({gradient_name_of(layer), result.shape, Role::input});
+      Builder builder(draft_, layer, where(), {});
+      const TensorId term =
+          scaled_mean(builder, builder.apply(Multiply(), {result.id, gradient}, result.shape),
+                      static_cast<double>(result.shape.elements()));
+      loss = program().apply(Add(), {loss, term}, Shape{}, kLossOutput);
+    }
+    return loss;
+  }
+
+  OutputSpec show(const Value& value, const std::string& name) {
+    const TensorId output = program().add_tensor({name, value.shape, Role::output});
+    program().add_node(std::make_shared<Copy>(), {value.id}, {output}, name);
+    return {{1, value.shape.h, value.shape.w, value.shape.c}, value.is_image};
+  }
+
+  void show_prediction(const Value& value) {
+    draft_.network.output = show(value, kPredictionOutput);
+  }
+
+  Value scaled(Value value, Extent size) {
+    const auto nearest = [](int from, int to) {
+      return Sampling{Sampling::Kind::nearest, from, to, 0, static_cast<double>(from) / to};
+    };
+    const Resample resample(
+        {nearest(value.shape.h, size.rows), nearest(value.shape.w, size.columns)});
+    value.shape = {value.shape.n, size.rows, size.columns, value.shape.c};
+    value.id = program().apply(resample, {value.id}, value.shape, kPredictionOutput);
+    return value;
+  }
+
+  /// Null where the target is a constant.
+  [[nodiscard]] const InputSpec* target_of(const Comparison& comparison) const {
+    const auto input = std::ranges::find(model_.inputs, comparison.target, &InputSpec::name);
+    return input == model_.inputs.end() ? nullptr : &*input;
+  }
+
+  /// For a program with no backward pass.
+  Network finish_forward() && {
+    merge_neighbours(program());
+    return std::move(*this).finish();
   }
 
   Network finish() && {
@@ -51,11 +121,13 @@ class Lowering {
   }
 
  private:
+  [[nodiscard]] Fields where(const std::string& part = {}) const {
+    return model_.layers.front().fields.renamed(model_.source + part);
+  }
+
   void add_input(const InputSpec& input, int batch_size, Extent margin) {
     const Shape shape = input.shape(batch_size);
-    const Fields where =
-        model_.layers.front().fields.renamed(model_.source + ": inputs: " + input.name);
-    Builder builder(draft_, input.name, where, {});
+    Builder builder(draft_, input.name, where(": inputs: " + input.name), {});
     builder.check_size(shape);
     Value& value = values_[input.name] = {program().add_tensor({input.name, shape, Role::input}),
                                           shape, input.is_image(), input.classes};
@@ -85,13 +157,26 @@ class Lowering {
     return value;
   }
 
+  void check_sharing(const Fields& fields) const {
+    const std::string name = fields.text("shares");
+    static_cast<void>(find(name, fields));
+    const auto owner = std::ranges::find(model_.layers, name, &LayerSpec::name);
+    if (owner == model_.layers.end() || owner->fields.has("shares") ||
+        owner->fields.text("op") != fields.text("op") ||
+        owner->fields.flag("trainable", true) != fields.flag("trainable", true)) {
+      fields.fail(
+          R"("shares" must name a layer that has weights of its own, and the same "op" and "trainable".)");
+    }
+  }
+
   void add_layer(const LayerSpec& layer) {
     for (const char* key : {"in_channels", "in_features", "num_features", "num_channels"}) {
       if (!layer.fields.has(key)) continue;
       layer.fields.fail(fmt::format(R"("{}" is inferred from the layer's input. Remove it.)", key));
     }
     const auto definition =
-        look_up(layer_definitions(), layer.fields, {"op", "name", "inputs", "trainable"});
+        look_up(layer_definitions(), layer.fields, {"op", "name", "inputs", "trainable", "shares"});
+    if (layer.fields.has("shares")) check_sharing(layer.fields);
     std::vector<Value> inputs;
     for (const std::string& name : layer.inputs) inputs.push_back(find_numbers(name, layer.fields));
     if (values_.contains(layer.name)) {
@@ -104,12 +189,20 @@ class Lowering {
   TensorId add_loss(const Fields& fields, std::size_t index) {
     const auto definition =
         look_up(loss_definitions(), fields, {"op", "input", "target", "factor"});
-    std::vector<std::string> input_names;
-    for (const InputSpec& input : model_.inputs) input_names.push_back(input.name);
-    const std::string& target = input_names[fields.choice("target", input_names)];
     const Value prediction = find_numbers(fields.text("input", model_.layers.back().name), fields);
-    Builder builder(draft_, fmt::format("loss{}", index), fields,
-                    {prediction, find(target, fields)});
+    std::string target;
+    Value wanted = prediction;
+    if (fields.kind("target") == Fields::Kind::number) {
+      target = fmt::format("{}", fields.number("target", {}));
+      wanted.id =
+          program().apply(Fill(fields.real("target", {}, 0)), {}, wanted.shape, kLossOutput);
+    } else {
+      std::vector<std::string> input_names;
+      for (const InputSpec& input : model_.inputs) input_names.push_back(input.name);
+      target = input_names[fields.choice("target", input_names)];
+      wanted = find(target, fields);
+    }
+    Builder builder(draft_, fmt::format("loss{}", index), fields, {prediction, wanted});
     return definition.build(builder, target);
   }
 
@@ -122,12 +215,13 @@ class Lowering {
 constexpr int kAnyValidBatch = 2;
 
 Network build_training(const Model& model, int batch_size, StepPart part) {
-  if (model.losses.empty() || !model.optimizer) {
+  const bool has_aim = !model.losses.empty() || !model.wishes.pulled.empty();
+  if (!has_aim || !model.optimizer) {
     throw InputError(fmt::format("{}: training needs \"{}\". Add it.", model.source,
-                                 model.losses.empty() ? "loss" : "optimizer"));
+                                 has_aim ? "optimizer" : "loss"));
   }
   Lowering lowering(model, batch_size);
-  add_learning(lowering.draft(), model, lowering.add_losses(), part);
+  add_learning(lowering.draft(), model, lowering.add_pulls(lowering.add_losses()), part);
   return std::move(lowering).finish();
 }
 
@@ -138,27 +232,48 @@ Network build_training_step(const Model& model, int batch_size) {
                         model.batches_per_step > 1 ? StepPart::batch : StepPart::whole);
 }
 
-Network build_update(const Model& model, int batch_size) {
+Network build_update(Model model, int batch_size) {
+  model.wishes.shows_results = false;
   return build_training(model, batch_size, StepPart::update);
 }
 
 Network build_prediction(const Model& model, int batch_size, Extent margin) {
   Lowering lowering(model, batch_size, true, margin);
-  Program& program = lowering.program();
-  const Value& result = lowering.output();
-  const TensorId output = program.add_tensor({kPredictionOutput, result.shape, Role::output});
-  program.add_node(std::make_shared<Copy>(), {result.id}, {output}, kPredictionOutput);
-  merge_neighbours(program);
-  return std::move(lowering).finish();
+  lowering.show_prediction(lowering.output());
+  return std::move(lowering).finish_forward();
+}
+
+Network build_forward(const Model& model, int batch_size, bool predicts) {
+  Lowering lowering(model, batch_size, predicts);
+  lowering.show({lowering.add_losses()}, kLossOutput);
+  return std::move(lowering).finish_forward();
+}
+
+Network build_scoring(const Model& model, int batch_size, std::optional<Extent> shown) {
+  Lowering lowering(model, batch_size, true);
+  lowering.show({lowering.add_losses()}, kLossOutput);
+  std::vector<Comparison> scored = lowering.draft().comparisons;
+  std::erase_if(scored, [&](const Comparison& one) { return lowering.target_of(one) == nullptr; });
+  std::ranges::stable_partition(
+      scored, [&](const Comparison& one) { return one.prediction.id == lowering.output().id; });
+  if (!scored.empty()) {
+    const Value& prediction = scored.front().prediction;
+    lowering.show_prediction(shown ? lowering.scaled(prediction, *shown) : prediction);
+    Network& network = lowering.draft().network;
+    network.meaning = {*lowering.target_of(scored.front()), scored.front().form};
+    const auto ignored = network.ignored_labels.find(scored.front().target);
+    if (ignored != network.ignored_labels.end()) network.meaning.ignored_label = ignored->second;
+  }
+  return std::move(lowering).finish_forward();
 }
 
 OutputMeaning meaning_of_output(const Model& model) {
   Lowering lowering(model, kAnyValidBatch, true);
-  if (!model.losses.empty()) lowering.add_losses();
+  lowering.add_losses();
   for (const Comparison& comparison : lowering.draft().comparisons) {
-    if (comparison.prediction != lowering.output().id) continue;
-    return {*std::ranges::find(model.inputs, comparison.target, &InputSpec::name),
-            comparison.is_logits};
+    const InputSpec* target = lowering.target_of(comparison);
+    if (target != nullptr && comparison.prediction.id == lowering.output().id)
+      return {*target, comparison.form};
   }
   // As after a softmax that follows the layer which the loss reads.
   for (const InputSpec& input : model.inputs) {

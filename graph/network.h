@@ -21,7 +21,8 @@ struct StateSpec {
   enum class Kind {
     parameter,
     buffer,    ///< Saved with the weights but not trained, like running statistics.
-    internal,  ///< Not part of the weights: optimizer moments and constants.
+    moment,    ///< The optimizer's.
+    internal,  ///< Constants, and what lasts only until the next step. Never saved.
   };
 
   std::string name;
@@ -29,6 +30,8 @@ struct StateSpec {
   Shape shape;
   Kind kind = Kind::parameter;
   Initial initial;
+
+  [[nodiscard]] bool is_weight() const { return kind == Kind::parameter || kind == Kind::buffer; }
 };
 
 /// PyTorch's `num_batches_tracked`. No kernel reads it, so the host keeps it.
@@ -42,7 +45,15 @@ inline constexpr const char* kLossOutput = "loss";
 inline constexpr const char* kGateOutput = "gate";  ///< If it is not finite, no state was written.
 inline constexpr const char* kPredictionOutput = "prediction";
 
-/// The last layer's result for one sample.
+/// The output that holds a shown layer's result, and the input that holds a pulled one's gradient.
+inline std::string output_name_of(const std::string& layer) { return "result of " + layer; }
+inline std::string gradient_name_of(const std::string& layer) { return "gradient of " + layer; }
+/// The state that holds a parameter's gradient, in a step that keeps or accumulates them.
+inline std::string gradient_state_of(const std::string& parameter, const std::string& tag) {
+  return parameter + ":gradient" + tag;
+}
+
+/// A layer's result for one sample.
 struct OutputSpec {
   Shape shape;
   bool is_image = true;
@@ -54,8 +65,11 @@ struct OutputSpec {
 
 /// What that result stands for.
 struct OutputMeaning {
+  enum class Form { values, probabilities, logits };
+
   InputSpec target;  ///< The input that it predicts, or else a plain one with no name.
-  bool is_logits = false;
+  Form form = Form::values;
+  std::optional<int> ignored_label;  ///< Only where the output is scored.
 };
 
 struct Network {
@@ -63,6 +77,8 @@ struct Network {
   std::vector<StateSpec> state;
   std::vector<CounterSpec> counters;
   OutputSpec output;
+  OutputMeaning meaning;                    ///< Only where the output is scored.
+  std::map<std::string, OutputSpec> shown;  ///< By layer.
   /// By input: the label that its losses skip.
   std::map<std::string, int> ignored_labels;
 };
@@ -70,11 +86,19 @@ struct Network {
 /// Forward pass, backward pass and update. Where a step has several batches, this is the part that
 /// runs for each, and it only adds up what `build_update` then applies. Throws InputError.
 Network build_training_step(const Model& model, int batch_size);
-Network build_update(const Model& model, int batch_size);
+Network build_update(Model model, int batch_size);
 
 /// The forward pass with running statistics and no dropout. The last row and column of each input
 /// are first repeated over `margin`. Throws InputError.
 Network build_prediction(const Model& model, int batch_size, Extent margin = {});
+
+/// A step's forward pass alone, with its loss. It writes no state. Throws InputError.
+Network build_forward(const Model& model, int batch_size, bool predicts);
+
+/// The same with `predicts`, whose prediction is what a loss compares with an input: the last
+/// layer, if one does that. The meaning's target has no name if none does. A prediction that is
+/// only to be looked at can be scaled down to `shown`.
+Network build_scoring(const Model& model, int batch_size, std::optional<Extent> shown = {});
 
 OutputMeaning meaning_of_output(const Model& model);
 

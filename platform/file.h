@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 
 namespace ooc::platform {
@@ -15,6 +16,10 @@ class File {
   /// Throws InputError.
   static File open_to_read(const std::filesystem::path& path);
   static File create(const std::filesystem::path& path);
+  static File open_to_write(const std::filesystem::path& path);
+  /// Holds a folder until the result is destroyed or the process ends, however that happens. Empty
+  /// if another holds it. A file system with no locks always grants it.
+  static std::optional<File> lock_folder(const std::filesystem::path& folder);
   /// Opens an existing file for I/O that stays out of the page cache. Offsets, sizes and buffers
   /// must be multiples of 4096. Where the file system refuses direct I/O, pages are dropped
   /// instead.
@@ -48,6 +53,10 @@ class ReplacementFile {
   ReplacementFile& operator=(const ReplacementFile&) = delete;
   ~ReplacementFile();
 
+  static std::filesystem::path temporary_of(std::filesystem::path path) {
+    return path += ".partial";
+  }
+
   [[nodiscard]] const File& file() const { return file_; }
   /// Where it lies until then, for a library that must open it by name.
   [[nodiscard]] const std::filesystem::path& temporary() const { return temporary_; }
@@ -58,6 +67,12 @@ class ReplacementFile {
   std::filesystem::path temporary_;
   File file_;
 };
+
+/// Whether the folder's files lie in RAM, as on a tmpfs.
+bool is_in_ram(const std::filesystem::path& folder);
+
+/// Replaces the file only once the new one is whole. Throws RunError.
+void replace_file(const std::filesystem::path& path, std::span<const char> content);
 
 struct StreamCloser {
   void operator()(std::FILE* stream) const;

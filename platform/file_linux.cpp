@@ -1,6 +1,9 @@
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/magic.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -56,6 +59,19 @@ File File::create(const fs::path& path) {
   return {descriptor, path};
 }
 
+File File::open_to_write(const fs::path& path) {
+  File file(::open(path.c_str(), O_WRONLY | O_CLOEXEC), path);
+  if (file.descriptor_ < 0) file.fail("write to it", errno);
+  return file;
+}
+
+std::optional<File> File::lock_folder(const fs::path& folder) {
+  File file(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), folder);
+  if (file.descriptor_ < 0) file.fail("open it", errno);
+  if (::flock(file.descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return {};
+  return file;
+}
+
 File File::open_uncached(const fs::path& path) {
   int descriptor = ::open(path.c_str(), O_RDWR | O_CLOEXEC | O_DIRECT);
   const bool refused = descriptor < 0 && errno == EINVAL;
@@ -106,9 +122,7 @@ void File::sync() const {
 }
 
 ReplacementFile::ReplacementFile(fs::path path)
-    : path_(std::move(path)),
-      temporary_(fs::path(path_) += ".partial"),
-      file_(File::create(temporary_)) {}
+    : path_(std::move(path)), temporary_(temporary_of(path_)), file_(File::create(temporary_)) {}
 
 ReplacementFile::~ReplacementFile() { ::unlink(temporary_.c_str()); }
 
@@ -123,6 +137,22 @@ void ReplacementFile::commit() {
     ::fsync(folder);
     ::close(folder);
   }
+}
+
+bool is_in_ram(const fs::path& folder) {
+  std::error_code ignored;
+  for (fs::path path = fs::absolute(folder, ignored);; path = path.parent_path()) {
+    struct statfs system {};
+    if (::statfs(path.c_str(), &system) == 0)
+      return system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC;
+    if (!path.has_relative_path()) return false;
+  }
+}
+
+void replace_file(const fs::path& path, std::span<const char> content) {
+  ReplacementFile file(path);
+  file.file().write(0, std::as_bytes(content));
+  file.commit();
 }
 
 void StreamCloser::operator()(std::FILE* stream) const { static_cast<void>(std::fclose(stream)); }

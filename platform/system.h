@@ -27,6 +27,9 @@ class Pages {
 /// RAM that this process could take without swapping, within its container's limit.
 std::uint64_t available_memory();
 
+int process_id();
+bool process_exists(int id);
+
 /// Such as "Linux 6.1.0 x86_64".
 std::string system_name();
 

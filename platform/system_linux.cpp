@@ -81,6 +81,10 @@ std::uint64_t available_memory() {
   return bytes;
 }
 
+int process_id() { return ::getpid(); }
+
+bool process_exists(int id) { return ::kill(id, 0) == 0 || errno != ESRCH; }
+
 std::string system_name() {
   utsname system{};
   ::uname(&system);

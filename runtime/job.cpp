@@ -8,6 +8,7 @@
 #include "ooc/error.h"
 #include "runtime/loader.h"
 #include "storage/bands.h"
+#include "storage/thumbnail.h"
 
 namespace ooc {
 namespace {
@@ -19,7 +20,60 @@ TrainSettings apply_options(TrainSettings settings, const Options& options) {
   return settings;
 }
 
+std::size_t add_program(PlanRequest& request, Program program) {
+  request.programs.push_back(std::move(program));
+  return request.programs.size() - 1;
+}
+
+ScoringJob add_scoring(PlanRequest& request, const Model& model, const Dataset* validation,
+                       int batch_size) {
+  const Network whole = build_scoring(model, 1);
+  ScoringJob scoring{{}, whole.output, whole.meaning};
+  std::optional<Extent> shown;
+  std::set sizes{batch_size};
+  if (validation != nullptr) {
+    sizes = {static_cast<int>(std::min<std::int64_t>(batch_size, validation->size())),
+             static_cast<int>((validation->size() - 1) % batch_size + 1)};
+    request.loader_bytes += 2 * band_of(whole.output.shape).bytes();
+  } else if (whole.meaning.target.is_image()) {
+    shown = thumbnail_size(Extent::of(whole.output.shape));
+  } else {
+    return scoring;
+  }
+  for (const int size : sizes) {
+    Network network = build_scoring(model, size, shown);
+    scoring.output = network.output;
+    scoring.plans[size] = add_program(request, std::move(network.program));
+  }
+  return scoring;
+}
+
 }  // namespace
+
+DataSplit open_data(const GraphFile& file, const std::map<std::string, int>& ignored_labels,
+                    int batch_size, const Notify& notify) {
+  const DataSettings& data = file.data;
+  const SampleSpec spec{file.model.inputs, ignored_labels, data.fit};
+  const std::int64_t samples_per_step = std::int64_t{batch_size} * file.model.batches_per_step;
+  DataSplit split{open_dataset(data.train, spec, samples_per_step, notify)};
+  if (data.held_out > 0) {
+    if (split.train->size() > 1) return hold_out(std::move(split.train), data.held_out);
+    notify("One sample is too few to hold any out, so there is no validation.");
+  } else if (data.validation && std::holds_alternative<SyntheticSource>(*data.validation)) {
+    constexpr std::int64_t kBatches = 4;
+    notify("The validation data is synthetic.");
+    split.validation = make_road_scenes(spec, split.train->size(), kBatches * batch_size);
+  } else if (data.validation) {
+    split.validation = open_dataset(*data.validation, spec, samples_per_step, notify);
+  }
+  return split;
+}
+
+void prepare_data(const DataSplit& data, const Notify& notify) {
+  MaskReadings readings;
+  data.train->prepare(readings, notify);
+  if (data.validation) data.validation->prepare(readings, notify);
+}
 
 Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options)
     : file(std::move(graph)),
@@ -27,34 +81,32 @@ Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options)
       notify(notifier_of(options)) {
   const Model& model = file->model;
   Network network = build_training_step(model, settings.batch_size);
-  dataset =
-      open_dataset(file->train_data, {model.inputs, network.ignored_labels, file->resizes_images},
-                   std::int64_t{settings.batch_size} * model.batches_per_step, notify);
+  data = open_data(*file, network.ignored_labels, settings.batch_size, notify);
   for (const std::string& doubt : doubts_about(model)) notify(doubt);
-  if (file->has_validation) notify("This version does not use \"validation\".");
-  if (dataset->size() < settings.batch_size) {
-    settings.batch_size = static_cast<int>(dataset->size());
+  const std::int64_t samples = data.train->size();
+  if (samples < settings.batch_size) {
+    settings.batch_size = static_cast<int>(samples);
     network = build_training_step(model, settings.batch_size);
   }
   state = std::move(network.state);
   counters = std::move(network.counters);
 
-  // The minimum also serves predicting from HDF5, which takes two bands and the samples' order.
-  const Bytes prediction_loader_bytes = 2 * largest_band_bytes(model.inputs) + 64 * kKiB;
-  PlanRequest request{
-      .state = state,
-      .loader_bytes = std::max(Loader::working_bytes(*dataset), prediction_loader_bytes)};
-  request.programs.push_back(std::move(network.program));
+  PlanRequest request{.state = state, .loader_bytes = Loader::working_bytes(*data.train)};
+  if (data.validation) request.loader_bytes += Loader::working_bytes(*data.validation);
+  batch_plans[settings.batch_size] = add_program(request, std::move(network.program));
   if (model.batches_per_step > 1) {
-    request.programs.push_back(build_update(model, settings.batch_size).program);
-    const auto batches = ceil_div<std::int64_t>(dataset->size(), settings.batch_size);
+    add_program(request, build_update(model, settings.batch_size).program);
+    const auto batches = ceil_div<std::int64_t>(samples, settings.batch_size);
     request.runs_per_step = {
         static_cast<int>(std::min<std::int64_t>(model.batches_per_step, batches)), 1};
   }
-  if (const auto rest = static_cast<int>(dataset->size() % settings.batch_size); rest > 0) {
-    short_batch_plan = request.programs.size();
-    request.programs.push_back(build_training_step(model, rest).program);
+  if (const auto rest = static_cast<int>(samples % settings.batch_size); rest > 0) {
+    batch_plans[rest] = add_program(request, build_training_step(model, rest).program);
   }
+  scoring = add_scoring(request, model, data.validation.get(), settings.batch_size);
+  // The minimum also serves predicting from HDF5, which takes two bands and the samples' order.
+  request.loader_bytes =
+      std::max(request.loader_bytes, 2 * largest_band_bytes(model.inputs) + 64 * kKiB);
   for (const int batch_size : std::set{1, settings.batch_size}) {
     Network prediction = build_prediction(without_targets(model), batch_size);
     request.result = prediction.output.shape;

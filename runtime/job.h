@@ -1,10 +1,22 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "runtime/planning.h"
+#include "storage/subsets.h"
 
 namespace ooc {
+
+/// Plans of one program, by batch size.
+using PlansBySize = std::map<int, std::size_t>;
+
+/// The forward pass that validates, or with no such data only shows a few predictions.
+struct ScoringJob {
+  PlansBySize plans;  ///< Empty if there is nothing to score or show.
+  OutputSpec output;
+  OutputMeaning meaning;
+};
 
 /// All that is decided for training before anything is reserved: settings, data and plans.
 struct Job {
@@ -19,9 +31,17 @@ struct Job {
   Notify notify;           ///< Never empty.
   std::vector<StateSpec> state;
   std::vector<CounterSpec> counters;
-  std::unique_ptr<Dataset> dataset;
-  std::size_t short_batch_plan = 0;  ///< For the batch that ends an epoch, if that is smaller.
+  DataSplit data;
+  PlansBySize batch_plans;
+  ScoringJob scoring;
   Planned planned;
 };
+
+/// Finds the samples for training and for validation. Throws InputError.
+DataSplit open_data(const GraphFile& file, const std::map<std::string, int>& ignored_labels,
+                    int batch_size, const Notify& notify);
+
+/// Readies both parts for reading, so that they read their masks alike.
+void prepare_data(const DataSplit& data, const Notify& notify);
 
 }  // namespace ooc

@@ -2,7 +2,6 @@
 
 #include <future>
 #include <limits>
-#include <memory>
 #include <vector>
 
 #include "formats/graph_file.h"
@@ -12,16 +11,17 @@
 namespace ooc {
 
 struct Batch {
-  std::int64_t epoch = 0;  ///< Counts from 0.
   int size = 0;
   int slot = 0;
 };
 
 /// Puts each batch into the inputs' homes, on a thread of its own while the step before it runs.
-/// Which samples a batch has depends only on its number and the seed.
+/// Which samples a batch has, and how they are flipped and cropped, depends only on its number and
+/// the seed.
 class Loader {
  public:
-  Loader(std::unique_ptr<Dataset> dataset, std::vector<InputSpec> inputs, TrainSettings settings,
+  /// The data set must outlive it.
+  Loader(Dataset& dataset, std::vector<InputSpec> inputs, TrainSettings settings,
          const Engine& engine);
 
   /// The host memory that loading takes, apart from the homes.
@@ -39,12 +39,16 @@ class Loader {
   /// until the next call.
   Batch take(std::int64_t number);
 
+  /// Leaves the homes and the data set alone until the next `take`.
+  void pause();
+
  private:
   [[nodiscard]] Batch describe(std::int64_t number) const;
   void load(std::int64_t number);
+  void load_sample(std::int64_t epoch, std::int64_t sample, int row, int slot);
   const std::vector<std::int64_t>& order_of(std::int64_t epoch);
 
-  std::unique_ptr<Dataset> dataset_;
+  Dataset& dataset_;
   std::vector<InputSpec> inputs_;
   TrainSettings settings_;
   const Engine& engine_;

@@ -56,14 +56,13 @@ void draw_initial_values(const StateSpec& spec, const Random& random, std::int64
   }
 }
 
-StoredTensors list_weights(std::span<const StateSpec> state,
-                           std::span<const CounterSpec> counters) {
-  StoredTensors tensors;
-  for (const StateSpec& spec : state) {
-    if (spec.kind != StateSpec::Kind::internal) tensors[spec.name] = {kFloat32, spec.dims};
-  }
-  for (const CounterSpec& counter : counters) tensors[counter.name] = {kInt64, {}};
-  return tensors;
+void read_finite(const TensorFile& file, const std::string& name, std::int64_t first,
+                 std::span<float> values) {
+  file.read(name, first, values);
+  if (all_finite(values)) return;
+  throw InputError(fmt::format(
+      R"({}: "{}" holds NaN or infinity. Use weights from before the training diverged.)",
+      file.path.string(), name));
 }
 
 std::vector<std::string> names_only_in(const StoredTensors& some, const StoredTensors& others) {
@@ -104,9 +103,11 @@ void check_weights(const std::filesystem::path& path, const StoredTensors& found
 
 }  // namespace
 
-ModelState::ModelState(std::vector<StateSpec> state, std::vector<CounterSpec> counters,
+ModelState::ModelState(std::vector<StateSpec> state, const std::vector<CounterSpec>& counters,
                        Engine& engine)
-    : state_(std::move(state)), counters_(std::move(counters)), engine_(engine) {}
+    : state_(std::move(state)), engine_(engine) {
+  for (const CounterSpec& counter : counters) counts_[counter.name] = 0;
+}
 
 Bytes ModelState::staging_bytes(std::span<const StateSpec> state) {
   std::int64_t most = 0;
@@ -115,6 +116,7 @@ Bytes ModelState::staging_bytes(std::span<const StateSpec> state) {
 }
 
 void ModelState::import_tensor(const StateSpec& spec, const Transfer& source) {
+  engine_.settle();
   const Home& home = engine_.homes().of(Role::state, spec.name);
   for_each_chunk(spec.shape,
                  [&](std::int64_t first, std::span<float> theirs, std::span<float> ours) {
@@ -125,6 +127,7 @@ void ModelState::import_tensor(const StateSpec& spec, const Transfer& source) {
 }
 
 void ModelState::export_tensor(const StateSpec& spec, const Transfer& sink) {
+  engine_.settle();
   const Home& home = engine_.homes().of(Role::state, spec.name);
   for_each_chunk(spec.shape,
                  [&](std::int64_t first, std::span<float> theirs, std::span<float> ours) {
@@ -134,46 +137,102 @@ void ModelState::export_tensor(const StateSpec& spec, const Transfer& sink) {
                  });
 }
 
-void ModelState::initialize(std::uint64_t seed,
-                            const std::optional<std::filesystem::path>& weights) {
-  std::optional<SafetensorsReader> file;
-  if (weights)
-    check_weights(*weights, file.emplace(*weights).tensors(), list_weights(state_, counters_));
-  const auto is_in_file = [&](const std::string& name) {
-    return file && file->tensors().contains(name);
-  };
+StoredTensors ModelState::list_weights() const {
+  StoredTensors tensors;
+  for (const StateSpec& spec : state_) {
+    if (spec.is_weight()) tensors[spec.name] = {kFloat32, spec.dims};
+  }
+  for (const auto& entry : counts_) tensors[entry.first] = {kInt64, {}};
+  return tensors;
+}
+
+StoredTensors ModelState::list_moments() const {
+  StoredTensors tensors;
+  for (const StateSpec& spec : state_) {
+    if (spec.kind == StateSpec::Kind::moment) tensors[spec.name] = {kFloat32, spec.dims};
+  }
+  return tensors;
+}
+
+void ModelState::draw_missing(std::uint64_t seed, const StoredTensors& present) {
   for (const StateSpec& spec : state_) {
     const bool stays_zero = spec.initial.spread == 0 && spec.initial.values == std::vector{0.0F};
-    if (stays_zero && !is_in_file(spec.name)) continue;
+    if (stays_zero || present.contains(spec.name)) continue;
     const Random random = Random(seed).fork("weights").fork(spec.name);
     import_tensor(spec, [&](std::int64_t first, std::span<float> values) {
-      if (is_in_file(spec.name)) {
-        file->read(spec.name, first, values);
-        if (all_finite(values)) return;
-        throw InputError(fmt::format(
-            R"({}: "{}" holds NaN or infinity. Use weights from before the training diverged.)",
-            weights->string(), spec.name));
-      }
       draw_initial_values(spec, random, first, values);
     });
   }
-  for (const CounterSpec& counter : counters_) {
-    std::int64_t& count = counts_[counter.name] = 0;
-    if (is_in_file(counter.name)) file->read(counter.name, 0, std::span(&count, 1));
+}
+
+void ModelState::import_file(const TensorFile& file) {
+  for (const StateSpec& spec : state_) {
+    if (!file.tensors.contains(spec.name)) continue;
+    import_tensor(spec, [&](std::int64_t first, std::span<float> values) {
+      read_finite(file, spec.name, first, values);
+    });
+  }
+  for (auto& [name, count] : counts_) {
+    if (file.tensors.contains(name)) file.read(name, 0, std::span(&count, 1));
   }
 }
 
-void ModelState::save_weights(const std::filesystem::path& path) {
-  engine_.settle();
-  SafetensorsWriter file(path, list_weights(state_, counters_));
+void ModelState::initialize(std::uint64_t seed,
+                            const std::optional<std::filesystem::path>& weights) {
+  if (!weights) return draw_missing(seed, {});
+  const TensorFile file = open_weights(*weights);
+  check_weights(file.path, file.tensors, list_weights());
+  draw_missing(seed, file.tensors);
+  import_file(file);
+}
+
+void ModelState::initialize(const Checkpoint& checkpoint) {
+  const TensorFile& file = checkpoint.contents;
+  StoredTensors weights = file.tensors;
+  StoredTensors moments;
+  for (const std::string& name : checkpoint.optimizer) moments.insert(weights.extract(name));
+  check_weights(file.path, weights, list_weights());
+  const StoredTensors needed = list_moments();
+  if (!names_only_in(moments, needed).empty() || !names_only_in(needed, moments).empty()) {
+    throw InputError(
+        fmt::format("{0}: it was written with another optimizer, or other frozen layers. Change "
+                    "the graph back, or "
+                    "start a new run from its weights with --weights {0}.",
+                    file.path.string()));
+  }
+  check_weights(file.path, moments, needed);
+  draw_missing(0, file.tensors);
+  import_file(file);
+}
+
+void ModelState::load_weights(const std::filesystem::path& path) {
+  const TensorFile file = open_weights(path);
+  check_weights(path, file.tensors, list_weights());
   for (const StateSpec& spec : state_) {
-    if (spec.kind == StateSpec::Kind::internal) continue;
-    export_tensor(spec, [&](std::int64_t first, std::span<float> values) {
-      if (!all_finite(values)) {
-        throw RunError(
-            fmt::format(R"("{}" is not finite, so {} was not written. Try a lower "lr".)",
-                        spec.name, path.string()));
-      }
+    if (!spec.is_weight()) continue;
+    for_each_chunk(spec.shape, [&](std::int64_t first, std::span<float> values, std::span<float>) {
+      read_finite(file, spec.name, first, values);
+    });
+  }
+  import_file(file);
+}
+
+void ModelState::export_finite(const StateSpec& spec, const std::filesystem::path& path,
+                               const Transfer& sink) {
+  export_tensor(spec, [&](std::int64_t first, std::span<float> values) {
+    if (!all_finite(values)) {
+      throw RunError(fmt::format(R"("{}" is not finite, so {} was not written. Try a lower "lr".)",
+                                 spec.name, path.string()));
+    }
+    sink(first, values);
+  });
+}
+
+void ModelState::save_weights(const std::filesystem::path& path) {
+  SafetensorsWriter file(path, list_weights());
+  for (const StateSpec& spec : state_) {
+    if (!spec.is_weight()) continue;
+    export_finite(spec, path, [&](std::int64_t first, std::span<float> values) {
       file.write(spec.name, first, values);
     });
   }
@@ -181,8 +240,21 @@ void ModelState::save_weights(const std::filesystem::path& path) {
   file.commit();
 }
 
-void ModelState::count_batches(int batches) {
-  for (const CounterSpec& counter : counters_) {
+void ModelState::save_checkpoint(const std::filesystem::path& path,
+                                 const nlohmann::ordered_json& progress) {
+  CheckpointWriter file(path, list_weights(), list_moments(), progress);
+  for (const StateSpec& spec : state_) {
+    if (spec.kind == StateSpec::Kind::internal) continue;
+    export_finite(spec, path, [&](std::int64_t, std::span<float> values) {
+      file.write(spec.name, std::as_bytes(values));
+    });
+  }
+  for (const auto& [name, count] : counts_) file.write(name, std::as_bytes(std::span(&count, 1)));
+  file.commit();
+}
+
+void ModelState::count_batches(std::span<const CounterSpec> counters, int batches) {
+  for (const CounterSpec& counter : counters) {
     if (counter.counts) counts_[counter.name] += batches;
   }
 }

@@ -6,35 +6,51 @@
 
 #include "graph/network.h"
 #include "runtime/engine.h"
+#include "storage/checkpoint.h"
 
 namespace ooc {
 
 /// Initialises, loads and saves a network's state in its homes, a small part at a time.
 class ModelState {
  public:
-  ModelState(std::vector<StateSpec> state, std::vector<CounterSpec> counters, Engine& engine);
+  ModelState(std::vector<StateSpec> state, const std::vector<CounterSpec>& counters,
+             Engine& engine);
 
   /// The host memory that any of these operations takes.
   static Bytes staging_bytes(std::span<const StateSpec> state);
 
-  /// Takes the weights from a file if there is one, and gives all else its initial values.
-  /// The engine must be new. Throws InputError unless the file has exactly the network's tensors.
+  [[nodiscard]] const std::vector<StateSpec>& specs() const { return state_; }
+
+  /// Takes what the file has, if there is one, and gives all else its initial values. The engine
+  /// must be new. Throws InputError unless the file has exactly the network's weights.
   void initialize(std::uint64_t seed, const std::optional<std::filesystem::path>& weights);
+  /// The same, with exactly the optimizers' state too.
+  void initialize(const Checkpoint& checkpoint);
+
+  /// Replaces the weights, or after an InputError none of them.
+  void load_weights(const std::filesystem::path& path);
 
   void save_weights(const std::filesystem::path& path);
+  void save_checkpoint(const std::filesystem::path& path, const nlohmann::ordered_json& progress);
 
-  /// Notes that training batches have gone through the network.
-  void count_batches(int batches);
+  /// Notes that training batches have gone through the layers of these counters.
+  void count_batches(std::span<const CounterSpec> counters, int batches);
 
- private:
   /// Fills or takes consecutive elements, from `first` on, in PyTorch's order.
   using Transfer = std::function<void(std::int64_t first, std::span<float> values)>;
 
   void import_tensor(const StateSpec& spec, const Transfer& source);
   void export_tensor(const StateSpec& spec, const Transfer& sink);
 
+ private:
+  [[nodiscard]] StoredTensors list_weights() const;
+  [[nodiscard]] StoredTensors list_moments() const;
+  void draw_missing(std::uint64_t seed, const StoredTensors& present);
+  void import_file(const TensorFile& file);
+  void export_finite(const StateSpec& spec, const std::filesystem::path& path,
+                     const Transfer& sink);
+
   std::vector<StateSpec> state_;
-  std::vector<CounterSpec> counters_;
   std::map<std::string, std::int64_t> counts_;
   Engine& engine_;
 };

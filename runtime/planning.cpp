@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "graph/limits.h"
+#include "graph/text.h"
 #include "ooc/error.h"
+#include "platform/file.h"
 #include "platform/system.h"
 #include "runtime/backend.h"
 #include "runtime/model_state.h"
@@ -77,6 +79,14 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
   summary.spill_dir = options.spill_dir.value_or(memory.spill_dir);
   if (summary.spill_dir.empty()) summary.spill_dir = ".";
   summary.disk_free_bytes = free_disk_bytes(summary.spill_dir);
+  if (plans.disk_bytes > 0 && platform::is_in_ram(summary.spill_dir)) {
+    notifier_of(options)(
+        fmt::format("Warning: the spill folder {} is itself in RAM, so the spill file takes {} of "
+                    "RAM beyond the "
+                    "budgets. Give a folder on a disk with --spill-dir.",
+                    std::filesystem::absolute(summary.spill_dir).lexically_normal().string(),
+                    describe_bytes(plans.disk_bytes)));
+  }
   summarize(plans, budgets, request.runs_per_step, summary);
   return {std::move(backend.device), std::move(plans), std::move(summary)};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <set>
 #include <utility>
 
 #include "ooc/error.h"
@@ -10,6 +11,7 @@
 #include "runtime/model_state.h"
 #include "runtime/planning.h"
 #include "runtime/prediction_outputs.h"
+#include "storage/census.h"
 #include "storage/file_pairs.h"
 
 namespace ooc {
@@ -29,6 +31,15 @@ int ample_batch_size(const Program& one_sample) {
   return static_cast<int>(std::min(ceil_div(wanted, activations), kMostSamples));
 }
 
+/// Each size is planned anew, which would say the same things again.
+Options without_repeated_notices(Options options) {
+  options.on_notice = [notify = notifier_of(options),
+                       said = std::make_shared<std::set<std::string>>()](std::string_view text) {
+    if (said->emplace(text).second) notify(text);
+  };
+  return options;
+}
+
 /// A group of samples with its plan.
 struct GroupPlan {
   Network network;
@@ -46,9 +57,10 @@ class GroupRun {
         output_(plan.network.output.shape),
         engine_(std::move(plan.planned.device), std::move(plan.planned.plans),
                 plan.planned.summary.spill_dir),
-        loader_(std::move(plan.dataset), group.model.inputs,
-                {.batch_size = plan.batch_size, .shuffle = false}, engine_) {
-    ModelState(std::move(plan.network.state), std::move(plan.network.counters), engine_)
+        dataset_(std::move(plan.dataset)),
+        loader_(*dataset_, group.model.inputs, {.batch_size = plan.batch_size, .shuffle = false},
+                engine_) {
+    ModelState(std::move(plan.network.state), plan.network.counters, engine_)
         .initialize(0, options.weights);
     loader_.end_after(loader_.batches_per_epoch());
   }
@@ -85,6 +97,7 @@ class GroupRun {
   const SampleGroup& group_;
   Shape output_;
   Engine engine_;
+  std::unique_ptr<Dataset> dataset_;
   Loader loader_;
   std::int64_t batches_done_ = 0;
   std::int64_t samples_done_ = 0;
@@ -99,7 +112,7 @@ class Prediction {
   Prediction(const Graph& graph, const std::vector<std::string>& sources,
              const std::filesystem::path& output, Options options)
       : file_(contents_of(graph)),
-        options_(std::move(options)),
+        options_(without_repeated_notices(std::move(options))),
         inputs_(*file_, sources, notifier_of(options_)) {
     const std::vector<SampleGroup>& groups = inputs_.groups();
     if (!options_.weights && !build_prediction(file_->model, 1).state.empty()) {
@@ -142,9 +155,8 @@ class Prediction {
   void check_samples() const {
     for (const SampleGroup& group : inputs_.groups()) {
       const std::unique_ptr<Dataset> dataset = inputs_.open(group);
-      for (std::int64_t sample = 0; sample < group.count; ++sample) {
-        check_sample(*dataset, sample, group.model.inputs.size());
-      }
+      Census census(*dataset, group.model.inputs);
+      for (std::int64_t sample = 0; sample < group.count; ++sample) census.add(sample);
     }
   }
 

@@ -63,25 +63,25 @@ FileSamples find_images(const Model& model, const std::vector<std::string>& sour
 
 PredictionInputs::PredictionInputs(const GraphFile& file, const std::vector<std::string>& sources,
                                    const Notify& notify)
-    : resizes_(file.resizes_images && !names_hdf5(sources.empty() ? "" : sources.front())),
+    : resizes_(file.data.fit == Fit::resize && std::ranges::none_of(sources, is_whole_array)),
       scales_back_(resizes_ && build_prediction(file.model, 1).output.is_image) {
   if (sources.empty()) throw InputError("there is nothing to predict. Give a pattern or a file.");
   const Model model = without_targets(file.model);
-  if (std::ranges::any_of(sources, [](const std::string& source) { return names_hdf5(source); })) {
+  if (std::ranges::any_of(sources, is_whole_array)) {
     if (sources.size() > 1)
-      throw InputError("give one HDF5 file at a time, and nothing beside it.");
-    hdf5_path_ = sources.front();
-    add_hdf5_group(model);
+      throw InputError("give one HDF5 or .npy file at a time, and nothing beside it.");
+    array_path_ = sources.front();
+    add_array_group(model);
   } else {
     files_ = find_images(model, sources, notify);
     add_image_groups(model);
   }
 }
 
-void PredictionInputs::add_hdf5_group(const Model& model) {
+void PredictionInputs::add_array_group(const Model& model) {
   const InputSpec& first = model.inputs.front();
-  const Extent size = hdf5_image_size({hdf5_path_}, first).value_or(size_of(first));
-  SampleGroup& group = groups_.emplace_back(group_for(model, size, hdf5_path_.string()));
+  const Extent size = stored_image_size({array_path_}, first);
+  SampleGroup& group = groups_.emplace_back(group_for(model, size, array_path_.string()));
   group.count = open(group)->size();
 }
 
@@ -96,11 +96,6 @@ void PredictionInputs::add_image_groups(const Model& model) {
     group.samples.push_back(std::ssize(image_sizes_));
     ++group.count;
     image_sizes_.push_back(header.size);
-    group.decoding_bytes = std::max(group.decoding_bytes, header.decoding_bytes);
-    for (const std::string& other : std::span(files).subspan(1)) {
-      group.decoding_bytes =
-          std::max(group.decoding_bytes, read_image_header(other).decoding_bytes);
-    }
   }
   std::ranges::stable_sort(groups_, std::greater<>(), [](const SampleGroup& group) {
     return group.model.inputs.front().shape(1).pixels();
@@ -112,12 +107,12 @@ std::int64_t PredictionInputs::count() const {
 }
 
 std::unique_ptr<Dataset> PredictionInputs::open(const SampleGroup& group) const {
-  const SampleSpec spec{group.model.inputs, {}, resizes_};
-  if (files_.empty()) return open_hdf5_dataset({hdf5_path_}, spec);
+  const SampleSpec spec{group.model.inputs, {}, resizes_ ? Fit::resize : Fit::exact};
+  if (files_.empty()) return open_dataset(ArraySource{array_path_}, spec, 1, {});
   FileSamples files;
   files.reserve(group.samples.size());
   for (const std::int64_t sample : group.samples) files.push_back(files_[sample]);
-  return make_image_dataset(std::move(files), spec, group.decoding_bytes);
+  return open_image_files(files, spec);
 }
 
 Extent PredictionInputs::result_size(const SampleGroup& group, std::int64_t sample) const {

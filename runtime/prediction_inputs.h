@@ -16,7 +16,6 @@ struct SampleGroup {
   /// Their numbers among all samples. Empty if the group is a whole HDF5 file.
   std::vector<std::int64_t> samples;
   std::int64_t count = 0;
-  Bytes decoding_bytes = 0;
 
   [[nodiscard]] std::int64_t sample(std::int64_t index) const {
     return samples.empty() ? index : samples[index];
@@ -35,7 +34,7 @@ class PredictionInputs {
   [[nodiscard]] std::unique_ptr<Dataset> open(const SampleGroup& group) const;
 
   /// One of these two is empty.
-  [[nodiscard]] const std::filesystem::path& hdf5_path() const { return hdf5_path_; }
+  [[nodiscard]] const std::filesystem::path& array_path() const { return array_path_; }
   [[nodiscard]] const FileSamples& files() const { return files_; }
   /// The size of a sample's result.
   [[nodiscard]] Extent result_size(const SampleGroup& group, std::int64_t sample) const;
@@ -43,10 +42,10 @@ class PredictionInputs {
   [[nodiscard]] Bytes working_bytes() const;
 
  private:
-  void add_hdf5_group(const Model& model);
+  void add_array_group(const Model& model);
   void add_image_groups(const Model& model);
 
-  std::filesystem::path hdf5_path_;
+  std::filesystem::path array_path_;
   FileSamples files_;
   bool resizes_;
   bool scales_back_;

@@ -34,11 +34,12 @@ void prepare_for(const fs::path& file) {
 class KeptFiles {
  public:
   KeptFiles(const GraphFile& graph, const PredictionInputs& inputs) {
-    for (const DataSource* source : {&graph.train_data, &graph.validation_data}) {
-      for (const fs::path& file : files_of(*source))
+    for (const DataSource& source :
+         {graph.data.train, graph.data.validation.value_or(SyntheticSource{})}) {
+      for (const fs::path& file : files_of(source))
         roles_[resolved(file)] = "file of the graph's \"data\"";
     }
-    if (inputs.files().empty()) roles_[resolved(inputs.hdf5_path())] = "input";
+    if (inputs.files().empty()) roles_[resolved(inputs.array_path())] = "input";
     for (const std::vector<std::string>& files : inputs.files()) {
       for (const std::string& file : files) roles_[resolved(file)] = "input";
     }

@@ -4,85 +4,152 @@
 
 #include <chrono>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "graph/ops/optimizers.h"
+#include "graph/random.h"
 #include "ooc/error.h"
+#include "runtime/step_results.h"
+#include "storage/census.h"
 
 namespace ooc {
+namespace {
+
+std::string fingerprint_of(const PlanSummary& plan) {
+  return fmt::format("{}, {} tasks in {} bytes", plan.backend == Backend::cuda ? "cuda" : "cpu",
+                     plan.tasks, plan.device_bytes);
+}
+
+RunClock end_of_run(const Progress& progress, int epochs, std::optional<std::int64_t> steps) {
+  const std::int64_t per_epoch = progress.layout.steps();
+  // Earlier epochs may have had another length.
+  const std::int64_t epoch_start = progress.done.steps - progress.steps_in_epoch;
+  if (!steps)
+    return {
+        std::max(progress.done.steps, epoch_start + (epochs - progress.done.epochs) * per_epoch),
+        epochs};
+  if (*steps <= progress.done.steps) return progress.done;
+  return {*steps, progress.done.epochs + (*steps - epoch_start - 1) / per_epoch + 1};
+}
+
+}  // namespace
 
 Training::Training(Job job, const Options& options)
     : summary_(std::move(job.planned.summary)),
-      batch_size_(job.settings.batch_size),
-      batches_per_step_(job.file->model.batches_per_step),
-      short_batch_plan_(job.short_batch_plan),
-      random_(Random(job.settings.seed).fork("layers")),
-      learning_rate_(read_learning_rate(*job.file->model.optimizer)),
+      batch_plans_(std::move(job.batch_plans)),
+      counters_(std::move(job.counters)),
+      schedule_(*job.file->model.optimizer),
+      data_(std::move(job.data)),
       engine_(std::move(job.planned.device), std::move(job.planned.plans), summary_.spill_dir),
-      state_(std::move(job.state), std::move(job.counters), engine_),
-      loader_(std::move(job.dataset), job.file->model.inputs, job.settings, engine_),
-      planned_steps_(options.steps.value_or(job.settings.epochs * steps_per_epoch())) {
-  state_.initialize(job.settings.seed, options.weights);
-  if (!std::holds_alternative<SyntheticSource>(job.file->train_data)) {
-    loader_.check_samples(std::min(planned_steps_, steps_per_epoch()) * batches_per_step_,
+      state_(std::move(job.state), counters_, engine_),
+      scoring_(std::move(job.scoring), job.file->model,
+               validates() ? *data_.validation : *data_.train, engine_),
+      loader_(*data_.train, job.file->model.inputs, start(job, options), engine_) {
+  end_ = end_of_run(progress_, job.settings.epochs, options.steps);
+  check_samples(job);
+}
+
+TrainSettings Training::start(const Job& job, const Options& options) {
+  TrainSettings settings = job.settings;
+  progress_ = {settings.seed,
+               {data_.train->size(), settings.batch_size, job.file->model.batches_per_step},
+               fingerprint_of(summary_)};
+  if (options.resume) {
+    resume(*options.resume, options);
+  } else {
+    state_.initialize(settings.seed, options.weights);
+  }
+  settings.seed = progress_.seed;
+  return settings;
+}
+
+void Training::resume(const std::filesystem::path& path, const Options& options) {
+  const Notify notify = notifier_of(options);
+  const Checkpoint checkpoint = open_checkpoint(path);
+  const Progress fresh = std::exchange(progress_, read_progress(checkpoint.progress));
+  state_.initialize(checkpoint);
+  notify(fmt::format("Resuming from {}, after step {}.", path.string(), progress_.done.steps));
+  if (options.seed && fresh.seed != progress_.seed)
+    notify(fmt::format("The run keeps its seed, {}.", progress_.seed));
+  if (std::exchange(progress_.plan, fresh.plan) != fresh.plan) {
+    notify(
+        "The plan differs from the checkpoint's, so results will differ from an unbroken run's in "
+        "rounding.");
+  }
+  if (std::exchange(progress_.layout, fresh.layout) != fresh.layout &&
+      progress_.steps_in_epoch > 0) {
+    notify(fmt::format(
+        "The batch size or the number of samples has changed, so epoch {} starts again.",
+        progress_.done.epochs + 1));
+    progress_.steps_in_epoch = 0;
+    progress_.losses_in_epoch = 0;
+  }
+}
+
+void Training::check_samples(const Job& job) {
+  prepare_data(data_, job.notify);
+  const EpochLayout& layout = progress_.layout;
+  if (!std::holds_alternative<SyntheticSource>(job.file->data.train)) {
+    loader_.check_samples(std::min(end_.steps, layout.steps()) * layout.batches_per_step,
                           job.notify);
   }
-}
-
-std::int64_t Training::steps_per_epoch() const {
-  return ceil_div<std::int64_t>(loader_.batches_per_epoch(), batches_per_step_);
-}
-
-float Training::read_output(const char* name, int slot) const {
-  float value = 0;
-  engine_.read({engine_.homes().of(Role::output, name), 0, slot}, {&value, 1});
-  return value;
-}
-
-void Training::require_open_gate(int slot) const {
-  if (std::isfinite(read_output(kGateOutput, slot))) return;
-  throw RunError(fmt::format(
-      "the gradient's norm is not finite at step {}, so that step changed nothing. Try a lower "
-      "\"lr\".",
-      steps_done_ + 1));
-}
-
-float Training::run_batch(std::int64_t number, const StepInputs& inputs) {
-  const Batch batch = loader_.take(number);
-  engine_.run(batch.size == batch_size_ ? 0 : short_batch_plan_, {inputs, batch.slot});
-  const float loss = read_output(kLossOutput, batch.slot);
-  if (!std::isfinite(loss)) {
-    throw RunError(fmt::format(
-        "the loss is {} at step {}, so that step changed nothing. {}",
-        std::isnan(loss) ? "not a number" : "infinite", inputs.step,
-        inputs.step > 1 ? "Try a lower \"lr\"."
-                        : "Check the data for huge values, and that any bce reads a sigmoid."));
-  }
-  require_open_gate(batch.slot);
-  return loss;
+  if (!validates() || progress_.steps_in_epoch + end_.steps - progress_.done.steps < layout.steps())
+    return;
+  Census census(*data_.validation, job.file->model.inputs);
+  for (std::int64_t sample = 0; sample < data_.validation->size(); ++sample) census.add(sample);
 }
 
 StepResult Training::step() {
   const auto start = std::chrono::steady_clock::now();
-  const std::int64_t epoch = steps_done_ / steps_per_epoch();
-  const std::int64_t earlier = steps_done_ % steps_per_epoch() * batches_per_step_;
-  const auto batches = static_cast<int>(
-      std::min<std::int64_t>(batches_per_step_, loader_.batches_per_epoch() - earlier));
-  StepInputs inputs{learning_rate_, steps_done_ + 1};
+  const EpochLayout& layout = progress_.layout;
+  const std::int64_t earlier = progress_.steps_in_epoch * layout.batches_per_step;
+  const auto batches =
+      static_cast<int>(std::min<std::int64_t>(layout.batches_per_step, layout.batches() - earlier));
+  StepInputs inputs{schedule_.rate(progress_.done, end_, progress_.plateau),
+                    progress_.done.steps + 1};
   double losses = 0;
   for (int index = 0; index < batches; ++index) {
-    const std::int64_t number = epoch * loader_.batches_per_epoch() + earlier + index;
+    const std::int64_t number = progress_.done.epochs * layout.batches() + earlier + index;
     inputs.batch = index + 1;
-    inputs.random_key = random_.bits(number);
-    losses += run_batch(number, inputs);
+    inputs.random_key = Random(progress_.seed).fork("layers").bits(number);
+    const Batch batch = loader_.take(number);
+    engine_.run(batch_plans_.at(batch.size), {inputs, batch.slot});
+    losses += checked_loss(engine_, batch.slot, inputs.step);
   }
-  if (batches_per_step_ > 1) {
+  if (layout.batches_per_step > 1) {
     engine_.run(Job::kUpdatePlan, {inputs});
-    require_open_gate(0);
+    require_open_gate(engine_, 0, inputs.step);
   }
-  state_.count_batches(batches);
+  state_.count_batches(counters_, batches);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  return {++steps_done_, epoch + 1, losses / batches, elapsed.count()};
+  StepResult result{++progress_.done.steps, progress_.done.epochs + 1, losses / batches,
+                    elapsed.count(), inputs.learning_rate};
+  progress_.losses_in_epoch += result.loss;
+  if (++progress_.steps_in_epoch == layout.steps()) end_epoch(result);
+  return result;
+}
+
+void Training::end_epoch(StepResult& result) {
+  ++progress_.done.epochs;
+  double loss = std::exchange(progress_.losses_in_epoch, 0) /
+                static_cast<double>(std::exchange(progress_.steps_in_epoch, 0));
+  if (validates()) {
+    loader_.pause();
+    progress_.validation = result.validation = scoring_.validate();
+    loss = result.validation->loss;
+    result.is_best = loss < progress_.best_loss.value_or(INFINITY);
+    if (result.is_best) progress_.best_loss = loss;
+  }
+  if (std::isfinite(loss)) schedule_.end_epoch(loss, progress_.plateau);
+}
+
+void Training::save_checkpoint(const std::filesystem::path& path) {
+  state_.save_checkpoint(path, progress_json(progress_));
+}
+
+std::vector<Preview> Training::previews() {
+  loader_.pause();
+  return scoring_.previews(progress_.done.steps);  // They must not cost more than the run.
 }
 
 Trainer::Trainer(const Graph& graph, const Options& options)
@@ -93,9 +160,13 @@ Trainer::~Trainer() = default;
 
 const PlanSummary& Trainer::summary() const { return training_->summary(); }
 std::int64_t Trainer::planned_steps() const { return training_->planned_steps(); }
+std::int64_t Trainer::steps_done() const { return training_->progress().done.steps; }
 StepResult Trainer::step() { return training_->step(); }
 void Trainer::save_weights(const std::filesystem::path& path) {
   training_->state().save_weights(path);
+}
+void Trainer::save_checkpoint(const std::filesystem::path& path) {
+  training_->save_checkpoint(path);
 }
 
 }  // namespace ooc

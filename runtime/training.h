@@ -1,44 +1,51 @@
 #pragma once
 
-#include "graph/random.h"
 #include "ooc/trainer.h"
 #include "runtime/engine.h"
 #include "runtime/job.h"
 #include "runtime/loader.h"
 #include "runtime/model_state.h"
+#include "runtime/progress.h"
+#include "runtime/scoring.h"
 
 namespace ooc {
 
-/// What stands behind the public Trainer. Tests and benchmarks use it to reach the engine.
+/// What stands behind the public Trainer. ooc-run, tests and benchmarks use it directly.
 class Training {
  public:
   Training(Job job, const Options& options);
 
   [[nodiscard]] const PlanSummary& summary() const { return summary_; }
-  [[nodiscard]] std::int64_t planned_steps() const { return planned_steps_; }
+  [[nodiscard]] std::int64_t planned_steps() const { return end_.steps; }
+  [[nodiscard]] const Progress& progress() const { return progress_; }
+  [[nodiscard]] bool validates() const { return data_.validation != nullptr; }
   [[nodiscard]] Engine& engine() { return engine_; }
   [[nodiscard]] ModelState& state() { return state_; }
 
   StepResult step();
+  void save_checkpoint(const std::filesystem::path& path);
+
+  /// Of validation samples if there are any, and else of training ones.
+  std::vector<Preview> previews();
 
  private:
-  [[nodiscard]] std::int64_t steps_per_epoch() const;
-  /// Returns the batch's loss.
-  float run_batch(std::int64_t number, const StepInputs& inputs);
-  [[nodiscard]] float read_output(const char* name, int slot) const;
-  void require_open_gate(int slot) const;
+  /// Sets all state, and returns the settings with the seed that it goes with.
+  TrainSettings start(const Job& job, const Options& options);
+  void resume(const std::filesystem::path& path, const Options& options);
+  void check_samples(const Job& job);
+  void end_epoch(StepResult& result);
 
   PlanSummary summary_;
-  int batch_size_;
-  int batches_per_step_;
-  std::size_t short_batch_plan_;
-  Random random_;
-  double learning_rate_;
+  PlansBySize batch_plans_;
+  std::vector<CounterSpec> counters_;
+  RateSchedule schedule_;
+  DataSplit data_;
   Engine engine_;
   ModelState state_;
+  Progress progress_;
+  RunClock end_;
+  Scoring scoring_;
   Loader loader_;
-  std::int64_t planned_steps_;
-  std::int64_t steps_done_ = 0;
 };
 
 }  // namespace ooc

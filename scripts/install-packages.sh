@@ -4,8 +4,9 @@ set -euo pipefail
 
 case "${1:-}" in
   build)
-    packages=(g++ cmake ninja-build libblas-dev libcli11-dev libdnnl-dev libfmt-dev libgmock-dev libgtest-dev
-      libhdf5-dev libjpeg-dev libpng-dev libtbb-dev nlohmann-json3-dev) ;;
+    packages=(g++ cmake ninja-build libblas-dev libcli11-dev libdnnl-dev libexif-dev libfmt-dev
+      libgif-dev libgmock-dev libgtest-dev libhdf5-dev libjpeg-dev libleptonica-dev libpng-dev libtbb-dev
+      libtiff-dev nlohmann-json3-dev zlib1g-dev) ;;
   lint) packages=(clang-format clang-tidy git python3-venv) ;;
   package) packages=(patchelf xz-utils) ;;
   *) echo "usage: $0 build|lint|package" >&2; exit 2 ;;

@@ -16,37 +16,57 @@ namespace ooc {
 
 struct SyntheticSource {};
 
-struct Hdf5Source {
+/// An HDF5 file or, for a graph of one input, a .npy file.
+struct ArraySource {
   std::filesystem::path path;
 };
 
 struct PatternSource {
-  std::filesystem::path folder;       ///< What relative patterns start from. Taken literally.
-  std::vector<std::string> patterns;  ///< By input.
+  std::filesystem::path folder;  ///< What relative patterns start from. Taken literally.
+  /// By input. The name of one .npy or HDF5 file stands for all the samples in it.
+  std::vector<std::string> patterns;
 };
 
-using DataSource = std::variant<SyntheticSource, Hdf5Source, PatternSource>;
+using DataSource = std::variant<SyntheticSource, ArraySource, PatternSource>;
+
+/// What becomes of an image that does not have its input's size.
+enum class Fit { exact, resize, crop };
 
 /// What the samples must be.
 struct SampleSpec {
   std::vector<InputSpec> inputs;
   /// By input name: a label that is allowed though it is no class.
   std::map<std::string, int> ignored_labels;
-  bool resizes_images = false;
+  Fit fit = Fit::exact;
 
   [[nodiscard]] std::optional<int> ignored_label(std::size_t input) const;
-  [[nodiscard]] bool is_valid_label(std::size_t input, float label) const;
-  /// Completes "the label is ...".
-  [[nodiscard]] std::string describe_bad_label(std::size_t input, float label) const;
 };
+
+/// Completes "the label is ...".
+std::string describe_bad_label(const InputSpec& input, std::optional<int> ignored_label,
+                               float label);
+
+/// Completes "sample 7 ...", if a value is not finite or is no label.
+std::optional<std::string> find_bad_value(const InputSpec& input, std::optional<int> ignored_label,
+                                          std::span<const float> values);
 
 using Notify = std::function<void(std::string_view)>;
 
-/// Takes consecutive values of a sample, from its element `first` on.
-using BandSink = std::function<void(std::int64_t first, std::span<const float> values)>;
+/// Takes consecutive values of a sample, from its element `first` on, and may change them. In an
+/// image of more than one pixel, they are whole rows.
+using BandSink = std::function<void(std::int64_t first, std::span<float> values)>;
 
 /// The files of each sample, by input.
 using FileSamples = std::vector<std::vector<std::string>>;
+
+/// By input name: whether white is class 1. Validation must read its masks as training does.
+using MaskReadings = std::map<std::string, bool>;
+
+/// Where a crop lies among its possible places, each from 0 to below 1.
+struct Crop {
+  double down = 0.5;
+  double across = 0.5;
+};
 
 /// Used by one thread at a time.
 class Dataset {
@@ -58,31 +78,26 @@ class Dataset {
   /// The most memory that it takes, also while it reads.
   [[nodiscard]] virtual Bytes working_bytes() const = 0;
 
-  /// Looks at the data as far as it must before the first `read`. Planning does not need it.
-  virtual void prepare(const Notify& /*notify*/) {}
+  /// Looks at the data as far as it must before the first `read`. Planning does not need it. It
+  /// keeps to the readings that there are, and adds those that are missing.
+  virtual void prepare(MaskReadings& /*readings*/, const Notify& /*notify*/) {}
 
   /// One input of one sample, as rows, columns, channels, band by band. Throws InputError for a bad
   /// sample.
-  virtual void read(std::int64_t sample, std::size_t input, const BandSink& sink) = 0;
+  virtual void read(std::int64_t sample, std::size_t input, Crop crop, const BandSink& sink) = 0;
 };
 
-/// Reads all inputs of a sample, only to throw if it is bad.
-void check_sample(Dataset& dataset, std::int64_t sample, std::size_t inputs);
-
-/// Finds the samples without reading them. Throws InputError.
+/// Finds the samples, and reads only their sizes. Throws InputError.
 std::unique_ptr<Dataset> open_dataset(const DataSource& source, const SampleSpec& spec,
                                       std::int64_t samples_per_step, const Notify& notify);
 
-std::unique_ptr<Dataset> make_road_scenes(const SampleSpec& spec, std::int64_t count);
-std::unique_ptr<Dataset> open_hdf5_dataset(const Hdf5Source& source, const SampleSpec& spec);
-std::unique_ptr<Dataset> open_image_dataset(const PatternSource& source, const SampleSpec& spec,
-                                            const Notify& notify);
+std::unique_ptr<Dataset> open_image_files(const FileSamples& samples, const SampleSpec& spec);
 
-/// `decoding_bytes` is the most that any of the files takes.
-std::unique_ptr<Dataset> make_image_dataset(FileSamples files, const SampleSpec& spec,
-                                            Bytes decoding_bytes);
+/// The scenes are numbered from `first` on.
+std::unique_ptr<Dataset> make_road_scenes(const SampleSpec& spec, std::int64_t first,
+                                          std::int64_t count);
 
-/// The size of an input's samples in the file, if they are images with its channels.
-std::optional<Extent> hdf5_image_size(const Hdf5Source& source, const InputSpec& input);
+/// The size of an input's samples in the file, whatever the input's own. Throws InputError.
+Extent stored_image_size(const ArraySource& source, const InputSpec& input);
 
 }  // namespace ooc

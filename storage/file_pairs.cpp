@@ -15,12 +15,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  return text;
+}
+
+/// The name, with its extension spelled as the pattern's if only their case differs.
+std::string with_extension_like(const fs::path& pattern, fs::path name) {
+  if (lower_case(name.extension()) == lower_case(pattern.extension()))
+    name.replace_extension(pattern.extension());
+  return name;
+}
+
 /// What the stars of `pattern` match in `name`, each followed by a slash. Earlier stars take as
 /// little as they can.
 std::optional<std::string> match(std::string_view pattern, std::string_view name) {
   const std::string_view prefix = pattern.substr(0, pattern.find('*'));
   const std::string_view suffix = pattern.substr(pattern.rfind('*') + 1);
-  const bool hidden = name.starts_with('.') && prefix.empty();
+  const bool hidden = (name.starts_with('.') && prefix.empty()) || name == "Thumbs.db" ||
+                      name == "desktop.ini" || name == "__MACOSX";
   if (hidden || name.size() < prefix.size() + suffix.size() || !name.starts_with(prefix) ||
       !name.ends_with(suffix)) {
     return {};
@@ -42,6 +56,17 @@ std::optional<std::string> match(std::string_view pattern, std::string_view name
 /// Paths, by the text that the stars matched.
 using Matches = std::map<std::string, fs::path>;
 
+void add_if_matching(const fs::path& pattern, const std::string& key, const fs::path& path,
+                     Matches& matches) {
+  const auto matched = match(pattern.string(), with_extension_like(pattern, path.filename()));
+  if (!matched) return;
+  if (const auto [earlier, is_new] = matches.emplace(key + *matched, path); !is_new) {
+    throw InputError(
+        fmt::format("{} and {} differ only in the case of their extensions. Remove one.",
+                    earlier->second.string(), path.string()));
+  }
+}
+
 Matches find_matches(const fs::path& folder, const fs::path& pattern) {
   Matches matches{{"", folder}};
   std::error_code ignored;  // A folder that cannot be listed matches nothing.
@@ -53,10 +78,7 @@ Matches find_matches(const fs::path& folder, const fs::path& pattern) {
         continue;
       }
       for (const auto& entry : fs::directory_iterator(path.empty() ? "." : path, ignored)) {
-        const fs::path name = entry.path().filename();
-        if (const auto matched = match(part.string(), name.string())) {
-          deeper[key + *matched] = path / name;
-        }
+        add_if_matching(part, key, path / entry.path().filename(), deeper);
       }
     }
     matches = std::move(deeper);
@@ -78,7 +100,7 @@ Matches expand(const fs::path& folder, const fs::path& pattern) {
   if (matches.empty()) {
     throw InputError(fmt::format(
         "{}: no file matches this pattern. Patterns {}use / between folders, and are "
-        "case-sensitive. Only * is special, and it stays within one folder.",
+        "case-sensitive up to the extension. Only * is special, and it stays within one folder.",
         (folder / pattern).string(), folder.empty() ? "" : "start from the graph file's folder, "));
   }
   return matches;
@@ -86,8 +108,7 @@ Matches expand(const fs::path& folder, const fs::path& pattern) {
 
 }  // namespace
 
-FileSamples pair_files(const PatternSource& source, const Notify& notify) {
-  constexpr std::size_t kMostNamed = 5;
+Pairing match_files(const PatternSource& source) {
   std::map<std::string, std::vector<std::string>> by_key;
   std::vector<std::string> examples;
   for (const std::string& pattern : source.patterns) {
@@ -111,14 +132,20 @@ FileSamples pair_files(const PatternSource& source, const Notify& notify) {
         "part that differs into the pattern.",
         fmt::join(examples, ", and ")));
   }
-  if (!unpaired.empty()) {
+  return {std::move(samples), std::move(unpaired)};
+}
+
+FileSamples pair_files(const PatternSource& source, const Notify& notify) {
+  constexpr std::size_t kMostNamed = 5;
+  Pairing pairing = match_files(source);
+  if (const std::vector<std::string>& unpaired = pairing.unpaired; !unpaired.empty()) {
     notify(fmt::format(
         "Left out {} {} with no partner: {}{}", unpaired.size(),
         unpaired.size() == 1 ? "file" : "files",
         fmt::join(std::span(unpaired).first(std::min(kMostNamed, unpaired.size())), ", "),
-        unpaired.size() > kMostNamed ? ", ..." : ""));
+        unpaired.size() > kMostNamed ? ", ... \"ooc-run data\" lists them all." : ""));
   }
-  return samples;
+  return std::move(pairing.samples);
 }
 
 FileSamples list_images(std::span<const std::string> sources) {
@@ -128,9 +155,11 @@ FileSamples list_images(std::span<const std::string> sources) {
     if (fs::is_directory(source, ignored)) {
       Matches inside = fs::is_empty(source, ignored) ? Matches{} : expand(source, "*");
       std::erase_if(inside, [](const auto& entry) {
-        return !has_extension(entry.second, {".jpg", ".jpeg", ".png"});
+        return !has_extension(entry.second,
+                              {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".gif"});
       });
-      if (inside.empty()) throw InputError(source + ": this folder has no JPEG or PNG file.");
+      if (inside.empty())
+        throw InputError(source + ": this folder has no JPEG, PNG, TIFF, BMP or GIF file.");
       for (const auto& entry : inside) files.insert(entry.second.string());
     } else if (source.find('*') == std::string::npos || fs::exists(source, ignored)) {
       files.insert(source);
@@ -145,7 +174,7 @@ FileSamples list_images(std::span<const std::string> sources) {
 }
 
 std::vector<fs::path> files_of(const DataSource& source) {
-  if (const auto* file = std::get_if<Hdf5Source>(&source)) return {file->path};
+  if (const auto* file = std::get_if<ArraySource>(&source)) return {file->path};
   std::vector<fs::path> files;
   if (const auto* patterns = std::get_if<PatternSource>(&source)) {
     for (const std::string& pattern : patterns->patterns) {
@@ -156,20 +185,21 @@ std::vector<fs::path> files_of(const DataSource& source) {
   return files;
 }
 
-Bytes bytes_of(const FileSamples& samples) {
-  constexpr Bytes kOverhead = 96;  // Of a string, its list and their allocations.
+Bytes bytes_of(std::span<const std::string> files) {
+  constexpr Bytes kOverhead = 96;  // Of a string, its list, their allocations and the image's size.
   Bytes bytes = 0;
-  for (const std::vector<std::string>& files : samples) {
-    for (const std::string& file : files) bytes += file.size() + kOverhead;
-  }
+  for (const std::string& file : files) bytes += file.size() + kOverhead;
+  return bytes;
+}
+
+Bytes bytes_of(const FileSamples& samples) {
+  Bytes bytes = 0;
+  for (const std::vector<std::string>& files : samples) bytes += bytes_of(files);
   return bytes;
 }
 
 bool has_extension(const fs::path& path, std::initializer_list<std::string_view> extensions) {
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
-  return std::ranges::find(extensions, extension) != extensions.end();
+  return std::ranges::find(extensions, lower_case(path.extension())) != extensions.end();
 }
 
 }  // namespace ooc

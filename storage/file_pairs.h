@@ -4,20 +4,28 @@
 
 namespace ooc {
 
-/// The files of each sample, by input. Files belong together when the `*`s of their patterns
-/// matched the same text, and samples are sorted by that text. As in a shell, `*` stays within one
-/// folder and skips hidden files. Files with no partner are named in a notice and left out. Throws
-/// InputError if no sample is complete.
+struct Pairing {
+  FileSamples samples;
+  std::vector<std::string> unpaired;
+};
+
+/// Files belong together when the `*`s of their patterns matched the same text, and samples are
+/// sorted by that text. As in a shell, `*` stays within one folder and skips hidden files. An
+/// extension matches in either case. Throws InputError if no sample is complete.
+Pairing match_files(const PatternSource& source);
+
+/// Those samples. The files with no partner are named in a notice.
 FileSamples pair_files(const PatternSource& source, const Notify& notify);
 
 /// Samples of one file each, with no file twice. A source is a file, a pattern, or a folder, which
-/// stands for its JPEG and PNG files. Throws InputError for one that gives none.
+/// stands for its image files. Throws InputError for one that gives none.
 FileSamples list_images(std::span<const std::string> sources);
 
 /// Every file that the source names, paired or not.
 std::vector<std::filesystem::path> files_of(const DataSource& source);
 
 /// The memory that the list takes.
+Bytes bytes_of(std::span<const std::string> files);
 Bytes bytes_of(const FileSamples& samples);
 
 /// In upper or lower case. The extensions are in lower case, with their dots.
@@ -26,6 +34,18 @@ bool has_extension(const std::filesystem::path& path,
 
 inline bool names_hdf5(const std::filesystem::path& path) {
   return has_extension(path, {".h5", ".hdf5", ".hdf"});
+}
+
+inline bool names_npy(const std::filesystem::path& path) { return has_extension(path, {".npy"}); }
+
+/// Whether a pattern is just the name of a file with all of an input's samples.
+inline bool is_whole_array(const std::string& pattern) {
+  return (names_npy(pattern) || names_hdf5(pattern)) && pattern.find('*') == std::string::npos;
+}
+
+inline PatternSource without_whole_arrays(PatternSource source) {
+  std::erase_if(source.patterns, is_whole_array);
+  return source;
 }
 
 }  // namespace ooc

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-#include "graph/shape.h"
+#include "graph/model.h"
 
 namespace ooc {
 
@@ -41,13 +41,28 @@ class Hdf5Scope {
   void* printer_data_ = nullptr;
 };
 
-/// A box of one sample in a dataset of shape [N, C, H, W], [N, H, W], [N, F] or [N], and the same
-/// elements side by side in memory.
+Hdf5Handle create_dataset(hid_t place, const std::string& name, hid_t type, const Dims& dims,
+                          hid_t layout = H5P_DEFAULT);
+/// Makes room for a contiguous dataset whose bytes the caller writes into the file itself. Returns
+/// their offset, or HADDR_UNDEF.
+Bytes allocate_raw_dataset(hid_t place, const std::string& name, hid_t type, const Dims& dims);
+Dims dims_of(hid_t dataset);
+std::vector<std::string> names_in(hid_t group);
+
+/// `axis` is n, c, h or w.
+constexpr Range range_along(const Box& box, char axis) {
+  if (axis == 'n') return box.n;
+  if (axis == 'c') return box.c;
+  return axis == 'h' ? box.h : box.w;
+}
+
+/// A box of one sample in a dataset with such `axes` as "nchw", and the same elements side by side
+/// in memory.
 struct Slab {
-  Slab(hid_t dataset, std::size_t rank, std::int64_t sample, const Box& box);
+  Slab(hid_t dataset, std::string_view axes, std::int64_t sample, const Box& box);
 
   Hdf5Handle file, memory;
-  bool valid;
+  bool valid = true;
 };
 
 }  // namespace ooc

@@ -20,20 +20,20 @@ class Hdf5Writer final : public ResultWriter {
  public:
   Hdf5Writer(const std::filesystem::path& path, const Dims& dims,
              std::span<const std::string> files)
-      : path_(path), output_(path), rank_(dims.size()) {
+      : path_(path), output_(path), axes_(dims.size() == 2 ? "nc" : "nchw") {
     const Hdf5Scope scope;
     const hid_t file = file_
                            .emplace(H5Fcreate(output_.temporary().c_str(), H5F_ACC_TRUNC,
                                               H5P_DEFAULT, H5P_DEFAULT))
                            .get();
-    require(dataset_.emplace(create(file, "output", H5T_IEEE_F32LE, dims)).valid());
+    require(dataset_.emplace(create_dataset(file, "output", H5T_IEEE_F32LE, dims)).valid());
     if (files.empty()) return;
     const Hdf5Handle text(H5Tcopy(H5T_C_S1));
     H5Tset_size(text.get(), H5T_VARIABLE);
     H5Tset_cset(text.get(), H5T_CSET_UTF8);
     std::vector<const char*> names;
     for (const std::string& name : files) names.push_back(name.c_str());
-    const Hdf5Handle list = create(file, "files", text.get(), {std::ssize(files)});
+    const Hdf5Handle list = create_dataset(file, "files", text.get(), {std::ssize(files)});
     require(H5Dwrite(list.get(), text.get(), H5S_ALL, H5S_ALL, H5P_DEFAULT, names.data()) >= 0);
   }
 
@@ -50,7 +50,7 @@ class Hdf5Writer final : public ResultWriter {
       }
       transpose(values, planes, box.shape().pixels(), shape.c);
       const Hdf5Scope scope;
-      const Slab slab(dataset_->get(), rank_, sample, box);
+      const Slab slab(dataset_->get(), axes_, sample, box);
       require(slab.valid && H5Dwrite(dataset_->get(), H5T_NATIVE_FLOAT, slab.memory.get(),
                                      slab.file.get(), H5P_DEFAULT, planes.data()) >= 0);
     });
@@ -64,14 +64,6 @@ class Hdf5Writer final : public ResultWriter {
   }
 
  private:
-  static Hdf5Handle create(hid_t file, const char* name, hid_t type, const Dims& dims) {
-    const std::vector<hsize_t> extent(dims.begin(), dims.end());
-    const Hdf5Handle space(
-        H5Screate_simple(static_cast<int>(extent.size()), extent.data(), nullptr));
-    return Hdf5Handle(
-        H5Dcreate2(file, name, type, space.get(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
-  }
-
   void require(bool succeeded) const {
     if (!succeeded) throw RunError(path_.string() + ": cannot write to it. Is the disk full?");
   }
@@ -84,7 +76,7 @@ class Hdf5Writer final : public ResultWriter {
 
   std::filesystem::path path_;
   platform::ReplacementFile output_;
-  std::size_t rank_;
+  std::string_view axes_;
   std::optional<Hdf5Handle> file_;
   std::optional<Hdf5Handle> dataset_;
 };

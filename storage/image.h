@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "graph/shape.h"
@@ -17,27 +18,42 @@ constexpr bool is_grey(const Color& color) { return color[0] == color[1] && colo
 
 inline constexpr int kWhite = 255;  ///< At 8 bits.
 
-/// Pixels as the file has them, less any alpha.
+/// Pixels as the file has them.
 struct Image {
   int width = 0;
   int height = 0;
-  int channels = 1;  ///< 3 for RGB, and 1 for grey or for indices into `palette`.
+  int channels = 1;  ///< 3 for RGB, and 1 for grey or for indices into `palette`. Alpha adds one.
   int bits = 8;
   std::vector<Color> palette;
   std::vector<std::uint8_t> bytes;  ///< One per value, or two, high first, at 16 bits.
+  bool is_lossy = false;
+  int orientation = 1;  ///< EXIF's code. It is 1, for upright, once the image is decoded.
+
+  [[nodiscard]] std::size_t pixels() const { return pixel_at(height, 0); }
+  [[nodiscard]] std::size_t pixel_at(int row, int column) const {
+    return static_cast<std::size_t>(row) * width + column;
+  }
+  [[nodiscard]] std::size_t pixel_bytes() const { return bits == 16 ? 2 * channels : channels; }
+  [[nodiscard]] std::size_t byte_count() const { return pixels() * pixel_bytes(); }
 
   [[nodiscard]] int value(std::size_t index) const {
     return bits == 16 ? bytes[2 * index] * 256 + bytes[2 * index + 1] : bytes[index];
   }
-  /// With components from 0 to `brightest`.
+  void set_value(std::size_t index, int value) {
+    if (bits == 16) bytes[2 * index] = value >> 8;
+    bytes[bits == 16 ? 2 * index + 1 : index] = value & kWhite;
+  }
+  /// With components from 0 to `brightest`. An index past the palette is black.
   [[nodiscard]] Color color(std::size_t pixel) const {
-    if (channels == 3) return {value(3 * pixel), value(3 * pixel + 1), value(3 * pixel + 2)};
-    const int grey = value(pixel);
-    return palette.empty() ? Color{grey, grey, grey} : palette[grey];
+    const std::size_t first = pixel * channels;
+    if (channels >= 3) return {value(first), value(first + 1), value(first + 2)};
+    const int grey = value(first);
+    if (palette.empty()) return {grey, grey, grey};
+    return grey < std::ssize(palette) ? palette[grey] : Color{};
   }
   /// The first pixel before `end` that differs from this one, or else `end`.
   [[nodiscard]] std::size_t end_of_run(std::size_t pixel, std::size_t end) const {
-    const std::size_t size = bits == 16 ? 2 * channels : channels;
+    const std::size_t size = pixel_bytes();
     const std::uint8_t* start = bytes.data() + pixel * size;
     return (std::mismatch(start + size, bytes.data() + end * size, start).first - bytes.data()) /
            size;
@@ -46,19 +62,18 @@ struct Image {
 };
 
 struct ImageHeader {
-  Extent size;
+  Extent size;               ///< Upright.
   Bytes decoding_bytes = 0;  ///< The memory that decoding takes, the result included.
+  bool is_turned = false;
 };
 
 /// Sees the header before any pixel is allocated. It may throw, or return false to read no more.
 using HeaderCheck = std::function<bool(const ImageHeader&)>;
 
-/// Decodes a JPEG or a PNG, whatever the file's extension. Throws InputError.
+/// Decodes JPEG, PNG, TIFF, BMP or GIF, whatever the file's extension, and turns it upright. Throws
+/// InputError.
 Image decode_image(const std::filesystem::path& path, const HeaderCheck& check);
 
 ImageHeader read_image_header(const std::filesystem::path& path);
-
-/// The most that decoding any image of this size takes.
-Bytes most_decoding_bytes(Extent size);
 
 }  // namespace ooc

@@ -53,7 +53,8 @@ void paint_picture(const OutputMeaning& meaning, std::span<const float> values, 
                    std::span<std::uint8_t> bytes) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     const auto c = static_cast<int>(i % channels);
-    const float value = meaning.is_logits ? 1 / (1 + std::exp(-values[i])) : values[i];
+    const float value =
+        meaning.form == OutputMeaning::Form::logits ? 1 / (1 + std::exp(-values[i])) : values[i];
     const float level = value * meaning.target.deviation_of(c) + meaning.target.mean_of(c);
     bytes[i] = level > 0 ? std::lround(std::min(level, 1.0F) * kWhite) : 0;
   }

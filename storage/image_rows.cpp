@@ -5,12 +5,12 @@
 
 namespace ooc {
 
-ImageRows::ImageRows(const Image& image, const InputSpec& input)
-    : image_(image), input_(input), shape_(input.shape(1)) {
-  if (image.width == shape_.w) return;
-  wide_row_.resize(static_cast<std::size_t>(image.width) * shape_.c);
+ImageRows::ImageRows(const Image& image, const Box& window, const InputSpec& input)
+    : image_(image), window_(window), input_(input), shape_(input.shape(1)) {
+  if (window.w.size() == shape_.w) return;
+  wide_row_.resize(static_cast<std::size_t>(window.w.size()) * shape_.c);
   for (int column = 0; column < shape_.w; ++column) {
-    columns_.push_back(filter_at(column, image.width, shape_.w));
+    columns_.push_back(filter_at(column, window.w.size(), shape_.w));
   }
 }
 
@@ -31,8 +31,8 @@ ImageRows::Filter ImageRows::filter_at(int position, int image_size, int input_s
 void ImageRows::add_levels(int image_row, float weight, std::span<float> levels) const {
   constexpr std::array kLuma{0.299F, 0.587F, 0.114F};  // ITU-R BT.601, as Pillow uses.
   const auto brightest = static_cast<float>(image_.brightest());
-  const std::size_t first = static_cast<std::size_t>(image_row) * image_.width;
-  for (int column = 0; column < image_.width; ++column) {
+  const std::size_t first = image_.pixel_at(window_.h.begin + image_row, window_.w.begin);
+  for (int column = 0; column < window_.w.size(); ++column) {
     const Color color = image_.color(first + column);
     std::array<float, 3> level{};
     std::ranges::transform(color, level.begin(),
@@ -47,7 +47,7 @@ void ImageRows::add_levels(int image_row, float weight, std::span<float> levels)
 void ImageRows::read(int row, std::span<float> values) {
   const std::span<float> levels = columns_.empty() ? values : wide_row_;
   std::ranges::fill(levels, 0.0F);
-  const Filter rows = filter_at(row, image_.height, shape_.h);
+  const Filter rows = filter_at(row, window_.h.size(), shape_.h);
   for (int tap = 0; tap < std::ssize(rows.weights); ++tap) {
     add_levels(rows.first + tap, rows.weights[tap], levels);
   }

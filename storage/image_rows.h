@@ -8,12 +8,12 @@
 
 namespace ooc {
 
-/// Turns a decoded image into the values of an input, one row at a time. An image of another size
+/// Turns a window of an image into the values of an input, one row at a time. One of another size
 /// is resized with a triangle filter that widens when it shrinks, as Pillow's "bilinear" does.
 class ImageRows {
  public:
-  /// Both arguments must outlive the object.
-  ImageRows(const Image& image, const InputSpec& input);
+  /// The image and the input must outlive the object.
+  ImageRows(const Image& image, const Box& window, const InputSpec& input);
 
   /// The memory that it takes beyond the spare rows in `ImageHeader::decoding_bytes`.
   static Bytes working_bytes(int input_width) { return 2 * sizeof(Filter) * input_width; }
@@ -31,6 +31,7 @@ class ImageRows {
   void add_levels(int image_row, float weight, std::span<float> levels) const;
 
   const Image& image_;
+  Box window_;
   const InputSpec& input_;
   Shape shape_;
   std::vector<Filter> columns_;  // Empty if the widths are equal.

@@ -1,7 +1,10 @@
 // libpng lets its callbacks throw instead of jumping, which these do.
 #include "storage/png_writer.h"
 
+#include <leptonica/allheaders.h>
 #include <png.h>
+
+#include <memory>
 
 #include "ooc/error.h"
 #include "platform/file.h"
@@ -60,6 +63,26 @@ void write_png_rows(const std::filesystem::path& path, const Image& form, const 
   }
   png_write_end(encoder.png, nullptr);
   encoder.output.commit();
+}
+
+std::string png_data_url(const Image& image) {
+  png_image form{.version = PNG_IMAGE_VERSION,
+                 .width = static_cast<png_uint_32>(image.width),
+                 .height = static_cast<png_uint_32>(image.height),
+                 .format = PNG_FORMAT_RGB};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(form);
+  std::vector<std::uint8_t> file(size);
+  if (png_image_write_to_memory(&form, file.data(), &size, 0, image.bytes.data(), 0, nullptr) ==
+      0) {
+    throw RunError(std::string("cannot encode a picture: ") + form.message);
+  }
+  int length = 0;
+  const std::unique_ptr<char, void (*)(void*)> text(
+      encodeBase64(file.data(), static_cast<int>(size), &length), lept_free);
+  if (!text) throw std::bad_alloc();
+  std::string url = "data:image/png;base64," + std::string(text.get(), length);
+  std::erase(url, '\n');
+  return url;
 }
 
 Bytes png_writing_bytes(int width) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 #include "storage/image.h"
 
@@ -13,7 +14,10 @@ using PaintRow = std::function<void(int row, std::span<std::uint8_t> bytes)>;
 /// is replaced only once the new one is whole. Throws RunError.
 void write_png_rows(const std::filesystem::path& path, const Image& form, const PaintRow& paint);
 
-/// The most memory that it takes.
+/// An RGB image as a "data:" URL of a PNG file, for an HTML page to carry.
+std::string png_data_url(const Image& image);
+
+/// The most memory that `write_png_rows` takes.
 Bytes png_writing_bytes(int width);
 
 }  // namespace ooc

@@ -83,16 +83,16 @@ void draw(const Scene& scene, const InputSpec& spec, const Box& box, std::span<f
 
 class RoadScenes final : public Dataset {
  public:
-  RoadScenes(std::vector<InputSpec> inputs, std::int64_t count)
-      : inputs_(std::move(inputs)), count_(count) {}
+  RoadScenes(std::vector<InputSpec> inputs, std::int64_t first, std::int64_t count)
+      : inputs_(std::move(inputs)), first_(first), count_(count) {}
 
   [[nodiscard]] std::int64_t size() const override { return count_; }
   [[nodiscard]] Bytes working_bytes() const override { return largest_band_bytes(inputs_); }
 
-  void read(std::int64_t sample, std::size_t input, const BandSink& sink) override {
+  void read(std::int64_t sample, std::size_t input, Crop /*crop*/, const BandSink& sink) override {
     const InputSpec& spec = inputs_[input];
     const Shape shape = spec.shape(1);
-    const Random random(sample);
+    const Random random(first_ + sample);
     const Scene scene(random.fork("scene"));
     const Random noise = random.fork(spec.name);
     for_each_band(shape, band_of(shape),
@@ -113,13 +113,15 @@ class RoadScenes final : public Dataset {
   static constexpr float kNoise = 0.3F;
 
   std::vector<InputSpec> inputs_;
+  std::int64_t first_;
   std::int64_t count_;
 };
 
 }  // namespace
 
-std::unique_ptr<Dataset> make_road_scenes(const SampleSpec& spec, std::int64_t count) {
-  return std::make_unique<RoadScenes>(spec.inputs, count);
+std::unique_ptr<Dataset> make_road_scenes(const SampleSpec& spec, std::int64_t first,
+                                          std::int64_t count) {
+  return std::make_unique<RoadScenes>(spec.inputs, first, count);
 }
 
 }  // namespace ooc

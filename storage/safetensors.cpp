@@ -18,32 +18,23 @@ using Header = nlohmann::json;
 constexpr Bytes kLengthBytes = sizeof(std::uint64_t);
 constexpr Bytes kLongestHeader = 8 * kMiB;
 
-/// In floating point, so that a damaged shape cannot overflow. 0 for types that ooc never reads.
-double byte_size(const StoredTensor& tensor) {
-  double bytes = 0;
-  if (tensor.type == kFloat32) bytes = sizeof(float);
-  if (tensor.type == kInt64) bytes = sizeof(std::int64_t);
-  for (const std::int64_t size : tensor.dims) bytes *= static_cast<double>(size);
-  return bytes;
-}
-
 }  // namespace
 
-SafetensorsReader::SafetensorsReader(const std::filesystem::path& path)
-    : file_(platform::File::open_to_read(path)) {
+TensorFile open_safetensors(const std::filesystem::path& path) {
+  TensorFile result(path);
   const auto not_safetensors = [&] {
     return InputError(fmt::format(
         "{}: this is not a safetensors file, or it is damaged. In PyTorch, write one with "
         "safetensors.torch.save_file(model.state_dict(), path).",
         path.string()));
   };
-  const Bytes file_bytes = file_.size();
+  const Bytes file_bytes = result.file.size();
   std::uint64_t length = 0;
   if (file_bytes < kLengthBytes) throw not_safetensors();
-  file_.read(0, std::as_writable_bytes(std::span(&length, 1)));
+  result.file.read(0, std::as_writable_bytes(std::span(&length, 1)));
   if (length > std::min(kLongestHeader, file_bytes - kLengthBytes)) throw not_safetensors();
   std::string text(length, ' ');
-  file_.read(kLengthBytes, std::as_writable_bytes(std::span(text)));
+  result.file.read(kLengthBytes, std::as_writable_bytes(std::span(text)));
 
   const Bytes data_start = kLengthBytes + length;
   try {
@@ -58,15 +49,16 @@ SafetensorsReader::SafetensorsReader(const std::filesystem::path& path)
         throw InputError(fmt::format("{}: the file is cut short, and \"{}\" is missing from it.",
                                      path.string(), item.key()));
       }
-      const double bytes = byte_size(tensor);
+      const double bytes = tensor.byte_size();
       if (begin > end || (bytes != 0 && bytes != static_cast<double>(end - begin))) {
         throw not_safetensors();
       }
-      tensors_[item.key()] = tensor;
+      result.tensors[item.key()] = tensor;
     }
   } catch (const Header::exception&) {
     throw not_safetensors();
   }
+  return result;
 }
 
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path, StoredTensors tensors)
@@ -76,7 +68,7 @@ SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path, StoredTe
   for (const char* type : {kInt64, kFloat32}) {  // The wider type first keeps all aligned.
     for (auto& [name, tensor] : tensors_) {
       if (tensor.type != type) continue;
-      tensor.offset = std::exchange(end, end + static_cast<Bytes>(byte_size(tensor)));
+      tensor.offset = std::exchange(end, end + static_cast<Bytes>(tensor.byte_size()));
       header[name] = {
           {"dtype", type}, {"shape", tensor.dims}, {"data_offsets", {tensor.offset, end}}};
     }

@@ -2,46 +2,12 @@
 // Tensors are read and written in parts, so none has to fit in memory.
 #pragma once
 
-#include <filesystem>
-#include <map>
-#include <span>
-#include <string>
-#include <vector>
-
-#include "graph/model.h"
-#include "platform/file.h"
+#include "storage/tensor_file.h"
 
 namespace ooc {
 
-inline constexpr const char* kFloat32 = "F32";
-inline constexpr const char* kInt64 = "I64";
-
-struct StoredTensor {
-  std::string type;
-  Dims dims;
-  Bytes offset = 0;  ///< In the file.
-};
-
-using StoredTensors = std::map<std::string, StoredTensor>;
-
-class SafetensorsReader {
- public:
-  /// Checks that the header is sound and that every tensor lies in the file. Throws InputError.
-  explicit SafetensorsReader(const std::filesystem::path& path);
-
-  [[nodiscard]] const StoredTensors& tensors() const { return tensors_; }
-
-  /// `T` must match the tensor's type.
-  template <class T>
-  void read(const std::string& name, std::int64_t first_element, std::span<T> values) const {
-    file_.read(tensors_.at(name).offset + first_element * sizeof(T),
-               std::as_writable_bytes(values));
-  }
-
- private:
-  platform::File file_;
-  StoredTensors tensors_;
-};
+/// Checks that the header is sound and that every tensor lies in the file. Throws InputError.
+TensorFile open_safetensors(const std::filesystem::path& path);
 
 class SafetensorsWriter {
  public:

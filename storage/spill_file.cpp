@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <random>
 
 #include "graph/text.h"
@@ -34,6 +35,21 @@ struct Staged {
   std::span<std::byte> pages;  // Whole pages around the payload, from `start` in the file.
 };
 
+constexpr std::string_view kSpillPrefix = "ooc-spill-";
+
+/// A file has its name only while HDF5 lays it out, but a process can be killed in that moment.
+void remove_orphans(const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
+    const std::string name = path.filename();
+    if (!name.starts_with(kSpillPrefix) || !name.ends_with(".h5")) continue;
+    int process = 0;
+    const auto [end, error] = std::from_chars(&name[kSpillPrefix.size()], &name.back(), process);
+    if (error == std::errc() && *end == '-' && process > 0 && !platform::process_exists(process))
+      fs::remove(path, ignored);
+  }
+}
+
 }  // namespace
 
 SpillFile::Offsets SpillFile::create_datasets(const fs::path& path, Bytes home_bytes,
@@ -47,16 +63,9 @@ SpillFile::Offsets SpillFile::create_datasets(const fs::path& path, Bytes home_b
         "{}: cannot create the spill file here. Give a writable folder with --spill-dir.",
         path.parent_path().string()));
   }
-  const Hdf5Handle layout(H5Pcreate(H5P_DATASET_CREATE));
-  H5Pset_layout(layout.get(), H5D_CONTIGUOUS);
-  H5Pset_alloc_time(layout.get(), H5D_ALLOC_TIME_EARLY);
-  H5Pset_fill_time(layout.get(), H5D_FILL_TIME_NEVER);
   const auto create = [&](const char* name, Bytes bytes) {
-    const hsize_t size = std::max(bytes, kPage);
-    const Hdf5Handle space(H5Screate_simple(1, &size, nullptr));
-    const Hdf5Handle dataset(H5Dcreate2(file.get(), name, H5T_STD_U8LE, space.get(), H5P_DEFAULT,
-                                        layout.get(), H5P_DEFAULT));
-    return H5Dget_offset(dataset.get());
+    const auto size = static_cast<std::int64_t>(std::max(bytes, kPage));
+    return allocate_raw_dataset(file.get(), name, H5T_STD_U8LE, {size});
   };
   const Offsets offsets{create("homes", home_bytes), create("tiles", tile_bytes)};
   if (offsets.homes % kPage != 0 || offsets.tiles % kPage != 0 ||
@@ -87,13 +96,15 @@ std::unique_ptr<SpillFile> SpillFile::create_in(const fs::path& folder, Bytes ho
         fmt::format("{}: cannot create the spill folder: {}. Choose another with --spill-dir.",
                     folder.string(), error.message()));
   }
+  remove_orphans(folder);
   if (const Bytes free = free_disk_bytes(folder); free < home_bytes + tile_bytes) {
     throw InputError(fmt::format(
         "{}: the spill file needs {}, but only {} is free. Choose another disk with --spill-dir, "
         "or raise --host-memory.",
         folder.string(), describe_bytes(home_bytes + tile_bytes), describe_bytes(free)));
   }
-  const std::string name = fmt::format("ooc-spill-{:08x}.h5", std::random_device()());
+  const std::string name =
+      fmt::format("{}{}-{:08x}.h5", kSpillPrefix, platform::process_id(), std::random_device()());
   return std::make_unique<SpillFile>(folder / name, home_bytes, tile_bytes);
 }
 

@@ -20,10 +20,11 @@ using testing::Pointwise;
 class Data : public testing::Test {
  protected:
   std::vector<float> read(const DataSource& source, const InputSpec& input, int sample = 0) {
-    const auto dataset = open_dataset(source, {{input}, {{"mask", 255}}, resizes}, 1, notify);
-    dataset->prepare(notify);
+    const auto dataset = open_dataset(source, {{input}, {{"mask", 255}}, fit}, 1, notify);
+    MaskReadings readings;
+    dataset->prepare(readings, notify);
     std::vector<float> values(input.shape(1).elements());
-    dataset->read(sample, 0, [&](std::int64_t first, std::span<const float> band) {
+    dataset->read(sample, 0, {}, [&](std::int64_t first, std::span<const float> band) {
       std::ranges::copy(band, values.begin() + first);
     });
     return values;
@@ -40,7 +41,7 @@ class Data : public testing::Test {
   }
 
   TemporaryFolder folder;
-  bool resizes = false;
+  Fit fit = Fit::exact;
   std::string notices;
   Notify notify = [this](std::string_view text) { notices += text; };
   InputSpec rgb{"image", {3, 1, 2}};
@@ -63,7 +64,7 @@ TEST_F(Data, ImagesBecomeRgbOrGreyAndAreNormalised) {
 }
 
 TEST_F(Data, ResizingAveragesImagesAndPicksLabels) {
-  resizes = true;
+  fit = Fit::resize;
   const auto near = [](const std::vector<float>& values) {
     return Pointwise(FloatNear(1e-6F), values);
   };
@@ -86,7 +87,7 @@ TEST_F(Data, SamplesLargerThanABandArriveWhole) {
     stored.values[i % 3 * (stored.values.size() / 3) + i / 3] = expected.back();
   }
   write_hdf5(folder / "data.h5", {stored});
-  EXPECT_EQ(read(Hdf5Source{folder / "data.h5"}, image), expected);
+  EXPECT_EQ(read(ArraySource{folder / "data.h5"}, image), expected);
   EXPECT_EQ(read_png(picture, image), expected);
 }
 
@@ -157,7 +158,7 @@ TEST_F(Data, FilesPairByWhatTheStarsMatch) {
 }
 
 TEST_F(Data, Hdf5SamplesAreUsedAsStoredAndChecked) {
-  const Hdf5Source source{folder / "data.h5"};
+  const ArraySource source{folder / "data.h5"};
   write_hdf5(source.path,
              {{"image", {2, 3, 1, 2}, {10, 11, 20, 21, 30, 31, 0, 0, 0, std::nan(""), 0, 0}},
               {"mask", {3, 1, 3}, {0, 2, 255, 0, 3, 0, 0, 0.5, 0}}});

@@ -95,7 +95,7 @@ TEST_P(Gradient, ReachesEveryTrainableParameterAndNoFrozenOne) {
   const auto start = rig.all_state();
   rig.step(1);
   for (const StateSpec& spec : rig.state()) {
-    const bool stays = spec.name.starts_with("frozen") || spec.kind == StateSpec::Kind::internal;
+    const bool stays = spec.name.starts_with("frozen") || !spec.is_weight();
     EXPECT_EQ(rig.get(spec.name) == start.at(spec.name), stays) << spec.name;
   }
 }

@@ -27,8 +27,8 @@ TEST(GraphFile, ReadsSettingsWithCommentsAndAByteOrderMark) {
     "train": {"batch_size": 4.0, "epochs": 2, "shuffle": false, "seed": 9},
     "memory": {"device": "1GiB", "host": 4096, "spill_dir": "spill"})";
   const GraphFile file = read("\xef\xbb\xbf" + graph.json() + "\r\n");
-  EXPECT_EQ(std::get<Hdf5Source>(file.train_data).path, "home/a.h5");
-  EXPECT_THAT(file.train, testing::FieldsAre(4, 2, false, 9));
+  EXPECT_EQ(std::get<ArraySource>(file.data.train).path, "home/a.h5");
+  EXPECT_THAT(file.train, testing::FieldsAre(4, 2, false, 9, 10, false, false, false));
   EXPECT_EQ(file.memory.device.bytes(), kGiB);
   EXPECT_EQ(file.memory.host.bytes(), 4096);
   EXPECT_EQ(file.memory.spill_dir, "home/spill");

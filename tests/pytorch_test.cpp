@@ -69,7 +69,7 @@ void expect_same_training(const Json& test, const TemporaryFolder& folder, const
   Trainer trainer(Graph::load(folder / "graph.json"), options);
   for (const double loss : test["losses"]) EXPECT_NEAR(trainer.step().loss, loss, 1e-5 * loss);
   trainer.save_weights(folder / "trained");
-  const SafetensorsReader file(folder / "trained");
+  const TensorFile file = open_safetensors(folder / "trained");
   for (const auto& tensor : test["weights"].items()) {
     const Values expected = tensor.value()["trained"];
     Values trained(expected.size());

@@ -89,7 +89,7 @@ TEST(Safetensors, AnUnfinishedWriteKeepsTheEarlierFile) {
   write_weights(folder / "w", 1, true);
   write_weights(folder / "w", 5, false);
   std::vector<float> values(2);
-  SafetensorsReader(folder / "w").read("a", 1, std::span(values));
+  open_safetensors(folder / "w").read("a", 1, std::span(values));
   EXPECT_THAT(values, testing::ElementsAre(2, 1));
   EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
 }
@@ -100,7 +100,7 @@ TEST(Safetensors, RefusesEveryTruncation) {
   const std::string whole = read_text(folder / "w");
   for (std::size_t size = 0; size < whole.size(); ++size) {
     write_text(folder / "cut", whole.substr(0, size));
-    EXPECT_THROW(SafetensorsReader(folder / "cut"), InputError) << size;
+    EXPECT_THROW(open_safetensors(folder / "cut"), InputError) << size;
   }
 }
 

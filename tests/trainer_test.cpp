@@ -169,9 +169,9 @@ TEST_P(Trains, WeightsDependOnTheSeedAndSurviveARoundTripAtAnotherBudget) {
   losses(trainer, 2);
   trainer.save_weights(folder / "trained");
 
-  const SafetensorsReader file(folder / "trained");
-  EXPECT_THAT(file.tensors().at("b.weight").dims, ElementsAre(16, 8, 3, 3));
-  EXPECT_THAT(file.tensors().at("up.weight").dims, ElementsAre(16, 8, 2, 2));
+  const TensorFile file = open_safetensors(folder / "trained");
+  EXPECT_THAT(file.tensors.at("b.weight").dims, ElementsAre(16, 8, 3, 3));
+  EXPECT_THAT(file.tensors.at("up.weight").dims, ElementsAre(16, 8, 2, 2));
   std::int64_t batches = 0;
   file.read("a.norm.num_batches_tracked", 0, std::span(&batches, 1));
   EXPECT_EQ(batches, 2);

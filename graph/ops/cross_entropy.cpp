@@ -41,7 +41,7 @@ TensorId build_cross_entropy(Builder& loss, const std::string& target) {
   const Value& logits = loss.inputs()[0];
   const Value& labels = loss.inputs()[1];
   const LabelRule rule = read_label_rule(loss, target);
-  loss.note_meaning(target, true);
+  loss.note_meaning(target, OutputMeaning::Form::logits);
   const TensorId weights = loss.state("weight", {labels.classes}, StateSpec::Kind::internal,
                                       read_class_weights(fields, labels.classes));
   const SoftmaxScale scale = softmax_scale_of(loss, logits.id);

@@ -34,7 +34,7 @@ TensorId build_dice(Builder& loss, const std::string& target) {
     check_float_target(loss, target);
     probabilities = loss.apply(Activation({Curve::Kind::sigmoid}), {logits.id}, logits.shape);
   }
-  loss.note_meaning(target, true);
+  loss.note_meaning(target, OutputMeaning::Form::logits);
   const int channels = logits.shape.c;
   const TensorId sums =
       loss.apply(DiceSums(rule), {probabilities, truth.id}, sums_shape(2, channels));

@@ -49,11 +49,13 @@ TensorId positive_weights(Builder& loss) {
                     {{weights.begin(), weights.end()}});
 }
 
-auto mean_of(Discrepancy kind) {
-  return [kind](Builder& loss, const std::string& target) {
+using Form = OutputMeaning::Form;
+
+auto mean_of(Discrepancy kind, Form form = Form::values) {
+  return [kind, form](Builder& loss, const std::string& target) {
     check_float_target(loss, target);
     const Value& x = loss.inputs()[0];
-    loss.note_meaning(target, kind == Discrepancy::binary_entropy_of_logits);
+    loss.note_meaning(target, form);
     const TensorId losses =
         loss.apply(ElementLoss(kind), {x.id, loss.inputs()[1].id, positive_weights(loss)}, x.shape);
     return scaled_mean(loss, losses, loss.fields().number("factor", {}, 1));
@@ -63,8 +65,10 @@ auto mean_of(Discrepancy kind) {
 }  // namespace
 
 std::vector<LossDefinition> element_losses() {
-  return {{"bce_with_logits", {"pos_weight"}, mean_of(Discrepancy::binary_entropy_of_logits)},
-          {"bce", {}, mean_of(Discrepancy::binary_entropy)},
+  return {{"bce_with_logits",
+           {"pos_weight"},
+           mean_of(Discrepancy::binary_entropy_of_logits, Form::logits)},
+          {"bce", {}, mean_of(Discrepancy::binary_entropy, Form::probabilities)},
           {"mse", {}, mean_of(Discrepancy::squared)},
           {"l1", {}, mean_of(Discrepancy::absolute)}};
 }

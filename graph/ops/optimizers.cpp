@@ -15,7 +15,7 @@ void add_update(Builder& optimizer, const Trained& trained, std::shared_ptr<cons
                 const std::vector<std::string>& slots) {
   std::vector<TensorId> state{trained.parameter};
   for (const std::string& slot : slots) {
-    state.push_back(optimizer.state(slot, trained.dims, StateSpec::Kind::internal, {}));
+    state.push_back(optimizer.state(slot, trained.dims, StateSpec::Kind::moment, {}));
   }
   optimizer.update(std::move(op), trained.gradient, state);
 }

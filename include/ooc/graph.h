@@ -15,6 +15,7 @@ class Graph {
 
  private:
   friend std::shared_ptr<const GraphFile> contents_of(const Graph& graph);
+  friend Graph graph_of(GraphFile file);
   explicit Graph(std::shared_ptr<const GraphFile> file);
 
   std::shared_ptr<const GraphFile> file_;

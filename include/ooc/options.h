@@ -40,7 +40,7 @@ struct Options {
   std::optional<std::uint64_t> seed;
   /// How long the run is meant to be, in place of the graph's epochs.
   std::optional<std::int64_t> steps;
-  /// A safetensors file to start from, in place of random weights.
+  /// A safetensors file or a checkpoint whose weights to start from, in place of random ones.
   std::optional<std::filesystem::path> weights;
   /// Receives one-line remarks for the user, such as how masks were read, on the calling thread.
   std::function<void(std::string_view)> on_notice;
@@ -49,6 +49,8 @@ struct Options {
   std::optional<int> device;
   /// Lets cards from sm_80 on multiply in TF32: faster, but with about 3 digits in place of 7.
   bool allow_tf32 = false;
+  /// A checkpoint to go on from. It takes the place of `weights` and `seed`.
+  std::optional<std::filesystem::path> resume;
 };
 
 }  // namespace ooc

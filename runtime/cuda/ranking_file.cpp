@@ -38,9 +38,7 @@ void RankingFile::save(const Entries& entries) const {
   const std::string text = nlohmann::json(all).dump(1);
   std::error_code reported_by_the_next_step;
   std::filesystem::create_directories(path_.parent_path(), reported_by_the_next_step);
-  platform::ReplacementFile file(path_);
-  file.file().write(0, std::as_bytes(std::span(text)));
-  file.commit();
+  platform::replace_file(path_, text);
 }
 
 }  // namespace ooc

@@ -63,7 +63,7 @@ Rig::Rig(const Model& model, const Conditions& conditions)
       std::make_unique<Engine>(open_device(conditions), std::move(plans), spill_folder_.path());
   ModelState(network_.state, {}, *engine_).initialize(0, {});
   for (const StateSpec& spec : network_.state) {
-    if (spec.kind == StateSpec::Kind::internal || spec.initial.spread != 0) continue;
+    if (!spec.is_weight() || spec.initial.spread != 0) continue;
     // Ones and zeros would hide a dropped scale or shift.
     Values values = random_values(spec.shape.elements(), spec.name.size());
     for (float& value : values) value = spec.initial.values.front() + 0.2F * value;

@@ -1,0 +1,23 @@
+// report.html: one page that needs no other file, no script and no network.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "runtime/scoring.h"
+
+namespace ooc::cli {
+
+struct Report {
+  std::string graph;
+  std::string status;
+  const PlanSummary& plan;
+  std::int64_t planned_steps = 0;
+  std::filesystem::path metrics;
+  std::span<const Preview> previews;
+  bool previews_are_unseen = false;  ///< Of validation samples.
+};
+
+std::string report_html(const Report& report);
+
+}  // namespace ooc::cli

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ooc/graph_builder.h"
+#include "ooc/options.h"
+#include "ooc/plan.h"
+
+namespace ooc {
+
+class SessionCore;
+
+/// One way to train the graph. Whatever is left empty is the graph's own.
+struct StepSpec {
+  std::string name = {};  ///< What the session's functions call it. One step needs none.
+  std::vector<OpSpec> losses = {};
+  std::optional<OpSpec> optimizer = {};
+  /// The layers or modules whose parameters it updates. Empty for all.
+  std::vector<std::string> trains = {};
+  /// The layers whose results `Session::output` is to give.
+  std::vector<std::string> outputs = {};
+  /// Layers at which it pauses for a loss of the caller's own. They are outputs too. Such a step
+  /// has only the `losses` listed here, and not the graph's.
+  std::vector<std::string> pauses_at = {};
+  /// Lets `Session::gradient` give what it computed. That takes as much memory as the parameters.
+  bool keeps_gradients = false;
+  std::optional<int> accumulate = {};
+  std::optional<double> clip_grad_norm = {};
+  /// Sizes to plan for besides the usual one, such as that of an epoch's last batch.
+  std::vector<int> other_batch_sizes = {};
+};
+
+/// A copy in the caller's memory, in PyTorch's order.
+struct HostTensor {
+  std::vector<std::int64_t> shape;
+  std::vector<float> values;
+};
+
+/// Trains on batches from the caller's memory. Its steps share the parameters and the budgets, and
+/// each has its own optimizer. Use one from one thread at a time.
+///
+/// A wrong name, size or order of calls throws InputError, and changes no parameter. So does a loss
+/// or a clipped norm that is not finite, with RunError.
+class Session {
+ public:
+  /// Plans every step, reserves all memory and disk, and sets the parameters. A step with no
+  /// optimizer can only be evaluated. Throws InputError, BudgetError or RunError.
+  explicit Session(const Graph& graph, const Options& options = {},
+                   const std::vector<StepSpec>& steps = {{}});
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  ~Session();
+
+  /// Its figures for a step are those of taking each step once.
+  [[nodiscard]] const PlanSummary& summary() const;
+
+  /// Copies in a batch of one input, as samples, channels, rows, columns. Values are used as they
+  /// are, and their number gives the batch size. They stay until the input is fed again.
+  void feed(const std::string& input, std::span<const float> values);
+  void feed(const std::string& input, std::span<const std::int64_t> values);
+  void feed(const std::string& input, std::span<const std::int32_t> values);
+  void feed(const std::string& input, std::span<const std::uint8_t> values);
+
+  /// Trains on what was fed, and returns the loss. With `accumulate`, the last of every so many
+  /// calls updates the parameters.
+  double step(const std::string& step = {});
+
+  /// The forward pass with running statistics and no dropout. It returns the loss, if all of the
+  /// loss's inputs have been fed for this batch size, and else nothing.
+  std::optional<double> evaluate(const std::string& step = {});
+
+  /// The first half of a step that pauses. It returns the sum of the step's own losses.
+  double forward(const std::string& step = {});
+  /// Gives the gradient of the caller's loss by the result of a layer at which a step has paused.
+  void feed_gradient(const std::string& layer, std::span<const float> values);
+  /// The second half. It repeats the forward pass, so that the pause holds no memory. Nothing that
+  /// the pass reads may have changed meanwhile.
+  void backward(const std::string& step = {});
+
+  /// From the latest call that had this layer among its outputs.
+  [[nodiscard]] HostTensor output(const std::string& layer);
+  /// From the step's latest call, before any clipping.
+  [[nodiscard]] HostTensor gradient(const std::string& parameter, const std::string& step = {});
+
+  /// As in PyTorch's `state_dict`, with the running statistics but not the counts of batches.
+  [[nodiscard]] std::vector<std::string> parameter_names() const;
+  [[nodiscard]] HostTensor parameter(const std::string& name);
+  void set_parameter(const std::string& name, std::span<const float> values);
+
+  [[nodiscard]] double learning_rate(const std::string& step = {}) const;
+  void set_learning_rate(double rate, const std::string& step = {});
+  /// Updates so far.
+  [[nodiscard]] std::int64_t steps_done(const std::string& step = {}) const;
+
+  /// As `Trainer::save_weights`.
+  void save_weights(const std::filesystem::path& path);
+  /// From a safetensors file or a checkpoint. The optimizers keep their state.
+  void load_weights(const std::filesystem::path& path);
+  /// The parameters and each step's optimizer, rate and count, for `Options::resume`.
+  void save_checkpoint(const std::filesystem::path& path);
+
+ private:
+  std::unique_ptr<SessionCore> core_;
+};
+
+}  // namespace ooc

@@ -1,0 +1,63 @@
+#include "runtime/scores.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace ooc {
+
+Scores::Scores(OutputMeaning meaning, int channels, bool reconstructs)
+    : meaning_(std::move(meaning)), channels_(channels), classes_(meaning_.target.classes) {
+  if (classes_.empty() && meaning_.form != OutputMeaning::Form::values && !reconstructs)
+    classes_.resize(2);
+}
+
+void Scores::count(int predicted, int wanted) {
+  ++counted_;
+  ++classes_[wanted].either;
+  ++(predicted == wanted ? classes_[wanted].right : classes_[predicted].either);
+}
+
+void Scores::add_labels(std::span<const float> predictions, std::span<const float> labels) {
+  for (std::size_t pixel = 0; pixel < labels.size(); ++pixel) {
+    const auto wanted = static_cast<int>(labels[pixel]);
+    if (wanted < 0 || wanted >= channels_ || wanted == meaning_.ignored_label) continue;
+    const std::span scores = predictions.subspan(pixel * channels_, channels_);
+    count(static_cast<int>(std::ranges::max_element(scores) - scores.begin()), wanted);
+  }
+}
+
+void Scores::add(std::span<const float> predictions, std::span<const float> targets) {
+  if (meaning_.target.is_labels()) return add_labels(predictions, targets);
+  const bool are_logits = meaning_.form == OutputMeaning::Form::logits;
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    if (!classes_.empty()) {
+      count(static_cast<int>(predictions[i] > (are_logits ? 0 : 0.5)),
+            static_cast<int>(targets[i] > 0.5));
+      continue;
+    }
+    const double value = are_logits ? 1 / (1 + std::exp(-double{predictions[i]})) : predictions[i];
+    const double error =
+        (value - targets[i]) * meaning_.target.deviation_of(static_cast<int>(i % channels_));
+    squared_error_ += error * error;
+    ++counted_;
+  }
+}
+
+Validation Scores::result(double loss) const {
+  if (counted_ == 0) return {loss};
+  const auto counted = static_cast<double>(counted_);
+  if (classes_.empty()) return {.loss = loss, .psnr = -10 * std::log10(squared_error_ / counted)};
+  double right = 0;
+  double overlaps = 0;
+  int present = 0;
+  for (const ClassCounts& counts : classes_) {
+    if (counts.either == 0) continue;
+    right += static_cast<double>(counts.right);
+    overlaps += static_cast<double>(counts.right) / static_cast<double>(counts.either);
+    ++present;
+  }
+  return {loss, right / counted, overlaps / present};
+}
+
+}  // namespace ooc

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/network.h"
+#include "ooc/trainer.h"
+
+namespace ooc {
+
+/// Sums up how predictions compare with their targets, over all pixels of all samples.
+class Scores {
+ public:
+  /// Numbers that are probabilities count as two classes, unless the model `reconstructs` its
+  /// input.
+  Scores(OutputMeaning meaning, int channels, bool reconstructs);
+
+  /// Whole pixels.
+  void add(std::span<const float> predictions, std::span<const float> targets);
+
+  [[nodiscard]] Validation result(double loss) const;
+
+ private:
+  struct ClassCounts {
+    std::int64_t right = 0;
+    std::int64_t either = 0;  // Predicted, or wanted, or both.
+  };
+
+  void count(int predicted, int wanted);
+  void add_labels(std::span<const float> predictions, std::span<const float> labels);
+
+  OutputMeaning meaning_;
+  int channels_;
+  std::vector<ClassCounts> classes_;  // Empty for plain numbers.
+  double squared_error_ = 0;
+  std::int64_t counted_ = 0;
+};
+
+}  // namespace ooc

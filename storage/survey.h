@@ -1,0 +1,18 @@
+// What a folder of images and masks holds, for writing a graph that fits it.
+#pragma once
+
+#include "storage/dataset.h"
+
+namespace ooc {
+
+struct Survey {
+  Extent size;  ///< The commonest among the images.
+  bool sizes_differ = false;
+  bool is_grey = true;
+  InputSpec labels;  ///< Only the classes, and their colours if the masks hold no indices.
+};
+
+/// Each sample is an image and its mask. Reads every mask. Throws InputError.
+Survey survey_samples(const FileSamples& samples);
+
+}  // namespace ooc
