@@ -1,7 +1,8 @@
 # Shortcuts over the CMake presets. CMAKE_FLAGS goes to the configure step.
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 600
 
-.PHONY: build all cuda12 check-cuda12 demo test lint check-full package packages clean
+.PHONY: build all cuda12 check-cuda12 demo test lint check-full check-address check-thread fuzz package packages clean
 .NOTPARALLEL:
 
 build:
@@ -34,17 +35,34 @@ lint: packages
 	cmake --preset release $(CMAKE_FLAGS)
 	scripts/lint.sh $(JOBS)
 
-check-full: test
+check-full: test check-address check-thread fuzz
+	OOC_KILLS=50 build/bin/ooc-tests --gtest_filter='Overnight.Killed*'
+	scripts/check-install.sh fetched
 	OOC_RANDOM_GRAPHS=5000 build/bin/ooc-tests --gtest_filter='Tiled.Random*'
 	test ! -e build/stand-in || OOC_STAND_IN=rtx3050,one-engine,no-pinning,seed=1 \
 	    build/stand-in/ooc-tests --gtest_filter='*/cuda'
-	cmake --preset address
+
+check-address: packages
+	cmake --preset address $(CMAKE_FLAGS)
 	cmake --build --preset address -j $(JOBS)
 	ctest --preset address -j $(JOBS)
+
+# On one core, where oneTBB starts no workers: the sanitizer cannot see how that library waits.
+check-thread: packages
+	cmake --preset thread $(CMAKE_FLAGS)
+	cmake --build --preset thread -j $(JOBS)
+	taskset -c 0 setarch -R build-thread/bin/ooc-tests \
+	    --gtest_filter='Tiled.*:Trains.*:Checkpoints.*:Validates.*:Predicts.*:Sessions.*'
+
+fuzz: packages build
+	@scripts/install-packages.sh fuzz
+	cmake --preset fuzz $(CMAKE_FLAGS)
+	cmake --build --preset fuzz -j $(JOBS)
+	scripts/fuzz.sh $(JOBS) $(FUZZ_SECONDS)
 
 package: packages all
 	@scripts/install-packages.sh package
 	scripts/package.sh
 
 clean:
-	rm -rf build build-address build-cuda12
+	rm -rf build build-address build-cuda12 build-fuzz build-thread

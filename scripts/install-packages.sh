@@ -8,8 +8,9 @@ case "${1:-}" in
       libgif-dev libgmock-dev libgtest-dev libhdf5-dev libjpeg-dev libleptonica-dev libpng-dev libtbb-dev
       libtiff-dev nlohmann-json3-dev zlib1g-dev) ;;
   lint) packages=(clang-format clang-tidy git python3-venv) ;;
+  fuzz) packages=(clang libclang-rt-dev libomp-dev) ;;
   package) packages=(patchelf xz-utils) ;;
-  *) echo "usage: $0 build|lint|package" >&2; exit 2 ;;
+  *) echo "usage: $0 build|lint|fuzz|package" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query >/dev/null; then

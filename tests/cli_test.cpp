@@ -1,12 +1,10 @@
 // ooc-run as a process: its exit statuses, its output and its files.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
-#include <sys/wait.h>
 
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "tests/support/files.h"
+#include "tests/support/command_line.h"
 #include "tests/support/graphs.h"
 
 namespace ooc::test {
@@ -16,28 +14,6 @@ namespace fs = std::filesystem;
 using testing::AllOf;
 using testing::HasSubstr;
 using testing::StartsWith;
-
-class CommandLine : public testing::Test {
- protected:
-  CommandLine() { write_text(folder / "net.json", small_unet().json()); }
-
-  /// Hides any GPU, since the budgets here are for the CPU. `then` is shell text that follows the
-  /// command.
-  int run(const std::string& arguments, const std::string& then = "") {
-    const fs::path program = fs::read_symlink("/proc/self/exe").replace_filename("ooc-run");
-    const std::string command =
-        fmt::format("cd '{}'; {} CUDA_VISIBLE_DEVICES= '{}' {} >out.txt 2>err.txt {}",
-                    folder.path().string(), first, program.string(), arguments, then);
-    const int status = std::system(command.c_str());  // NOLINT(cert-env33-c,concurrency-mt-unsafe)
-    out = read_text(folder / "out.txt");
-    err = read_text(folder / "err.txt");
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  }
-
-  TemporaryFolder folder;
-  std::string first;  ///< Shell text that precedes each command.
-  std::string out, err;
-};
 
 TEST_F(CommandLine, DoctorGoesOnPastAFailureAndExitsWithOne) {
   EXPECT_EQ(run("doctor"), 0) << out;
@@ -76,7 +52,7 @@ TEST_F(CommandLine, RefusesWeightsThatAreNotFinite) {
   ASSERT_EQ(run("net.json --steps 0"), 0) << err;
   std::string weights = read_text(folder / "runs/net/weights.safetensors");
   write_text(folder / "nan.safetensors", weights.replace(weights.size() - 4, 4, 4, '\xff'));
-  EXPECT_EQ(run("net.json --weights nan.safetensors"), 2);
+  EXPECT_EQ(run("net.json --weights nan.safetensors --out again"), 2);
   EXPECT_THAT(err, AllOf(HasSubstr("nan.safetensors: "), HasSubstr("NaN")));
 }
 
@@ -101,10 +77,11 @@ TEST_F(CommandLine, TrainsAtTheBudgetsThatPlanStates) {
   EXPECT_GT(result["traffic"]["disk_write"], 0);
   EXPECT_THAT(err, AllOf(HasSubstr("synthetic"), HasSubstr("needs"), HasSubstr("2/2  loss ")));
   EXPECT_THAT(read_text(folder / "runs/net/metrics.csv"),
-              AllOf(StartsWith("step,epoch,loss,seconds\n1,1,"), HasSubstr("\n2,1,")));
+              AllOf(StartsWith("step,epoch,loss,seconds,lr\n1,1,"), HasSubstr("\n2,1,")));
   EXPECT_TRUE(fs::exists(folder / "runs/net/weights.safetensors"));
 
-  EXPECT_EQ(run(fmt::format("net.json --batch-size 2 --device-memory {}", device - 1)), 3);
+  EXPECT_EQ(run(fmt::format("net.json --out small --batch-size 2 --device-memory {}", device - 1)),
+            3);
   EXPECT_THAT(err, HasSubstr(fmt::format("({} bytes)", device)));
 }
 
@@ -142,7 +119,7 @@ TEST_F(CommandLine, PredictsPatternsAndWhatAShellMakesOfThem) {
 TEST_F(CommandLine, NoSaveWritesNoWeights) {
   ASSERT_EQ(run("net.json --steps 1 --no-save --out 'my results'"), 0) << err;
   EXPECT_EQ(out, "");
-  EXPECT_EQ(std::distance(fs::directory_iterator(folder / "my results"), {}), 1);
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder / "my results"), {}), 2);
 }
 
 TEST_F(CommandLine, BadInputExitsWithTwoAndKeepsEarlierResults) {
@@ -188,6 +165,7 @@ TEST_F(CommandLine, ASignalStopsTheRunAfterSaving) {
         signals + "; wait $!";
     EXPECT_EQ(run("net.json --steps 100000000", stop_once_started), status) << err;
     EXPECT_TRUE(fs::exists(folder / "runs/net/weights.safetensors")) << signals;
+    EXPECT_TRUE(fs::exists(folder / "runs/net/checkpoint.h5")) << signals;
   }
 }
 
@@ -201,10 +179,11 @@ TEST_F(CommandLine, WeightsThatAreNotFiniteReplaceNothing) {
       folder / "net.json",
       R"({"inputs": {"x": {"shape": [2]}}, "loss": {"op": "mse", "target": "x", "factor": 1e20},
                  "layers": [{"op": "linear", "out_features": 2}], "optimizer": {"op": "sgd", "lr": 1e30}})");
-  write_text(folder / "runs/net/weights.safetensors", "earlier");
-  EXPECT_EQ(run("net.json --steps 1"), 1);
+  ASSERT_EQ(run("net.json --steps 0"), 0) << err;
+  const std::string earlier = read_text(folder / "runs/net/weights.safetensors");
+  EXPECT_EQ(run("net.json --steps 1 --resume"), 1);
   EXPECT_THAT(err, HasSubstr("not finite"));
-  EXPECT_EQ(read_text(folder / "runs/net/weights.safetensors"), "earlier");
+  EXPECT_EQ(read_text(folder / "runs/net/weights.safetensors"), earlier);
 }
 
 }  // namespace

@@ -3,11 +3,9 @@
 
 #include <cmath>
 
-#include "ooc/ooc.h"
 #include "storage/safetensors.h"
-#include "tests/support/backends.h"
-#include "tests/support/graphs.h"
 #include "tests/support/rig.h"
+#include "tests/support/training.h"
 
 namespace ooc::test {
 namespace {
@@ -15,24 +13,8 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-class Trains : public OnEachBackend {
+class Trains : public ApiTest {
  protected:
-  Trains() {
-    options.backend = GetParam();
-    options.spill_dir = folder.path();
-  }
-
-  Graph load(const GraphText& text) {
-    write_text(folder / "graph.json", text.json());
-    return Graph::load(folder / "graph.json");
-  }
-
-  void use_minimum_budgets(const Graph& graph) {
-    const PlanSummary summary = plan(graph, options);
-    options.device_memory = Budget(summary.minimum_device_bytes);
-    options.host_memory = Budget(summary.minimum_host_bytes);
-  }
-
   /// Five samples of one pixel, of value 1 to 5, with the given labels.
   GraphText five_pixels(const std::vector<double>& labels, const std::string& train) {
     std::filesystem::remove(folder / "data.h5");  // An earlier trainer may still have it open.
@@ -44,15 +26,6 @@ class Trains : public OnEachBackend {
     graph.more_keys = R"(, "data": {"train": "data.h5"}, "train": )" + train;
     return graph;
   }
-
-  static std::vector<double> losses(Trainer& trainer, int steps) {
-    std::vector<double> result(steps);
-    for (double& loss : result) loss = trainer.step().loss;
-    return result;
-  }
-
-  TemporaryFolder folder;
-  Options options;
 };
 
 INSTANTIATE_TEST_SUITE_P(, Trains, testing::Values(Backend::cpu, Backend::cuda), backend_name);

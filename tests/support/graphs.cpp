@@ -4,7 +4,9 @@
 
 #include "formats/graph_file.h"
 #include "formats/json_file.h"
+#include "graph/random.h"
 #include "graph/text.h"
+#include "tests/support/files.h"
 
 namespace ooc::test {
 
@@ -38,6 +40,31 @@ GraphText small_unet() {
              {"op": "relu"},
              {"name": "head", "op": "conv2d", "out_channels": 3, "kernel_size": 1})",
       {32, 24}};
+}
+
+GraphText restless_unet() {
+  GraphText graph = small_unet();
+  graph.layers += R"(, {"op": "dropout", "p": 0.1})";
+  graph.optimizer = R"({"op": "adam", "lr": 0.01,
+      "schedule": {"op": "plateau", "patience": 1, "threshold": 0.9, "factor": 0.9, "warmup_steps": 2}})";
+  graph.more_keys = R"(, "data": {"train": {"image": "images/*.png", "mask": "masks/*.png"},
+      "validation": 0.2, "fit": "crop", "flip": "both"},
+      "train": {"batch_size": 2, "accumulate": 2, "epochs": 4, "checkpoint_minutes": 1e-9})";
+  return graph;
+}
+
+void write_road_pairs(const std::filesystem::path& folder, int count) {
+  for (const char* part : {"images", "masks"}) std::filesystem::create_directory(folder / part);
+  for (int index = 0; index < count; ++index) {
+    Picture image{30, 36, 1};
+    Picture mask = image;
+    for (int pixel = 0; pixel < 30 * 36; ++pixel) {
+      mask.bytes.push_back((pixel / 30 + pixel % 30 + 5 * index) / 12 % 3);
+      image.bytes.push_back(60 * mask.bytes.back() + Random(index).bits(pixel) % 100);
+    }
+    write_png(folder / fmt::format("images/{}.png", index), image);
+    write_png(folder / fmt::format("masks/{}.png", index), mask);
+  }
 }
 
 }  // namespace ooc::test

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 
 #include "graph/model.h"
@@ -27,6 +28,13 @@ struct GraphText {
 
 /// Two levels, with a skip connection, on 3 x 32 x 24 images.
 GraphText small_unet();
+
+/// The same with all that a checkpoint must carry, on the files of `write_road_pairs`. Nine of
+/// those make 4 epochs of 2 steps. It saves after every step.
+GraphText restless_unet();
+
+/// Into images/ and masks/, a little larger than the U-Nets take.
+void write_road_pairs(const std::filesystem::path& folder, int count);
 
 /// A few layers, losses and an optimizer of any kind, with odd sizes and attributes. `smooth`
 /// leaves out those with kinks, where rounding can flip a gradient.
