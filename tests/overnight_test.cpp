@@ -27,6 +27,12 @@ class Overnight : public CommandLine {
     write_text(folder / "net.json", restless_unet().json());
   }
 
+  std::string spilling_flags() {
+    const std::string flags = "net.json --device-memory 48KiB";
+    EXPECT_EQ(run("plan --json " + flags), 0) << err;
+    return flags + " --host-memory " + nlohmann::json::parse(out)["minimum_host_bytes"].dump();
+  }
+
   /// Without the times.
   std::string metrics_in(const std::string& name) {
     return std::regex_replace(read_text(folder / (name + "/metrics.csv")),
@@ -37,26 +43,28 @@ class Overnight : public CommandLine {
 TEST_F(Overnight, KilledAtRandomAndResumedItEndsWithTheSameBits) {
   const char* wanted = std::getenv("OOC_KILLS");  // NOLINT(concurrency-mt-unsafe)
   const int kills = wanted == nullptr ? 6 : std::stoi(wanted);
-  const std::string flags = fmt::format(
-      "net.json --device-memory 200KiB --host-memory 1800KiB --spill-dir spill --steps {}",
-      8 * kills);
+  const std::string flags =
+      fmt::format("{} --spill-dir spill --steps {}", spilling_flags(), 10 * kills + 20);
   ASSERT_EQ(run(flags + " --out unbroken"), 0) << err;
+  int killed = 0;
   int inside_checkpoint = 0;
-  for (int kill = 0; kill < kills; ++kill) {
-    const std::string moment =
-        kill % 2 == 0 ? fmt::format("sleep {:.3f}", 0.02 + 0.2 * Random(0).uniform(kill))
-                      : "until grep -qs / err.txt || ! kill -0 $!; do :; done; until [ -e "
-                        "killed/checkpoint.h5.partial ] || [ -e killed/report.html ] || ! kill -0 "
-                        "$!; do :; done";
-    fs::remove(folder / "err.txt");
-    const int status =
-        run(flags + " --out killed --resume", "& " + moment + "; kill -9 $!; wait $! 2>/dev/null");
+  for (int attempt = 0; attempt < kills; ++attempt) {
+    const std::string training = fmt::format(
+        "while [ $(cat killed/metrics.csv 2>/dev/null | wc -l) -le {} ] && kill -0 $!; do :; done;",
+        8 * attempt);
+    const std::string pause = fmt::format("sleep {:.4f};", 0.05 * Random(0).uniform(attempt));
+    const std::array moments{
+        pause, training + pause,
+        training + "until [ -e killed/checkpoint.h5.partial ] || ! kill -0 $!; do :; done;"};
+    const int status = run(flags + " --out killed --resume",
+                           "& " + moments.at(attempt % 3) + " kill -9 $!; wait $! 2>/dev/null");
     ASSERT_THAT(status, testing::AnyOf(0, 137)) << err;
+    killed += static_cast<int>(status == 137);
     inside_checkpoint += static_cast<int>(fs::exists(folder / "killed/checkpoint.h5.partial"));
-    if (wanted != nullptr)
-      fmt::print("status {}, {} inside a checkpoint so far\n", status, inside_checkpoint);
   }
+  fmt::print("{} kills, {} inside a checkpoint\n", killed, inside_checkpoint);
   ASSERT_EQ(run(flags + " --out killed --resume"), 0) << err;
+  EXPECT_GT(killed, 0);
   EXPECT_GT(inside_checkpoint, 0);
   EXPECT_EQ(metrics_in("killed"), metrics_in("unbroken"));
   for (const std::string name : {"weights.safetensors", "best.safetensors"}) {
@@ -64,7 +72,7 @@ TEST_F(Overnight, KilledAtRandomAndResumedItEndsWithTheSameBits) {
         << name;
   }
   EXPECT_FALSE(fs::exists(folder / "killed/checkpoint.h5.partial"));
-  EXPECT_TRUE(fs::is_empty(folder / "spill"));
+  EXPECT_TRUE(fs::is_empty(folder / "spill"));  // It exists only if the run spilled.
 }
 
 TEST_F(Overnight, EarlierResultsAreNeverOverwrittenUnasked) {
@@ -133,7 +141,7 @@ TEST_F(Overnight, AKilledRunsSpillFileIsRemovedAndASpillFolderInRamIsNamed) {
   const fs::path orphan = folder / "spill/ooc-spill-2147483646-0.h5";
   const fs::path in_use = folder / fmt::format("spill/ooc-spill-{}-0.h5", getpid());
   for (const fs::path& path : {orphan, in_use}) write_text(path, "");
-  const std::string flags = "net.json --device-memory 200KiB --host-memory 1800KiB --spill-dir ";
+  const std::string flags = spilling_flags() + " --spill-dir ";
   ASSERT_EQ(run(flags + "spill --steps 0"), 0) << err;
   EXPECT_FALSE(fs::exists(orphan));
   EXPECT_TRUE(fs::exists(in_use));

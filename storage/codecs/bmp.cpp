@@ -9,28 +9,42 @@
 namespace ooc::codecs {
 namespace {
 
-/// Leptonica gives the size only once it has decoded all pixels, so it is read from its fixed
-/// place.
-Image bmp_form(std::FILE* stream) {
-  constexpr std::size_t kFileHeaderBytes = 14;
-  struct {
-    std::uint32_t header_bytes;
-    std::int32_t width;
-    std::int32_t height;  // Negative for rows from top to bottom.
-    std::uint16_t planes;
-    std::uint16_t pixel_bits;
-    std::uint32_t compression;
-  } header{};
-  if (std::fseek(stream, kFileHeaderBytes, SEEK_SET) != 0 ||
+struct BmpHeader {
+  std::uint32_t pixels_offset;
+  std::uint32_t header_bytes;
+  std::int32_t width;
+  std::int32_t height;  // Negative for rows from top to bottom.
+  std::uint16_t planes;
+  std::uint16_t pixel_bits;
+  std::uint32_t compression;
+};
+
+/// Leptonica gives the size only once it has decoded all pixels.
+BmpHeader read_bmp_header(std::FILE* stream) {
+  constexpr long kHeaderOffset = 10;
+  BmpHeader header{};
+  if (std::fseek(stream, kHeaderOffset, SEEK_SET) != 0 ||
       std::fread(&header, sizeof header, 1, stream) != 1) {
     throw Failure("it is cut short");
   }
   if (header.header_bytes < sizeof header || header.compression != 0 || header.pixel_bits == 16) {
     throw Failure("this kind of BMP is not read; save it uncompressed, with 8 or 24 bits a pixel");
   }
-  const auto rows =
-      std::min<std::int64_t>(std::abs(std::int64_t{header.height}), limits::kDimension + 1);
-  return {header.width, static_cast<int>(rows), header.pixel_bits > 8 ? 3 : 1};
+  return header;
+}
+
+/// Blue, green, red and a spare byte, which Leptonica 1.82 takes in another order.
+void read_four_byte_pixels(std::FILE* stream, const BmpHeader& header, Image& image) {
+  std::vector<std::array<std::uint8_t, 4>> stored(image.width);
+  for (int row = 0; row < image.height; ++row) {
+    const long stored_row = header.height < 0 ? row : image.height - 1 - row;
+    if (std::fseek(stream, header.pixels_offset + stored_row * image.width * 4, SEEK_SET) != 0 ||
+        std::fread(stored.data(), 4, stored.size(), stream) != stored.size()) {
+      throw Failure("it is cut short");
+    }
+    for (const auto& pixel : stored)
+      image.bytes.insert(image.bytes.end(), {pixel[2], pixel[1], pixel[0]});
+  }
 }
 
 std::vector<Color> bmp_palette(PIX* pixels) {
@@ -48,9 +62,16 @@ std::vector<Color> bmp_palette(PIX* pixels) {
 
 Image decode_bmp(std::FILE* stream, const Admit& admit) {
   [[maybe_unused]] static const int silenced = setMsgSeverity(L_SEVERITY_NONE);
-  Image image = bmp_form(stream);
+  const BmpHeader header = read_bmp_header(stream);
+  const auto rows =
+      std::min<std::int64_t>(std::abs(std::int64_t{header.height}), limits::kDimension + 1);
+  Image image{header.width, static_cast<int>(rows), header.pixel_bits > 8 ? 3 : 1};
   // Leptonica holds the file, and its own pixels twice, at up to 4 bytes each.
   if (!admit(image, 12 * image.pixels())) return image;
+  if (header.pixel_bits == 32) {
+    read_four_byte_pixels(stream, header, image);
+    return image;
+  }
   std::rewind(stream);
   const std::unique_ptr<PIX, void (*)(PIX*)> pixels(pixReadStreamBmp(stream),
                                                     [](PIX* held) { pixDestroy(&held); });
