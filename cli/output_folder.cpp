@@ -71,15 +71,25 @@ void OutputFolder::set_aside(const std::vector<fs::path>& files, bool keeps_orig
     keeps_originals ? fs::copy(path, aside / path.filename())
                     : fs::rename(path, aside / path.filename());
   }
-  say("{} is kept in {}.\n",
-      keeps_originals ? "metrics.csv has rows that cannot be read. A copy"
-                      : "What an earlier run left",
-      aside.string());
+  say("What an earlier run left, and this one may replace, is kept in {}.\n", aside.string());
+}
+
+std::vector<fs::path> OutputFolder::beyond_checkpoint() const {
+  const auto is_later = [](const fs::path& path, const fs::path& other) {
+    return fs::exists(path) && fs::last_write_time(path) > fs::last_write_time(other);
+  };
+  std::vector<fs::path> files;
+  if (is_later(best(), checkpoint())) files.push_back(best());
+  const bool ended_later =
+      is_later(metrics(), checkpoint()) && fs::exists(weights()) && !is_later(metrics(), weights());
+  if (ended_later) files.push_back(weights());
+  if (ended_later || !read_metrics(metrics(), [](const StepResult&) {})) files.push_back(metrics());
+  return files;
 }
 
 void OutputFolder::make_room() const {
   if (resumed()) {
-    if (!read_metrics(metrics(), [](const StepResult&) {})) set_aside({metrics()}, true);
+    if (const auto files = beyond_checkpoint(); !files.empty()) set_aside(files, true);
     return;
   }
   if (arguments_.resume)

@@ -30,6 +30,8 @@ class OutputFolder {
 
  private:
   [[nodiscard]] std::vector<std::filesystem::path> results() const;
+  /// Results that resuming would lose: later than the checkpoint, or with unreadable rows.
+  [[nodiscard]] std::vector<std::filesystem::path> beyond_checkpoint() const;
   [[nodiscard]] platform::File claim() const;
   void set_aside(const std::vector<std::filesystem::path>& files, bool keeps_originals) const;
 

@@ -54,7 +54,7 @@ class TrainingRun {
     constexpr double kReportMinutes = 2;
     ProgressBar progress(training_.planned_steps(), "step", steps_done());
     while (is_unfinished() && platform::stop_signal() == 0) {
-      const StepResult result = training_.step();
+      const StepResult result = step();
       seconds_.push_back(static_cast<float>(result.seconds));
       metrics_.add(result);
       progress.update(result.step, result.seconds, fmt::format("loss {:.4f}  ", result.loss));
@@ -67,7 +67,7 @@ class TrainingRun {
       if (result.is_best && !arguments_.no_save) training_.state().save_weights(out_.best());
       if (!is_unfinished()) break;
       if (checkpoint_minutes_ > 0 && minutes_since(checkpointed_) >= checkpoint_minutes_)
-        save_checkpoint();
+        save_checkpoint_or_weights();
       if (minutes_since(reported_) >= kReportMinutes)
         report("Running", result.validation.has_value());
     }
@@ -75,16 +75,9 @@ class TrainingRun {
 
   void save() {
     if (arguments_.no_save) return;
-    std::exception_ptr failure;
-    try {
-      if (checkpoint_minutes_ > 0) save_checkpoint();
-    } catch (const RunError&) {
-      failure = std::current_exception();  // The weights are smaller, and may still fit.
-    }
-    training_.state().save_weights(out_.weights());
-    say("Weights     {}\n", out_.weights().string());
+    if (checkpoint_minutes_ > 0) save_checkpoint_or_weights();
+    save_weights();
     if (std::filesystem::exists(out_.best())) say("Best        {}\n", out_.best().string());
-    if (failure) std::rethrow_exception(failure);
     if (checkpoint_minutes_ > 0) say("Checkpoint  {}\n", out_.checkpoint().string());
   }
 
@@ -103,9 +96,29 @@ class TrainingRun {
   }
 
  private:
-  void save_checkpoint() {
-    metrics_.sync();
-    training_.save_checkpoint(out_.checkpoint());
+  /// A sample that has gone bad since the start does the weights no harm.
+  StepResult step() {
+    try {
+      return training_.step();
+    } catch (const InputError&) {
+      save();
+      throw;
+    }
+  }
+
+  void save_weights() {
+    training_.state().save_weights(out_.weights());
+    say("Weights     {}\n", out_.weights().string());
+  }
+
+  void save_checkpoint_or_weights() {
+    try {
+      metrics_.sync();
+      training_.save_checkpoint(out_.checkpoint());
+    } catch (const RunError&) {
+      save_weights();  // They are smaller, and may still fit.
+      throw;
+    }
     checkpointed_ = Clock::now();
   }
 

@@ -121,7 +121,9 @@ Model read_model(const Fields& root) {
     model.inputs.push_back(read_input(name, inputs.object(name)));
   }
   if (model.inputs.empty()) inputs.fail("there are none. Add one with its \"shape\".");
-  model.layers = read_layers(root, model.inputs.front().name);
+  const auto first = std::ranges::find(model.inputs, false, &InputSpec::is_labels);
+  model.layers =
+      read_layers(root, (first == model.inputs.end() ? model.inputs.front() : *first).name);
   if (root.has("loss")) model.losses = root.objects("loss");
   if (root.has("optimizer")) model.optimizer = root.object("optimizer");
   check_model(model);

@@ -254,8 +254,9 @@ Network build_scoring(const Model& model, int batch_size, std::optional<Extent> 
   lowering.show({lowering.add_losses()}, kLossOutput);
   std::vector<Comparison> scored = lowering.draft().comparisons;
   std::erase_if(scored, [&](const Comparison& one) { return lowering.target_of(one) == nullptr; });
-  std::ranges::stable_partition(
-      scored, [&](const Comparison& one) { return one.prediction.id == lowering.output().id; });
+  std::stable_partition(scored.begin(), scored.end(), [&](const Comparison& one) {
+    return one.prediction.id == lowering.output().id;
+  });
   if (!scored.empty()) {
     const Value& prediction = scored.front().prediction;
     lowering.show_prediction(shown ? lowering.scaled(prediction, *shown) : prediction);

@@ -127,7 +127,7 @@ class Prediction {
     GroupPlan first = plan_group(groups.front());
     summary_ = first.planned.summary;
     run_.emplace(groups.front(), std::move(first), options_);
-    writer_ = open_results(*file_, inputs_, output);
+    writer_ = open_results(*file_, inputs_, output, options_);
     if (names_hdf5(output)) check_samples();
   }
 

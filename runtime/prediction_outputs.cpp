@@ -30,10 +30,12 @@ void prepare_for(const fs::path& file) {
   }
 }
 
-/// The files that no result may replace: the samples, and the data that the graph trains on.
+/// The files that no result may replace: the samples, the weights, and the data that the graph
+/// trains on.
 class KeptFiles {
  public:
-  KeptFiles(const GraphFile& graph, const PredictionInputs& inputs) {
+  KeptFiles(const GraphFile& graph, const PredictionInputs& inputs, const Options& options) {
+    if (options.weights) roles_[resolved(*options.weights)] = "file of weights";
     for (const DataSource& source :
          {graph.data.train, graph.data.validation.value_or(SyntheticSource{})}) {
       for (const fs::path& file : files_of(source))
@@ -155,8 +157,8 @@ std::unique_ptr<ResultWriter> open_hdf5_results(const Model& model, const Predic
 }  // namespace
 
 std::unique_ptr<ResultWriter> open_results(const GraphFile& graph, const PredictionInputs& inputs,
-                                           const fs::path& output) {
-  const KeptFiles kept(graph, inputs);
+                                           const fs::path& output, const Options& options) {
+  const KeptFiles kept(graph, inputs, options);
   return names_hdf5(output) ? open_hdf5_results(graph.model, inputs, output, kept)
                             : open_image_results(graph.model, inputs, output, kept);
 }

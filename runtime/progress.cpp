@@ -41,7 +41,8 @@ nlohmann::ordered_json progress_json(const Progress& progress) {
                                 {"best_loss", or_null(plateau.best_loss)},
                                 {"idle_epochs", plateau.idle_epochs},
                                 {"cooldown_left", plateau.cooldown_left}}},
-                              {"best_loss", or_null(progress.best_loss)}};
+                              {"best_loss", or_null(progress.best_loss)},
+                              {"validation_samples", progress.validation_samples}};
   if (const auto& last = progress.validation) {
     json["validation"] = {{"loss", or_null(last->loss)},
                           {"accuracy", or_null(last->accuracy)},
@@ -75,6 +76,8 @@ Progress read_progress(const Fields& fields) {
       optional_number(run, "best_loss")};
   if (progress.steps_in_epoch >= progress.layout.steps())
     run.fail("its position lies past the end of its epoch.");
+  if (run.has("validation_samples"))
+    progress.validation_samples = read_count(run, "validation_samples");
   if (run.has("validation")) {
     const Fields last = run.object("validation");
     progress.validation = {optional_number(last, "loss").value_or(std::nan("")),

@@ -31,6 +31,7 @@ struct Progress {
   Plateau plateau;
   std::optional<Validation> validation;  ///< The latest.
   std::optional<double> best_loss;
+  std::int64_t validation_samples = 0;
 };
 
 nlohmann::ordered_json progress_json(const Progress& progress);

@@ -54,6 +54,7 @@ TrainSettings Training::start(const Job& job, const Options& options) {
   progress_ = {settings.seed,
                {data_.train->size(), settings.batch_size, job.file->model.batches_per_step},
                fingerprint_of(summary_)};
+  if (validates()) progress_.validation_samples = data_.validation->size();
   if (options.resume) {
     resume(*options.resume, options);
   } else {
@@ -75,6 +76,13 @@ void Training::resume(const std::filesystem::path& path, const Options& options)
     notify(
         "The plan differs from the checkpoint's, so results will differ from an unbroken run's in "
         "rounding.");
+  }
+  if (options.weights) notify("The checkpoint's weights take the place of those that were given.");
+  if (const auto samples = std::exchange(progress_.validation_samples, fresh.validation_samples);
+      samples > 0 && samples != fresh.validation_samples) {
+    notify("The validation samples have changed, so the best loss starts afresh.");
+    progress_.best_loss.reset();
+    progress_.plateau.best_loss.reset();
   }
   if (std::exchange(progress_.layout, fresh.layout) != fresh.layout &&
       progress_.steps_in_epoch > 0) {

@@ -144,7 +144,8 @@ Checkpoint open_checkpoint(const std::filesystem::path& path) {
 }
 
 TensorFile open_weights(const std::filesystem::path& path) {
-  if (!names_hdf5(path)) return open_safetensors(path);
+  if (const Hdf5Scope scope; !names_hdf5(path) && H5Fis_hdf5(path.c_str()) <= 0)
+    return open_safetensors(path);
   Checkpoint checkpoint = open_checkpoint(path);
   for (const std::string& name : checkpoint.optimizer) checkpoint.contents.tensors.erase(name);
   return std::move(checkpoint.contents);

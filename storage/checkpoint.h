@@ -17,7 +17,7 @@ struct Checkpoint {
 /// Reads all of the file once, to check every sum. Throws InputError if it is damaged.
 Checkpoint open_checkpoint(const std::filesystem::path& path);
 
-/// The weights in a safetensors file or, if its name is that of an HDF5 file, in a checkpoint.
+/// The weights in a safetensors file or in a checkpoint.
 TensorFile open_weights(const std::filesystem::path& path);
 
 /// Failures throw RunError.

@@ -59,8 +59,13 @@ using BandSink = std::function<void(std::int64_t first, std::span<float> values)
 /// The files of each sample, by input.
 using FileSamples = std::vector<std::vector<std::string>>;
 
-/// By input name: whether white is class 1. Validation must read its masks as training does.
-using MaskReadings = std::map<std::string, bool>;
+struct MaskReading {
+  bool is_in_alpha = false;
+  bool white_is_one = false;
+};
+
+/// By input name. Validation must read its masks as training does.
+using MaskReadings = std::map<std::string, MaskReading>;
 
 /// Where a crop lies among its possible places, each from 0 to below 1.
 struct Crop {

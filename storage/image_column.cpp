@@ -49,14 +49,12 @@ class ImageColumn final : public Column {
           R"(Their EXIF orientation turns {} of the "{}" files upright. Their partners must match them as a viewer shows them.)",
           turned_, input_.name));
     }
-    if (masks_.needs_evidence()) {
-      const auto [reading, is_new] = readings.try_emplace(input_.name, false);
-      if (is_new && has_black_and_white_masks()) {
-        reading->second = true;
-        notify(fmt::format("The \"{}\" files hold only 0 and 255, so 255 is read as class 1.",
-                           input_.name));
-      }
-      if (reading->second) masks_.read_white_as_one();
+    if (is_mask()) {
+      const auto [reading, is_new] = readings.try_emplace(input_.name);
+      if (is_new) reading->second.is_in_alpha = has_masks_in_alpha();
+      is_in_alpha_ = reading->second.is_in_alpha;
+      if (is_new && masks_.needs_evidence()) reading->second.white_is_one = is_white_one(notify);
+      if (reading->second.white_is_one) masks_.read_white_as_one();
     }
     if (!input_.is_labels() && input_.deviation_of(0) == 1 && has_only_zeros_and_ones()) {
       notify(fmt::format(
@@ -95,23 +93,41 @@ class ImageColumn final : public Column {
       throw InputError(path +
                        ": its size has changed since the run began. Start again, or resume.");
     });
-    if (input_.is_labels()) {
-      masks_.clean(image, path);
-    } else if (input_.is_binary) {
-      flatten_alpha(image);
-    }
+    if (is_mask()) flatten_alpha(image, is_in_alpha_);
+    if (input_.is_labels()) masks_.clean(image, path);
     return image;
   }
 
-  /// Goes by the first masks only. A later one that disagrees is an error when it is read.
-  [[nodiscard]] bool has_black_and_white_masks() const {
-    bool has_white = false;
+  [[nodiscard]] bool is_mask() const { return input_.is_labels() || input_.is_binary; }
+
+  [[nodiscard]] bool has_masks_in_alpha() const {
     for (std::int64_t sample = 0; sample < std::min(size(), kMasksExamined); ++sample) {
-      const MaskReader::Evidence evidence = MaskReader::evidence_in(decode(sample));
-      if (evidence == MaskReader::Evidence::has_one) return false;
-      has_white = has_white || evidence == MaskReader::Evidence::has_white;
+      const Image mask = decode_image(files_[sample], [](const ImageHeader&) { return true; });
+      if (const std::optional<bool> answer = has_labels_in_alpha(mask)) return *answer;
     }
-    return has_white;
+    return false;
+  }
+
+  /// Goes by the first masks only. A later one that disagrees is an error when it is read.
+  [[nodiscard]] bool is_white_one(const Notify& notify) const {
+    constexpr std::int64_t kEnoughWithOnes = 200;
+    std::string with_white;
+    std::string with_one;
+    for (std::int64_t sample = 0;
+         sample < std::min(size(), with_one.empty() ? kMasksExamined : kEnoughWithOnes); ++sample) {
+      const MaskReader::Evidence evidence = MaskReader::evidence_in(decode(sample));
+      if (evidence.has_one && evidence.has_white) return false;
+      if (evidence.has_one) with_one = files_[sample];
+      if (evidence.has_white) with_white = files_[sample];
+    }
+    if (with_white.empty()) return false;
+    notify(with_one.empty()
+               ? fmt::format("The \"{}\" files hold only 0 and 255, so 255 is read as class 1.",
+                             input_.name)
+               : fmt::format("Warning: {} has 1 but no 255, and {} has 255 but no 1. If both mean "
+                             "class 1, save all masks alike, for 255 is not read as that.",
+                             with_one, with_white));
+    return with_one.empty();
   }
 
   /// Goes by the first image that is not black.
@@ -133,6 +149,7 @@ class ImageColumn final : public Column {
   std::vector<Extent> sizes_;
   Bytes decoding_bytes_ = 0;
   std::int64_t turned_ = 0;
+  bool is_in_alpha_ = false;
 };
 
 }  // namespace

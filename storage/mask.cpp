@@ -23,6 +23,15 @@ bool is_white(const Image& mask, std::optional<int> index) {
   return index == kWhite || (mask.palette.empty() && index == mask.brightest());
 }
 
+bool has_alpha(const Image& mask) { return mask.channels % 2 == 0 && mask.palette.empty(); }
+
+int alpha_at(const Image& mask, std::size_t pixel) {
+  return mask.value((pixel + 1) * mask.channels - 1);
+}
+
+/// Too much so for JPEG to have made it of greys.
+bool is_vivid(const Color& color) { return std::ranges::max(color) - std::ranges::min(color) > 96; }
+
 std::string describe_color(const Color& color) {
   return fmt::format("[{}]", fmt::join(color, ", "));
 }
@@ -47,22 +56,23 @@ bool lies_in_flat_patch(const Image& mask, int row, int column) {
   return true;
 }
 
-void flatten_alpha(Image& mask) {
-  if (mask.channels % 2 != 0 || !mask.palette.empty()) return;
-  const auto alpha_at = [&](std::size_t pixel) {
-    return mask.value((pixel + 1) * mask.channels - 1);
-  };
-  bool color_varies = false;
+std::optional<bool> has_labels_in_alpha(const Image& mask) {
+  // One that is painted in a colour on nothing keeps that colour.
+  if (!has_alpha(mask) || !is_grey(mask.color(0))) return false;
   bool alpha_varies = false;
   for (std::size_t pixel = 0; pixel < mask.pixels();
        pixel = mask.end_of_run(pixel, mask.pixels())) {
-    color_varies = color_varies || mask.color(pixel) != mask.color(0);
-    alpha_varies = alpha_varies || alpha_at(pixel) != alpha_at(0);
+    if (mask.color(pixel) != mask.color(0)) return false;
+    alpha_varies = alpha_varies || alpha_at(mask, pixel) != alpha_at(mask, 0);
   }
-  // One that is painted in a colour on nothing keeps that colour.
-  const bool is_in_alpha = alpha_varies && !color_varies && is_grey(mask.color(0));
+  return alpha_varies ? std::optional(true) : std::nullopt;
+}
+
+void flatten_alpha(Image& mask, bool others_are_in_alpha) {
+  if (!has_alpha(mask)) return;
+  const bool is_in_alpha = has_labels_in_alpha(mask).value_or(others_are_in_alpha);
   for (std::size_t pixel = 0; pixel < mask.pixels(); ++pixel) {
-    const int alpha = alpha_at(pixel);
+    const int alpha = alpha_at(mask, pixel);
     if (alpha != 0 && !is_in_alpha) continue;
     for (int c = 0; c < mask.channels - 1; ++c) mask.set_value(pixel * mask.channels + c, alpha);
   }
@@ -70,9 +80,12 @@ void flatten_alpha(Image& mask) {
 
 void resolve_grey_palette(Image& mask, int classes) {
   if (mask.palette.empty() || mask.channels != 1) return;
+  // An encoder may keep only the greys that occur, and fill up with black.
+  std::size_t entries = std::min<std::size_t>(classes, mask.palette.size());
+  const std::size_t used = std::ranges::max(mask.bytes) + 1;
+  while (entries > used && mask.palette[entries - 1] == Color{}) --entries;
   std::set<int> greys;
-  for (const Color& color :
-       std::span(mask.palette).first(std::min<std::size_t>(classes, mask.palette.size()))) {
+  for (const Color& color : std::span(mask.palette).first(entries)) {
     if (!is_grey(color) || (color[0] >= classes && color[0] != kWhite) ||
         !greys.insert(color[0]).second)
       return;
@@ -88,7 +101,6 @@ MaskReader::MaskReader(InputSpec input, std::optional<int> ignored_label)
     : input_(std::move(input)), ignored_label_(ignored_label) {}
 
 void MaskReader::clean(Image& mask, const std::string& path) const {
-  flatten_alpha(mask);
   if (input_.class_colors.empty()) resolve_grey_palette(mask, input_.classes);
   if (mask.is_lossy) undo_compression(mask, path);
 }
@@ -114,11 +126,12 @@ void MaskReader::undo_compression(Image& mask, const std::string& path) const {
     return *std::ranges::min_element(colors, {},
                                      [&](const Color& one) { return color_distance(one, color); });
   };
+  const bool are_greys = std::ranges::all_of(colors, is_grey);
   for (int row = 0; row < mask.height; ++row) {
     for (int column = 0; column < mask.width; ++column) {
       const Color color = mask.color(mask.pixel_at(row, column));
       if (color_distance(nearest_to(color), color) <= kLargestError ||
-          !lies_in_flat_patch(mask, row, column))
+          !((are_greys && is_vivid(color)) || lies_in_flat_patch(mask, row, column)))
         continue;
       throw InputError(fmt::format(
           R"({}: the area at x={}, y={} has the colour {}, which is no class's. List each class's in the "colors" of "{}".)",
@@ -133,14 +146,14 @@ void MaskReader::undo_compression(Image& mask, const std::string& path) const {
 }
 
 MaskReader::Evidence MaskReader::evidence_in(const Image& mask) {
-  Evidence evidence = Evidence::none;
+  Evidence evidence;
   for (std::size_t pixel = 0; pixel < mask.pixels();
        pixel = mask.end_of_run(pixel, mask.pixels())) {
     const std::optional<int> index = index_at(mask, pixel);
     if (is_white(mask, index)) {
-      evidence = Evidence::has_white;
+      evidence.has_white = true;
     } else if (index == 1) {
-      return Evidence::has_one;
+      evidence.has_one = true;
     }
   }
   return evidence;

@@ -15,8 +15,11 @@ int color_distance(const Color& a, const Color& b);
 /// Whether the pixels around this one have its colour, so that it is no blurred edge.
 bool lies_in_flat_patch(const Image& mask, int row, int column);
 
-/// If only its alpha varies, that becomes its grey. Otherwise, transparent pixels become black.
-void flatten_alpha(Image& mask);
+/// Whether only its alpha varies. Empty if nothing does, so that only other masks can tell.
+std::optional<bool> has_labels_in_alpha(const Image& mask);
+
+/// Alpha that holds the labels becomes the grey. Otherwise, transparent pixels become black.
+void flatten_alpha(Image& mask, bool others_are_in_alpha = false);
 
 /// Turns a palette into greys where those are the labels, and its order only an encoder's choice.
 void resolve_grey_palette(Image& mask, int classes);
@@ -25,12 +28,15 @@ class MaskReader {
  public:
   MaskReader(InputSpec input, std::optional<int> ignored_label);
 
-  /// Undoes what the file's format did to the labels. The rest takes masks that went through this.
-  /// Throws InputError.
+  /// Undoes what the file's format did to the labels, once their alpha is flattened. The rest takes
+  /// masks that went through this. Throws InputError.
   void clean(Image& mask, const std::string& path) const;
 
   /// What a mask says on whether white is class 1, as opposed to the ignored label.
-  enum class Evidence { none, has_white, has_one };
+  struct Evidence {
+    bool has_white = false;
+    bool has_one = false;
+  };
   [[nodiscard]] static Evidence evidence_in(const Image& mask);
   [[nodiscard]] bool needs_evidence() const {
     return input_.classes == 2 && input_.class_colors.empty();

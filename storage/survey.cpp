@@ -43,7 +43,9 @@ class MaskTally {
 
   [[nodiscard]] InputSpec labels() const {
     if (colors_.size() < 2)
-      throw InputError("the masks have only one value between them, so there is nothing to learn.");
+      throw InputError(
+          "the masks have only one value between them, so there is nothing to learn. In JPEG "
+          "masks, only areas of 9 by 9 pixels count: save thinner shapes as PNG.");
     refuse_blurred();
     if (are_indices()) {
       int largest = 1;

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "storage/dataset.h"
+#include "storage/mask.h"
 #include "tests/support/command_line.h"
 
 namespace ooc::test {
@@ -47,6 +48,30 @@ std::pair<InputSpec, std::vector<float>> content_of(const std::string& name) {
     return {{"mask", {kFixtureRows, kFixtureColumns}, name.starts_with("ones") ? 2 : 3}, values};
   }
   return {{"image", {name.starts_with("rgb") ? 3 : 1, kFixtureRows, kFixtureColumns}}, values};
+}
+
+TEST(Formats, APaletteOfOnlyTheGreysThatOccurKeepsTheirValues) {
+  Image mask{.width = 2, .height = 1, .channels = 1};
+  mask.bytes = {0, 1};
+  mask.palette = {{0, 0, 0}, {2, 2, 2}, {0, 0, 0}, {0, 0, 0}};
+  resolve_grey_palette(mask, 3);
+  EXPECT_THAT(mask.bytes, testing::ElementsAre(0, 2));
+}
+
+TEST(Formats, AnOpaqueMaskAmongMasksInAlphaIsAllForeground) {
+  const TemporaryFolder folder;
+  write_png(folder / "a.png", {2, 1, 2, {0, 255, 0, 255}});
+  write_png(folder / "b.png", {2, 1, 2, {0, 0, 0, 255}});
+  const Notify ignore = [](std::string_view) {};
+  const auto masks =
+      open_dataset(PatternSource{folder.path(), {"*.png"}}, {{{"mask", {1, 2}, 2}}}, 1, ignore);
+  MaskReadings readings;
+  masks->prepare(readings, ignore);
+  std::vector<float> labels;
+  masks->read(0, 0, {}, [&](std::int64_t, std::span<float> band) {
+    labels.assign(band.begin(), band.end());
+  });
+  EXPECT_THAT(labels, testing::ElementsAre(1, 1));
 }
 
 TEST(Formats, EachGivesTheSameValuesOrIsRefusedWithTheReason) {

@@ -92,6 +92,23 @@ TEST_F(Overnight, EarlierResultsAreNeverOverwrittenUnasked) {
   EXPECT_TRUE(fs::exists(folder / "a/earlier/2/metrics.csv"));
 }
 
+TEST_F(Overnight, ResumingKeepsWeightsThatAreLaterThanTheCheckpoint) {
+  ASSERT_EQ(run("net.json --steps 2 --out a"), 0) << err;
+  fs::copy(folder / "a/checkpoint.h5", folder / "old");
+  ASSERT_EQ(run("net.json --steps 6 --out a --resume"), 0) << err;
+  const std::string best = read_text(folder / "a/best.safetensors");
+  const std::string weights = read_text(folder / "a/weights.safetensors");
+  EXPECT_EQ(run("predict net.json --weights old --input images --out predicted"), 0) << err;
+  fs::rename(folder / "old", folder / "a/checkpoint.h5");
+  ASSERT_EQ(run("net.json --steps 4 --out a --resume"), 0) << err;
+  EXPECT_TRUE(read_text(folder / "a/earlier/1/best.safetensors") == best);
+  EXPECT_TRUE(read_text(folder / "a/earlier/1/weights.safetensors") == weights);
+
+  EXPECT_EQ(run("predict net.json --weights a/checkpoint.h5 --input images --out a/checkpoint.h5"),
+            2);
+  EXPECT_THAT(err, HasSubstr("would replace this file of weights"));
+}
+
 TEST_F(Overnight, TwoRunsCannotShareAFolder) {
   fs::create_directory(folder / "a");
   {
