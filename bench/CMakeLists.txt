@@ -1,7 +1,13 @@
-foreach(name overlap planning)
+foreach(name budgets disk overlap planning)
   add_executable(ooc-bench-${name} ${name}.cpp)
   target_link_libraries(ooc-bench-${name} PRIVATE ooc ooc_internal)
 endforeach()
+
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  add_executable(ooc-bench-kernels kernels.cpp)
+  target_link_libraries(ooc-bench-kernels PRIVATE ooc ooc_internal benchmark::benchmark)
+endif()
 
 if(TARGET ooc-cuda)
   add_executable(ooc-bench-ballast cuda/ballast.cpp)

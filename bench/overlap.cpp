@@ -5,39 +5,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
-#include <mutex>
-#include <thread>
 
+#include "bench/throttle.h"
 #include "graph/text.h"
 #include "ooc/error.h"
 #include "runtime/training.h"
 
 namespace ooc {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
-
-/// Makes transfers queue for a channel of a given rate.
-class Throttle {
- public:
-  explicit Throttle(double bytes_per_second) : rate_(bytes_per_second) {}
-
-  /// When a transfer that is ready now would end.
-  Clock::time_point book(Bytes bytes) {
-    const Seconds length(static_cast<double>(bytes) / rate_);
-    const std::lock_guard lock(mutex_);
-    free_at_ =
-        std::max(free_at_, Clock::now()) + std::chrono::duration_cast<Clock::duration>(length);
-    return free_at_;
-  }
-
- private:
-  double rate_;
-  std::mutex mutex_;
-  Clock::time_point free_at_;
-};
 
 struct Timing {
   double step = 0;
@@ -46,21 +21,10 @@ struct Timing {
 
 /// Both throttles are null, or neither.
 Timing time_step(Training& training, Throttle* link, Throttle* disk) {
-  PerStream<Clock::time_point> marks;
-  Seconds busy{0};
-  training.engine().set_hooks({[&](Stream stream, Bytes bytes) {
-                                 Throttle* const throttle = is_device_stream(stream) ? link : disk;
-                                 const bool is_free =
-                                     stream == Stream::compute || throttle == nullptr;
-                                 marks[stream] = is_free ? Clock::now() : throttle->book(bytes);
-                               },
-                               [&](Stream stream, Bytes) {
-                                 if (stream == Stream::compute)
-                                   busy += Clock::now() - marks[stream];
-                                 std::this_thread::sleep_until(marks[stream]);
-                               }});
-  const double seconds = training.step().seconds;
-  return {seconds, busy.count()};
+  training.engine().set_hooks(throttled({{nullptr, link, link, disk, disk}}));
+  Timeline timeline;
+  const double seconds = training.step(&timeline).seconds;
+  return {seconds, busy_seconds(training.usual_plan().body, timeline, Stream::compute)};
 }
 
 void run(const char* graph, const char* device_memory, const char* host_memory) {

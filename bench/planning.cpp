@@ -15,6 +15,7 @@
 #include "runtime/cpu_device.h"
 #include "scheduler/order.h"
 #include "scheduler/planner.h"
+#include "scheduler/simulate.h"
 #include "scheduler/synchronize.h"
 #include "scheduler/verify.h"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 Spec = dict[str, Any]
 Layer = Callable[..., Tensor]
@@ -86,7 +88,8 @@ LOSSES: dict[str, Layer] = {
 class Network:
     """Makes each layer on the first pass, when its input's channels are known."""
 
-    def __init__(self, graph: Spec) -> None:
+    def __init__(self, graph: Spec, checkpointing: bool = False) -> None:
+        self.checkpoint_layers = math.isqrt(len(graph["layers"])) if checkpointing else 0
         self.specs = {spec.get("name", str(i)): spec for i, spec in enumerate(graph["layers"])}
         self.output = list(self.specs)[-1]
         self.terms = graph["loss"] if isinstance(graph["loss"], list) else [graph["loss"]]
@@ -98,7 +101,22 @@ class Network:
     def run(self, batch: Batch, training: bool = True) -> Batch:
         values = dict(batch)
         value = next(iter(batch.values()))
-        for name, spec in self.specs.items():
+        names = list(self.specs)
+        length = self.checkpoint_layers or len(names)
+        for start in range(0, len(names), length):
+            part = partial(self.run_part, names[start : start + length], training)
+            if self.checkpoint_layers:
+                value, values = checkpoint(part, value, values, use_reentrant=False)
+            else:
+                value, values = part(value, values)
+        return values
+
+    def run_part(
+        self, names: list[str], training: bool, value: Tensor, kept: Batch
+    ) -> tuple[Tensor, Batch]:
+        values = dict(kept)
+        for name in names:
+            spec = self.specs[name]
             inputs = [values[source] for source in spec["inputs"]] if "inputs" in spec else [value]
             if name not in self.layers:
                 layer = self.layers[name] = make_layer(spec, inputs[0])
@@ -109,7 +127,7 @@ class Network:
             value = self.layers[name](*inputs)
             if name in self.kept:
                 values[name] = value
-        return values
+        return value, values
 
     def loss(self, batch: Batch) -> Tensor:
         values = self.run(batch)

@@ -7,6 +7,8 @@ import argparse
 import json
 import statistics
 import time
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -23,13 +25,15 @@ def random_batch(graph: Spec) -> Batch:
     }
 
 
-def time_steps(graph: Spec, steps: int) -> list[float]:
-    network, batch = Network(graph), random_batch(graph)
+def time_steps(graph: Spec, steps: int, mode: str) -> list[float]:
+    network, batch = Network(graph, mode == "checkpointing"), random_batch(graph)
+    offload = partial(torch.autograd.graph.save_on_cpu, pin_memory=torch.cuda.is_available())
     optimizer = None
     seconds = []
     for _ in range(steps):
         start = time.perf_counter()
-        loss = network.loss(batch)
+        with offload() if mode == "save_on_cpu" else nullcontext():
+            loss = network.loss(batch)
         optimizer = optimizer or make_optimizer(graph["optimizer"], network)
         optimizer.zero_grad()
         loss.backward()
@@ -44,12 +48,22 @@ def main() -> None:
     parser.add_argument("graph", type=Path)
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
+    modes = ["plain", "checkpointing", "save_on_cpu"]
+    parser.add_argument("--mode", choices=modes, default="plain")
+    parser.add_argument("--device-mib", type=int, default=0, help="a cap on the GPU's memory")
     args = parser.parse_args()
+    if args.device_mib:
+        share = (args.device_mib << 20) / torch.cuda.get_device_properties(0).total_memory
+        torch.cuda.set_per_process_memory_fraction(min(share, 1.0))
     torch.set_default_device(args.backend)
     torch.backends.cudnn.allow_tf32 = False  # As in ooc.
-    seconds = time_steps(json.loads(args.graph.read_text(encoding="utf-8-sig")), args.steps)
+    graph = json.loads(args.graph.read_text(encoding="utf-8-sig"))
+    seconds = time_steps(graph, args.steps, args.mode)
     median = statistics.median(seconds[1:] or seconds)
-    print(json.dumps({"step_seconds": median, "version": torch.__version__}))
+    summary = {"step_seconds": median, "version": torch.__version__}
+    if args.backend == "cuda":
+        summary["device_bytes"] = torch.cuda.max_memory_reserved()
+    print(json.dumps(summary))
 
 
 if __name__ == "__main__":

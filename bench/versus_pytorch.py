@@ -8,33 +8,10 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-
-
-@dataclass(frozen=True)
-class Run:
-    step_seconds: float
-    peak_mebibytes: float
-    version: str
-
-
-def measure(command: list[str | Path]) -> Run:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(command, stdout=output, stderr=errors)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        output.seek(0)
-        errors.seek(0)
-        if process.returncode != 0:
-            sys.exit(f"{command[0]} failed:\n{errors.read()}")
-        summary = json.load(output)
-    return Run(summary["step_seconds"], usage.ru_maxrss / 1024, summary.get("version", ""))
+from processes import Run, train_ooc, train_pytorch
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -44,6 +21,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device-memory", default="1GiB")
     parser.add_argument("--host-memory", default="512MiB")
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--optimizer", help="in place of the graph's, at the same rate")
     parser.add_argument("--steps", default="3")
     parser.add_argument("--rounds", type=int, default=2)
     return parser.parse_args()
@@ -51,23 +29,29 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
-    shared = [args.graph, "--steps", args.steps, "--backend", args.backend]
+    shared = ["--steps", args.steps, "--backend", args.backend]
     budgets = ["--device-memory", args.device_memory, "--host-memory", args.host_memory]
     ours: list[Run] = []
     theirs: list[Run] = []
-    with tempfile.TemporaryDirectory() as out:
+    with tempfile.TemporaryDirectory() as folder:
+        graph = args.graph
+        if args.optimizer:
+            spec = json.loads(graph.read_text(encoding="utf-8-sig"))
+            spec["optimizer"] = {"op": args.optimizer, "lr": spec["optimizer"]["lr"]}
+            spec.pop("data", None)
+            graph = Path(folder) / graph.name
+            graph.write_text(json.dumps(spec))
         for _ in range(args.rounds):
-            flags = [*budgets, "--out", out, "--no-save", "--json"]
-            ours.append(measure([args.ooc_run.absolute(), *shared, *flags]))
-            theirs.append(measure([sys.executable, HERE / "torch_peer.py", *shared]))
+            ours.append(train_ooc(args.ooc_run, graph, *shared, *budgets))
+            theirs.append(train_pytorch(graph, *shared))
 
     print(f"{args.graph.name}, measured on the {args.backend} backend")
     for name, runs in (
         (f"ooc, {args.device_memory} + {args.host_memory}", ours),
-        (f"PyTorch {theirs[0].version}, no limit", theirs),
+        (f"PyTorch {theirs[0].summary['version']}, no limit", theirs),
     ):
         times = ", ".join(f"{run.step_seconds:.2f}" for run in runs)
-        peak = max(run.peak_mebibytes for run in runs)
+        peak = max(run.peak_resident_mib for run in runs)
         print(f"{name:32} {times} s a step, peak resident size {peak:,.0f} MiB")
     ratio = min(run.step_seconds for run in ours) / min(run.step_seconds for run in theirs)
     print(f"ooc's best over PyTorch's best: {ratio:.2f}")

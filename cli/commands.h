@@ -8,6 +8,10 @@
 
 #include "ooc/options.h"
 
+namespace ooc {
+struct CardProfile;
+}  // namespace ooc
+
 namespace ooc::cli {
 
 struct Arguments {
@@ -16,7 +20,9 @@ struct Arguments {
   bool json = false;
 
   std::optional<std::filesystem::path> out;
-  // For training.
+  std::optional<std::filesystem::path> trace;
+  const CardProfile* card = nullptr;  ///< For `plan`.
+                                      // For training.
   bool no_save = false;
   bool resume = false;
   bool overwrite = false;

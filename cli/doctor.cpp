@@ -5,12 +5,11 @@
 
 #include "cli/commands.h"
 #include "cli/summary.h"
-#include "doctor/rates.h"
 #include "doctor/trials.h"
 #include "graph/text.h"
 #include "ooc/error.h"
 #include "platform/system.h"
-#include "runtime/backend.h"
+#include "runtime/calibration.h"
 
 namespace ooc::cli {
 namespace {
@@ -43,14 +42,21 @@ class Checkup {
 
 std::string describe_rate(double rate) { return fmt::format("{:.2f} GB/s", rate / 1e9); }
 
-std::string examine_link(Device& device) {
-  const doctor::LinkRates rates = doctor::measure_link(device);
+std::string examine_device(const OpenBackend& backend) {
+  const DeviceRates rates = measure_device(*backend.device);
+  remember_rates(backend, rates);
+  Checkup::print(
+      "Compute",
+      fmt::format("{:.0f} GFLOP/s, {} of memory, {:.1f} microseconds a launch", rates.flops / 1e9,
+                  describe_rate(rates.memory_rate), rates.launch_seconds * 1e6));
   return fmt::format("{} to the device, {} back, {} both ways at once", describe_rate(rates.upload),
-                     describe_rate(rates.download), describe_rate(rates.both));
+                     describe_rate(rates.download), describe_rate(rates.both_ways));
 }
 
 std::string examine_disk(const Options& options) {
-  const doctor::DiskRates rates = doctor::measure_disk(options.spill_dir.value_or("."));
+  const std::filesystem::path folder = options.spill_dir.value_or(".");
+  const DiskRates rates = measure_disk(folder);
+  remember_rates(folder, rates);
   return fmt::format("{} writing, {} reading, in the spill folder", describe_rate(rates.write),
                      describe_rate(rates.read));
 }
@@ -102,7 +108,7 @@ int run_doctor(const Arguments& arguments) {
   });
   if (opens) {
     for (const Fact& fact : backend.device->facts()) Checkup::print(fact.label, fact.text);
-    checkup.check("Link", [&] { return examine_link(*backend.device); });
+    checkup.check("Link", [&] { return examine_device(backend); });
     backend.device.reset();
   }
   checkup.check("Disk", [&] { return examine_disk(options); });

@@ -9,6 +9,7 @@
 #include "cli/console.h"
 #include "ooc/error.h"
 #include "platform/system.h"
+#include "runtime/cards.h"
 #include "storage/hdf5_exit.h"
 
 namespace ooc::cli {
@@ -87,6 +88,18 @@ void add_graph_options(CLI::App& app, Arguments& arguments) {
   add_machine_options(app, arguments);
 }
 
+void add_trace_option(CLI::App& app, Arguments& arguments) {
+  add_path(app, "--trace", "FILE", "Write a step's timeline: .json for Perfetto, or a .svg picture",
+           arguments.trace);
+}
+
+void add_plan_options(CLI::App& app, Arguments& arguments) {
+  add_graph_options(app, arguments);
+  add_value(app, "--card", "NAME", "Plan for a card such as gtx950, and not for this machine",
+            [&](const std::string& text) { arguments.card = &find_card(text); });
+  add_trace_option(app, arguments);
+}
+
 void add_training_options(CLI::App& app, Arguments& arguments) {
   Options& options = arguments.options;
   add_graph_options(app, arguments);
@@ -95,6 +108,7 @@ void add_training_options(CLI::App& app, Arguments& arguments) {
   add_path(app, "--weights", "FILE",
            "Start from this safetensors file, or this checkpoint's weights", options.weights);
   add_path(app, "--out", "DIR", "For the results (default: runs/<graph name>)", arguments.out);
+  add_trace_option(app, arguments);
   app.add_flag("--no-save", arguments.no_save, "Write no weights and no checkpoint");
   CLI::Option* resume = app.add_flag("--resume", arguments.resume,
                                      "Go on from the checkpoint in --out, if there is one");
@@ -150,7 +164,7 @@ struct Command {
 constexpr Command kTrain{"", "Trains a model inside a memory budget.", add_training_options,
                          run_training};
 constexpr std::array kNamedCommands{
-    Command{"plan", "Shows what training would need of each memory tier.", add_graph_options,
+    Command{"plan", "Shows what training would need of each memory tier.", add_plan_options,
             run_plan},
     Command{"doctor",
             "Checks the GPU, the libraries and the disk. Paste its output into bug reports.",

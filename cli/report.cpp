@@ -160,12 +160,14 @@ std::string report_html(const Report& report) {
 <style>{1}</style>
 <h1>{0}</h1>
 <p>{2}<br><small>{3} parameters, on the {4} backend: {5}</small></p>
-{6}{7}{8}{9}</html>
+{6}{7}{8}{9}<h2>Timeline of a step</h2>
+{10}</html>
 )",
                      escaped(report.graph), kStyle, escaped(report.status),
                      with_commas(report.plan.parameters), name_of(report.plan.backend),
                      escaped(report.plan.backend_reason), headline_html(report, history),
-                     charts_html(history), previews_html(report), memory_html(report.plan));
+                     charts_html(history), previews_html(report), memory_html(report.plan),
+                     report.timeline_svg);
 }
 
 }  // namespace ooc::cli

@@ -16,6 +16,7 @@ struct Report {
   std::filesystem::path metrics;
   std::span<const Preview> previews;
   bool previews_are_unseen = false;  ///< Of validation samples.
+  std::string timeline_svg;
 };
 
 std::string report_html(const Report& report);

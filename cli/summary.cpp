@@ -20,6 +20,10 @@ nlohmann::ordered_json json_of(const Validation& validation) {
   return json;
 }
 
+const char* name_of(Bottleneck bottleneck) {
+  return std::array{"compute", "link", "disk"}.at(static_cast<std::size_t>(bottleneck));
+}
+
 double written_per_hour(const PlanSummary& plan) {
   return static_cast<double>(plan.traffic.disk_write) * 3600 / plan.predicted_step_seconds;
 }
@@ -76,6 +80,11 @@ std::string summary_text(const PlanSummary& plan) {
   text += fmt::format("\nA step   {} tasks; simulated {}, against {} with no budget\n",
                       with_commas(plan.tasks), describe_seconds(plan.predicted_step_seconds),
                       describe_seconds(plan.predicted_in_core_seconds));
+  text +=
+      fmt::format("bound    at least {}; the bottleneck is {}{}, at {} rates\n",
+                  describe_seconds(plan.lower_bound_seconds),
+                  plan.bottleneck == Bottleneck::compute ? "" : "the ", name_of(plan.bottleneck),
+                  plan.rates_are_measured ? "this machine's measured" : "assumed");
   text += fmt::format("moves    {} to the device, {} back; {} to the disk, {} back\n",
                       describe_bytes(traffic.to_device), describe_bytes(traffic.to_host),
                       describe_bytes(traffic.disk_write), describe_bytes(traffic.disk_read));
@@ -118,6 +127,9 @@ std::string summary_json(const PlanSummary& plan, const Figures& run) {
       {"disk_write_bytes_per_hour", std::llround(written_per_hour(plan))},
       {"predicted_step_seconds", plan.predicted_step_seconds},
       {"predicted_in_core_seconds", plan.predicted_in_core_seconds},
+      {"lower_bound_seconds", plan.lower_bound_seconds},
+      {"bottleneck", name_of(plan.bottleneck)},
+      {"rates", plan.rates_are_measured ? "measured" : "assumed"},
   };
   for (const auto& figure : run) {
     std::visit([&](auto value) { json[figure.first] = json_of(value); }, figure.second);

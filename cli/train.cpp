@@ -10,6 +10,7 @@
 #include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/summary.h"
+#include "cli/trace.h"
 #include "formats/metrics_file.h"
 #include "graph/text.h"
 #include "ooc/error.h"
@@ -50,6 +51,17 @@ class TrainingRun {
   [[nodiscard]] bool is_unfinished() const { return steps_done() < training_.planned_steps(); }
   [[nodiscard]] const std::vector<float>& step_seconds() const { return seconds_; }
 
+  [[nodiscard]] std::vector<Trace> traces() const {
+    return traces_of(training_.usual_plan(), training_.rates(), timeline_);
+  }
+
+  /// For how long the compute stream stood idle in the batch that was timed.
+  [[nodiscard]] Figure stall_seconds() const {
+    if (timeline_.empty()) return nullptr;
+    return length_of(timeline_) -
+           busy_seconds(training_.usual_plan().body, timeline_, Stream::compute);
+  }
+
   void train() {
     constexpr double kReportMinutes = 2;
     ProgressBar progress(training_.planned_steps(), "step", steps_done());
@@ -85,9 +97,14 @@ class TrainingRun {
   void report(const std::string& status, bool renews_previews) {
     try {
       if (renews_previews) previews_ = training_.previews();
-      const Report content{arguments_.graph.string(), status,         training_.summary(),
-                           training_.planned_steps(), out_.metrics(), previews_,
-                           training_.validates()};
+      const Report content{arguments_.graph.string(),
+                           status,
+                           training_.summary(),
+                           training_.planned_steps(),
+                           out_.metrics(),
+                           previews_,
+                           training_.validates(),
+                           timeline_svg(training_.usual_plan(), traces())};
       platform::replace_file(out_.report(), report_html(content));
     } catch (const Error& error) {
       say("Warning: the report was not written: {}\n", error.what());
@@ -99,7 +116,14 @@ class TrainingRun {
   /// A sample that has gone bad since the start does the weights no harm.
   StepResult step() {
     try {
-      return training_.step();
+      // The second step replaces the first, which pays for warming up. On a GPU, noting the times
+      // holds up the streams, so that is done only on request.
+      const bool is_timed = (seconds_.size() < 2 || timeline_.empty()) &&
+                            (arguments_.trace || training_.summary().backend == Backend::cpu);
+      Timeline timeline;
+      const StepResult result = training_.step(is_timed ? &timeline : nullptr);
+      if (!timeline.empty()) timeline_ = std::move(timeline);
+      return result;
     } catch (const InputError&) {
       save();
       throw;
@@ -145,6 +169,7 @@ class TrainingRun {
   double checkpoint_minutes_;
   MetricsLog metrics_;
   std::vector<float> seconds_;
+  Timeline timeline_;
   std::vector<Preview> previews_;
   Clock::time_point checkpointed_ = Clock::now();
   Clock::time_point reported_ = Clock::now();
@@ -155,6 +180,7 @@ class TrainingRun {
 int run_training(const Arguments& arguments) {
   const Graph graph = Graph::load(arguments.graph);
   const OutputFolder out(arguments);
+  if (arguments.trace) check_trace_path(*arguments.trace);
   Options options = arguments.options;
   options.resume = out.resumed();
   Training training(Job(graph, options), options);
@@ -177,11 +203,13 @@ int run_training(const Arguments& arguments) {
   }
   run.report(run.is_unfinished() ? "Stopped by a signal" : "Finished", !run.is_unfinished());
   say("Losses      {}\nReport      {}\n", out.metrics().string(), out.report().string());
+  if (arguments.trace) write_traces(*arguments.trace, training.usual_plan(), run.traces());
   if (arguments.json) {
     const std::optional<double> median = median_step_seconds(run.step_seconds());
     const std::optional<Validation>& validation = training.progress().validation;
     const Figures figures{{"steps", run.steps_done()},
                           {"step_seconds", median ? Figure(*median) : nullptr},
+                          {"stall_seconds", run.stall_seconds()},
                           {"validation", validation ? Figure(*validation) : nullptr}};
     fmt::print("{}\n", summary_json(training.summary(), figures));
   }

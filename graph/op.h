@@ -82,6 +82,24 @@ class Op {
   virtual void differentiate(Backward& backward) const;
 };
 
+/// What launches ask of a device. Its rates turn that into seconds.
+struct Effort {
+  double launches = 0;
+  double flops = 0;
+  double bytes = 0;
+
+  /// One launch that touches each region once.
+  static Effort of(const Op& op, Regions regions) {
+    Effort effort{1, op.flops(regions)};
+    for (const Box& region : regions) effort.bytes += static_cast<double>(region.bytes());
+    return effort;
+  }
+
+  Effort& operator+=(const Effort& other) {
+    return *this = {launches + other.launches, flops + other.flops, bytes + other.bytes};
+  }
+};
+
 /// Supplies `name` from `Derived::kName`.
 template <class Derived>
 class NamedOp : public Op {

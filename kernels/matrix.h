@@ -11,6 +11,9 @@ struct Matrix {
   bool transposed = false;
 
   [[nodiscard]] Matrix transpose() const { return {data, pitch, !transposed}; }
+  [[nodiscard]] Matrix from(std::int64_t row, std::int64_t column) const {
+    return {data + (transposed ? column * pitch + row : row * pitch + column), pitch, transposed};
+  }
 };
 
 /// c = a * b, or c += a * b, where a is rows x depth, b is depth x columns, and c is not

@@ -68,6 +68,9 @@ class ReplacementFile {
   File file_;
 };
 
+/// A number for the file system that the folder lies on, or 0 if there is no such folder.
+std::uint64_t volume_of(const std::filesystem::path& folder);
+
 /// Whether the folder's files lie in RAM, as on a tmpfs.
 bool is_in_ram(const std::filesystem::path& folder);
 

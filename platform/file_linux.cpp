@@ -139,6 +139,11 @@ void ReplacementFile::commit() {
   }
 }
 
+std::uint64_t volume_of(const fs::path& folder) {
+  struct stat status {};
+  return ::stat(folder.c_str(), &status) == 0 ? status.st_dev : 0;
+}
+
 bool is_in_ram(const fs::path& folder) {
   std::error_code ignored;
   for (fs::path path = fs::absolute(folder, ignored);; path = path.parent_path()) {

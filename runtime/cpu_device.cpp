@@ -99,15 +99,18 @@ class CpuDevice final : public Device {
   }
 
   [[nodiscard]] Target target() const override {
-    // Per core, roughly what one with AVX2 sustains. Winograd's saving counts as extra speed.
-    constexpr double kCoreFlops = 150e9;
-    constexpr double kCoreMemoryRate = 10e9;
+    // Roughly what a core with AVX2 sustains.
+    constexpr double kCoreFlops = 80e9;
+    constexpr double kCoreMemoryRate = 12e9;
+    constexpr double kCopyRate = 10e9;
     const double cores = kernels::cpu::thread_count();
     return {.flops = cores * kCoreFlops,
             .memory_rate = std::min(cores, 4.0) * kCoreMemoryRate,
-            .link_rate = 6e9,
+            .link_rate = kCopyRate,
+            .copy_toll = 2 / (cores * kCopyRate),  // Beside compute, a copy takes twice as long.
             .largest_tile_bytes = 16 * kMiB,
-            .extra_scratch = kernels::cpu::extra_scratch};
+            .extra_scratch = kernels::cpu::extra_scratch,
+            .effort = kernels::cpu::effort};
   }
 
   [[nodiscard]] std::optional<Bytes> free_bytes() const override { return {}; }

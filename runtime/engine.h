@@ -23,6 +23,7 @@ class Engine {
   Engine(std::unique_ptr<Device> device, PlanSet plans, const std::filesystem::path& spill_dir);
 
   [[nodiscard]] const Homes& homes() const { return *plans_.plans.front().homes; }
+  [[nodiscard]] const Plan& plan(std::size_t index) const { return plans_.plans.at(index); }
   void set_hooks(StreamHooks hooks) { machine_.hooks = std::move(hooks); }
 
   /// Runs one step of a plan. Its state may then be away from home until `settle`.

@@ -3,6 +3,7 @@
 // recorded: a device stream cannot safely wait for a host thread, or for an event not yet recorded.
 #include "runtime/executor.h"
 
+#include <chrono>
 #include <exception>
 #include <mutex>
 #include <thread>
@@ -40,6 +41,7 @@ class Execution {
   }
 
   void run() {
+    if (inputs_.timeline != nullptr) inputs_.timeline->assign(schedule_.size(), {});
     {
       std::vector<std::jthread> threads;
       guarded([&] {
@@ -74,15 +76,18 @@ class Execution {
 
   void issue_all(Stream stream) {
     for (int position = 0; position < std::ssize(queues_[stream]); ++position) {
-      const Command& command = schedule_[queues_[stream][position]];
+      const int index = queues_[stream][position];
+      const Command& command = schedule_[index];
       for (const int other : command.waits.values) {
         if (other != kNoCommand && !wait_for(stream, other)) return;
       }
+      note_time(index, &Interval::begin);
       call_hook(machine_.hooks.before, command);
       device_.begin_range(name_of(command));
       issue(command);
       device_.end_range();
       call_hook(machine_.hooks.after, command);
+      note_time(index, &Interval::end);
       if (is_device_stream(stream)) record(stream, position);
       const std::lock_guard lock(mutex_);
       if (failure_) return;
@@ -129,11 +134,18 @@ class Execution {
     if (!hook) return;
     const Stream stream = command.stream;
     const Bytes bytes = stream == Stream::compute ? 0 : graph_.bytes_of(command.subject);
-    if (is_device_stream(stream)) {
-      device_.call_back(stream, [&hook, stream, bytes] { hook(stream, bytes); });
-    } else {
-      hook(stream, bytes);
-    }
+    in_order(stream, [&hook, stream, bytes] { hook(stream, bytes); });
+  }
+
+  void note_time(int command, double Interval::*moment) {
+    if (inputs_.timeline == nullptr) return;
+    in_order(schedule_[command].stream, [this, time = &((*inputs_.timeline)[command].*moment)] {
+      *time = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+    });
+  }
+
+  void in_order(Stream stream, std::function<void()> function) {
+    is_device_stream(stream) ? device_.call_back(stream, std::move(function)) : function();
   }
 
   void issue(const Command& command) {
@@ -173,6 +185,7 @@ class Execution {
   const TaskGraph& graph_;
   const Schedule& schedule_;
   const RunInputs& inputs_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   PerStream<std::vector<int>> queues_;
   std::vector<int> positions_;  // By command: its place in its stream.
 

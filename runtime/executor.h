@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "runtime/device.h"
-#include "scheduler/plan.h"
+#include "scheduler/timeline.h"
 #include "storage/spill_file.h"
 
 namespace ooc {
@@ -27,6 +27,7 @@ struct Machine {
 struct RunInputs {
   StepInputs step;
   int batch_slot = 0;
+  Timeline* timeline = nullptr;  ///< If given, it receives when each command ran.
 };
 
 /// Visits the launches of one task, at their addresses on the machine.

@@ -75,7 +75,7 @@ void prepare_data(const DataSplit& data, const Notify& notify) {
   if (data.validation) data.validation->prepare(readings, notify);
 }
 
-Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options)
+Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const CardProfile* card)
     : file(std::move(graph)),
       settings(apply_options(file->train, options)),
       notify(notifier_of(options)) {
@@ -91,7 +91,10 @@ Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options)
   state = std::move(network.state);
   counters = std::move(network.counters);
 
-  PlanRequest request{.state = state, .loader_bytes = Loader::working_bytes(*data.train)};
+  PlanRequest request{.state = state,
+                      .loader_bytes = Loader::working_bytes(*data.train),
+                      .card = card,
+                      .wants_true_times = true};
   if (data.validation) request.loader_bytes += Loader::working_bytes(*data.validation);
   batch_plans[settings.batch_size] = add_program(request, std::move(network.program));
   if (model.batches_per_step > 1) {

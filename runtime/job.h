@@ -20,7 +20,9 @@ struct ScoringJob {
 
 /// All that is decided for training before anything is reserved: settings, data and plans.
 struct Job {
-  Job(std::shared_ptr<const GraphFile> graph, const Options& options);
+  /// For a `card`, it is only good for its plans.
+  Job(std::shared_ptr<const GraphFile> graph, const Options& options,
+      const CardProfile* card = nullptr);
   Job(const Graph& graph, const Options& options) : Job(contents_of(graph), options) {}
 
   /// The first plan takes a full batch. Only a step of several batches has an update of its own.

@@ -10,7 +10,9 @@
 #include "platform/file.h"
 #include "platform/system.h"
 #include "runtime/backend.h"
+#include "runtime/calibration.h"
 #include "runtime/model_state.h"
+#include "scheduler/forecast.h"
 #include "storage/results.h"
 
 namespace ooc {
@@ -26,19 +28,26 @@ Budgets resolve_budgets(Budget device, Budget host, std::optional<Bytes> free_on
   return {device_bytes, host.bytes().value_or(rest(device_bytes))};
 }
 
-/// Plans that take turns within a step each fetch their state and write it home.
-Simulation whole_step(std::span<const PlanCost> costs, std::span<const int> runs) {
-  const bool take_turns = std::ranges::count_if(runs, [](int count) { return count > 0; }) > 1;
-  Simulation step;
-  for (std::size_t plan = 0; plan < runs.size(); ++plan) {
-    step.append(costs[plan].body, runs[plan]);
-    if (take_turns && runs[plan] > 0) step.append(costs[plan].turnover);
-  }
-  return step;
+/// Returns whether all the rates that the plans depend on are measured ones.
+bool calibrate(Target& target, const OpenBackend& backend, const PlanSet& plans,
+               const std::filesystem::path& spill_dir) {
+  // A shorter step is timed sooner by running it.
+  constexpr double kWorthMeasuringSeconds = 1;
+  const Plan& step = plans.plans.front();
+  const bool may_measure = simulate(step, step.body, target).seconds > kWorthMeasuringSeconds;
+  const bool has_device = calibrate_device(target, backend, may_measure);
+  return (plans.disk_bytes == 0 || calibrate_disk(target, spill_dir, may_measure)) && has_device;
+}
+
+void warn_if_too_large(const CardProfile& card, Bytes device_bytes, const Notify& notify) {
+  if (device_bytes <= card.usable_bytes()) return;
+  notify(
+      fmt::format("Warning: this plan takes {} of the device, but a {} has only about {} to give.",
+                  describe_bytes(device_bytes), card.name, describe_bytes(card.usable_bytes())));
 }
 
 void summarize(const PlanSet& plans, const Budgets& budgets, std::span<const int> runs,
-               PlanSummary& summary) {
+               const Target& rates, PlanSummary& summary) {
   for (std::size_t plan = 0; plan < runs.size(); ++plan) {
     summary.tasks += runs[plan] * plans.plans[plan].graph->tasks.size();
   }
@@ -50,21 +59,28 @@ void summarize(const PlanSet& plans, const Budgets& budgets, std::span<const int
   summary.disk_bytes = plans.disk_bytes;
   summary.device_budget_bytes = budgets.device_bytes;
   summary.host_budget_bytes = budgets.host_bytes;
-  const Simulation step = whole_step(plans.costs, runs);
+  const Forecast expected = forecast(plans, runs, budgets, rates);
+  const Simulation& step = expected.step;
   summary.traffic = {step.bytes[Stream::upload], step.bytes[Stream::download],
                      step.bytes[Stream::disk_read], step.bytes[Stream::disk_write]};
   summary.predicted_step_seconds = step.seconds;
-  summary.predicted_in_core_seconds = whole_step(plans.in_core_costs, runs).seconds;
+  summary.predicted_in_core_seconds = expected.in_core_seconds;
+  summary.lower_bound_seconds = expected.least_seconds;
+  summary.bottleneck = expected.bottleneck;
 }
 
 }  // namespace
 
 Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const Options& options) {
-  OpenBackend backend = open_backend(options);
-  const Target target = backend.device->target();
-  Budgets budgets =
-      resolve_budgets(options.device_memory.value_or(memory.device),
-                      options.host_memory.value_or(memory.host), backend.device->free_bytes());
+  const CardProfile* const card = request.card;
+  OpenBackend backend =
+      card == nullptr
+          ? open_backend(options)
+          : OpenBackend{nullptr, Backend::cuda, fmt::format("the profile of a {}", card->name)};
+  Target target = card == nullptr ? backend.device->target() : card->target();
+  Budgets budgets = resolve_budgets(
+      options.device_memory.value_or(memory.device), options.host_memory.value_or(memory.host),
+      card == nullptr ? backend.device->free_bytes() : card->usable_bytes());
   // Weights and results never move at the same time.
   budgets.host_reserved_bytes =
       request.loader_bytes + SpillFile::kStagingBytes + target.host_staging_bytes +
@@ -72,7 +88,7 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
   PlanSet plans =
       plan_programs(std::move(request.programs), target, budgets, std::move(request.covered));
 
-  PlanSummary summary{backend.kind, std::move(backend.reason)};
+  PlanSummary summary{backend.kind, backend.reason};
   for (const StateSpec& spec : request.state) {
     if (spec.kind == StateSpec::Kind::parameter) summary.parameters += spec.shape.elements();
   }
@@ -87,8 +103,14 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
                     std::filesystem::absolute(summary.spill_dir).lexically_normal().string(),
                     describe_bytes(plans.disk_bytes)));
   }
-  summarize(plans, budgets, request.runs_per_step, summary);
-  return {std::move(backend.device), std::move(plans), std::move(summary)};
+  if (card != nullptr) {
+    warn_if_too_large(*card, plans.device_bytes, notifier_of(options));
+  } else if (request.wants_true_times) {
+    summary.rates_are_measured = calibrate(target, backend, plans, summary.spill_dir);
+  }
+  summarize(plans, budgets, request.runs_per_step, target, summary);
+  plans.in_core_plans.clear();
+  return {std::move(backend.device), std::move(plans), std::move(summary), std::move(target)};
 }
 
 Notify notifier_of(const Options& options) {

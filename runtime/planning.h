@@ -7,6 +7,7 @@
 #include "formats/graph_file.h"
 #include "graph/network.h"
 #include "ooc/plan.h"
+#include "runtime/cards.h"
 #include "runtime/device.h"
 #include "scheduler/planner.h"
 
@@ -21,12 +22,15 @@ struct PlanRequest {
   std::vector<StateSpec> state;
   Shape result;            ///< Of one sample, at the largest size at which it is written.
   Bytes loader_bytes = 0;  ///< Host memory for listing and decoding samples.
+  const CardProfile* card = nullptr;  ///< In place of this machine. The result then has no device.
+  bool wants_true_times = false;      ///< Whether to simulate with measured rates.
 };
 
 struct Planned {
   std::unique_ptr<Device> device;
   PlanSet plans;
   PlanSummary summary;
+  Target rates;  ///< That the summary was simulated with.
 };
 
 /// Throws InputError or BudgetError.

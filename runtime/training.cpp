@@ -36,6 +36,7 @@ RunClock end_of_run(const Progress& progress, int epochs, std::optional<std::int
 
 Training::Training(Job job, const Options& options)
     : summary_(std::move(job.planned.summary)),
+      rates_(std::move(job.planned.rates)),
       batch_plans_(std::move(job.batch_plans)),
       counters_(std::move(job.counters)),
       schedule_(*job.file->model.optimizer),
@@ -107,7 +108,7 @@ void Training::check_samples(const Job& job) {
   for (std::int64_t sample = 0; sample < data_.validation->size(); ++sample) census.add(sample);
 }
 
-StepResult Training::step() {
+StepResult Training::step(Timeline* timeline) {
   const auto start = std::chrono::steady_clock::now();
   const EpochLayout& layout = progress_.layout;
   const std::int64_t earlier = progress_.steps_in_epoch * layout.batches_per_step;
@@ -121,7 +122,8 @@ StepResult Training::step() {
     inputs.batch = index + 1;
     inputs.random_key = Random(progress_.seed).fork("layers").bits(number);
     const Batch batch = loader_.take(number);
-    engine_.run(batch_plans_.at(batch.size), {inputs, batch.slot});
+    const std::size_t plan = batch_plans_.at(batch.size);
+    engine_.run(plan, {inputs, batch.slot, plan == 0 ? timeline : nullptr});
     losses += checked_loss(engine_, batch.slot, inputs.step);
   }
   if (layout.batches_per_step > 1) {

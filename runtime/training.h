@@ -22,7 +22,12 @@ class Training {
   [[nodiscard]] Engine& engine() { return engine_; }
   [[nodiscard]] ModelState& state() { return state_; }
 
-  StepResult step();
+  /// The plan of a full batch, and the rates that it is simulated with.
+  [[nodiscard]] const Plan& usual_plan() const { return engine_.plan(0); }
+  [[nodiscard]] const Target& rates() const { return rates_; }
+
+  /// `timeline` receives that of the step's last full batch, if it has one.
+  StepResult step(Timeline* timeline = nullptr);
   void save_checkpoint(const std::filesystem::path& path);
 
   /// Of validation samples if there are any, and else of training ones.
@@ -36,6 +41,7 @@ class Training {
   void end_epoch(StepResult& result);
 
   PlanSummary summary_;
+  Target rates_;
   PlansBySize batch_plans_;
   std::vector<CounterSpec> counters_;
   RateSchedule schedule_;

@@ -40,9 +40,9 @@ void add_task(TaskGraph& graph, const Target& target, int node_index, const Work
                         use(grid.id(position), in_place || task.accumulates, true);
                       });
   }
-  double seconds = 0;
+  Effort effort;
   for_each_launch(graph.tiling, target, task, [&](const Launch& launch) {
-    seconds += launch_seconds(target, *launch.op, launch.regions());
+    effort += launch_effort(target, *launch.op, launch.regions(), launch.scratch_bytes);
     graph.scratch_bytes =
         std::max(graph.scratch_bytes, launch.scratch_offset + launch.scratch_bytes);
     for (std::size_t operand = 0; operand < launch.operand_count; ++operand) {
@@ -51,7 +51,7 @@ void add_task(TaskGraph& graph, const Target& target, int node_index, const Work
     }
   });
   graph.tasks.push_back(task);
-  graph.seconds.push_back(seconds);
+  graph.efforts.push_back(effort);
   graph.first_use.push_back(static_cast<int>(graph.uses.size()));
   graph.most_task_bytes = std::max(graph.most_task_bytes, tile_bytes);
 }

@@ -31,7 +31,7 @@ struct TaskGraph {
   Tiling tiling;
   std::vector<Tile> tiles;
   std::vector<Task> tasks;
-  std::vector<double> seconds;  ///< By task, from the cost model.
+  std::vector<Effort> efforts;  ///< By task.
   std::vector<Use> uses;        ///< Task by task.
   std::vector<int> first_use;   ///< By task, with one more entry for the end.
 

@@ -2,11 +2,19 @@
 
 namespace ooc {
 
-double launch_seconds(const Target& target, const Op& op, Regions regions) {
-  Bytes bytes = 0;
-  for (const Box& region : regions) bytes += region.bytes();
-  return target.launch_seconds + op.flops(regions) / target.flops +
-         static_cast<double>(bytes) / target.memory_rate;
+Effort launch_effort(const Target& target, const Op& op, Regions regions, Bytes scratch_bytes) {
+  Effort effort =
+      target.effort ? target.effort(op, regions, scratch_bytes) : Effort::of(op, regions);
+  if (effort.flops == 0) return effort;
+  std::int64_t elements = 1;
+  for (const Box& region : regions) elements = std::max(elements, region.shape().elements());
+  effort.flops *= 1 + target.half_speed_elements / static_cast<double>(elements);
+  return effort;
+}
+
+double compute_seconds(const Target& target, const Effort& effort) {
+  return effort.launches * target.launch_seconds + effort.flops / target.flops +
+         effort.bytes / target.memory_rate;
 }
 
 double transfer_seconds(const Target& target, Stream stream, Bytes bytes, std::int64_t requests) {

@@ -1,4 +1,4 @@
-// The cost model: how long one launch or one transfer takes on a Target.
+// The cost model: how long launches and transfers take on a Target.
 #pragma once
 
 #include "scheduler/stream.h"
@@ -6,7 +6,10 @@
 
 namespace ooc {
 
-double launch_seconds(const Target& target, const Op& op, Regions regions);
+/// `scratch_bytes` is what the kernel is given.
+Effort launch_effort(const Target& target, const Op& op, Regions regions, Bytes scratch_bytes);
+
+double compute_seconds(const Target& target, const Effort& effort);
 
 /// `requests` is the number of separate runs of bytes, which matters on a disk.
 double transfer_seconds(const Target& target, Stream stream, Bytes bytes, std::int64_t requests);

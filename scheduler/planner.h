@@ -6,7 +6,6 @@
 
 #include "scheduler/plan.h"
 #include "scheduler/residency.h"
-#include "scheduler/simulate.h"
 
 namespace ooc {
 
@@ -15,11 +14,6 @@ struct Budgets {
   Bytes host_bytes = kUnlimited;
   /// The part of the host budget that the caller keeps for its loader and staging buffers.
   Bytes host_reserved_bytes = 0;
-};
-
-struct PlanCost {
-  Simulation body;
-  Simulation turnover;  ///< The prologue and the epilogue.
 };
 
 /// Plans that share one set of homes and one reservation per tier.
@@ -35,12 +29,10 @@ struct PlanSet {
   Bytes minimum_device_bytes = 0;
   Bytes minimum_host_bytes = 0;  ///< Including the reserved part.
 
-  // By program.
-  std::vector<PlanCost> costs;
-  std::vector<PlanCost> in_core_costs;
+  std::vector<Plan> in_core_plans;  ///< The same with no budget, to compare with.
 };
 
-/// Tries a few tile sizes and residency choices in the simulator, and keeps the fastest. The first
+/// Searches for each program's fastest plan. The first
 /// program, which should be the usual step, decides where the homes are. The minimum budgets also
 /// serve each of the `covered` programs, planned on its own.
 /// Throws BudgetError if a budget is below its minimum, and InputError past the plan-size limit.

@@ -50,7 +50,7 @@ class Residency {
     on_device_ = choose_residents(base, static_cast<Bytes>(spare * choice_.resident_share),
                                   kDeviceAlignment, [](TileId) { return true; });
     PlacementProblem problem = empty_problem(kDeviceAlignment, choice_.device_bytes - base);
-    problem.lookahead = std::min(problem.capacity, kLookaheadTiles * graph_.largest_tile_bytes);
+    problem.lookahead = std::min(problem.capacity, lookahead());
 
     plan_.use_addresses.resize(graph_.uses.size());
     std::vector<int> visited_uses;
@@ -78,15 +78,15 @@ class Residency {
 
   void place_on_host() {
     Bytes base = plan_.homes->host_bytes;
-    const Bytes spare = choice_.host_bytes - base - graph_.least_host_bytes();
-    const Residents on_host = choose_residents(base, spare / 2, kPageBytes, [&](TileId tile) {
+    const auto spare = static_cast<double>(choice_.host_bytes - base - graph_.least_host_bytes());
+    const auto room = static_cast<Bytes>(spare * choice_.host_resident_share);
+    const Residents on_host = choose_residents(base, room, kPageBytes, [&](TileId tile) {
       return home_of_[tile]->tier == Tier::disk && !on_device_[tile];
     });
     plan_.host_bytes = base;
     for (Schedule* schedule : {&plan_.prologue, &plan_.body, &plan_.epilogue}) {
       PlacementProblem problem = empty_problem(kPageBytes, choice_.host_bytes - base);
-      problem.lookahead =
-          std::min(problem.capacity / 3, kLookaheadTiles * graph_.largest_tile_bytes);
+      problem.lookahead = std::min(problem.capacity / 3, lookahead());
       const Placement placement = place_far_ends(*schedule, Tier::host, on_host, base, problem);
       *schedule = with_moves(*schedule, placement, base, Stream::disk_read, Stream::disk_write);
       plan_.host_bytes = std::max(plan_.host_bytes, base + placement.used_bytes);
@@ -106,7 +106,10 @@ class Residency {
   }
 
  private:
-  static constexpr Bytes kLookaheadTiles = 16;
+  [[nodiscard]] Bytes lookahead() const {
+    return static_cast<Bytes>(choice_.prefetch_tiles *
+                              static_cast<double>(graph_.largest_tile_bytes));
+  }
 
   [[nodiscard]] PlacementProblem empty_problem(Bytes alignment, Bytes capacity) const {
     PlacementProblem problem;

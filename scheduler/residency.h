@@ -14,6 +14,10 @@ struct ResidencyChoice {
   Bytes host_bytes = kUnlimited;    ///< At least the homes plus the graph's `least_host_bytes`.
   /// The share of the device's spare room in which state may stay from step to step.
   double resident_share = 1;
+  /// How far ahead of their use transfers can run, in the largest tiles.
+  double prefetch_tiles = 16;
+  /// The share of the host's spare room in which state from the disk may stay.
+  double host_resident_share = 0.5;
 };
 
 /// Adds the transfers that a task order needs, and gives everything an address. The schedules are

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "ooc/error.h"
 #include "scheduler/cost.h"
@@ -19,7 +20,9 @@ Stream engine_of(Stream stream, const Target& target) {
 
 }  // namespace
 
-Simulation simulate(const Plan& plan, const Schedule& schedule, const Target& target) {
+Simulation simulate(const Plan& plan, const Schedule& schedule, const Target& target,
+                    Timeline* timeline) {
+  if (timeline != nullptr) timeline->assign(schedule.size(), {});
   PerStream<std::vector<int>> pending;  // The next command of each stream is at the back.
   for (int index = static_cast<int>(schedule.size()) - 1; index >= 0; --index) {
     pending[schedule[index].stream].push_back(index);
@@ -37,6 +40,7 @@ Simulation simulate(const Plan& plan, const Schedule& schedule, const Target& ta
   };
 
   Simulation result;
+  double toll = 0;  // Of the copies that have overlapped compute. The next task pays it.
   for (std::size_t left = schedule.size(); left > 0; --left) {
     const Stream stream = std::ranges::min(kStreams, {}, ready_time);
     const double ready = ready_time(stream);
@@ -47,14 +51,19 @@ Simulation simulate(const Plan& plan, const Schedule& schedule, const Target& ta
     const Command& command = schedule[index];
     double seconds = 0;
     if (stream == Stream::compute) {
-      seconds = plan.graph->seconds[command.subject];
+      seconds =
+          compute_seconds(target, plan.graph->efforts[command.subject]) + std::exchange(toll, 0);
     } else {
       const Bytes bytes = plan.graph->bytes_of(command.subject);
       seconds = transfer_seconds(target, stream, bytes, plan.far_runs(command).count);
       result.bytes[stream] += bytes;
+      if (is_device_stream(stream) && stream_free[Stream::compute] > ready)
+        toll += target.copy_toll * static_cast<double>(bytes);
     }
     double& engine = engine_free[engine_of(stream, target)];
-    engine = stream_free[stream] = finish[index] = std::max(ready, engine) + seconds;
+    const double start = std::max(ready, engine);
+    engine = stream_free[stream] = finish[index] = start + seconds;
+    if (timeline != nullptr) (*timeline)[index] = {start, engine};
     result.busy_seconds[stream] += seconds;
     result.seconds = std::max(result.seconds, engine);
   }

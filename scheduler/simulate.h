@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/plan.h"
+#include "scheduler/timeline.h"
 
 namespace ooc {
 
@@ -21,6 +21,7 @@ struct Simulation {
 
 /// Times one of a plan's schedules under the cost model. The disk serves one request at a time, in
 /// either direction.
-Simulation simulate(const Plan& plan, const Schedule& schedule, const Target& target);
+Simulation simulate(const Plan& plan, const Schedule& schedule, const Target& target,
+                    Timeline* timeline = nullptr);
 
 }  // namespace ooc

@@ -25,6 +25,12 @@ struct Target {
   double disk_seconds = 100e-6;  ///< Fixed cost of a disk request.
   int copy_engines = 2;          ///< With one, uploads and downloads take turns.
 
+  /// Thin tiles leave a card partly idle: arithmetic runs at half speed if a launch's largest
+  /// operand has this many elements.
+  double half_speed_elements = 0;
+  /// Seconds of compute lost for each byte over the link, where the same cores do both.
+  double copy_toll = 0;
+
   /// Larger tiles than this gain nothing.
   Bytes largest_tile_bytes = 16 * kMiB;
 
@@ -37,6 +43,10 @@ struct Target {
   /// Scratch that the backend wants for a launch on top of `Op::scratch_bytes`, given the tile
   /// size. May be empty.
   std::function<Bytes(const Op&, Regions, Bytes tile_bytes)> extra_scratch;
+
+  /// What the backend's algorithm takes with this much scratch, in place of `Effort::of`. May be
+  /// empty.
+  std::function<Effort(const Op&, Regions, Bytes scratch_bytes)> effort;
 };
 
 }  // namespace ooc

@@ -5,8 +5,10 @@
 
 #include "graph/random.h"
 #include "kernels/cpu/launcher.h"
+#include "kernels/cpu/panels.h"
 #include "kernels/cuda/frame.h"
 #include "kernels/functors/convolution.h"
+#include "kernels/functors/exponential.h"
 #include "tests/support/backends.h"
 #include "tests/support/rig.h"
 
@@ -146,6 +148,54 @@ TEST_P(Convolve, MatchesTheDefinitionWithAnyScratch) {
       }
     }
   }
+}
+
+TEST(Panels, EachVectorWidthMatchesPlainLoops) {
+  using kernels::cpu::VectorWidth;
+  for (int seed = 0; seed < 90; ++seed) {
+    const auto size = [&](int axis, int most) {
+      return 1 + static_cast<int>(Random(seed).bits(axis) % most);
+    };
+    const int rows = size(0, 200);
+    const int columns = size(1, 130);
+    const int depth = size(2, 300);
+    Values a = random_values(rows * depth, seed);
+    Values b = random_values(depth * columns + kernels::cpu::kPanelColumns, seed + 1);
+    Values c = random_values(rows * columns, seed + 2);
+    const bool transposed = seed % 2 == 0;
+    const kernels::MatrixProduct product{rows,
+                                         columns,
+                                         depth,
+                                         {a.data(), transposed ? rows : depth, transposed},
+                                         {b.data(), columns},
+                                         {c.data(), columns},
+                                         seed % 5 < 2};
+    Values expected = product.accumulates ? c : Values(c.size());
+    for (int i = 0; i < rows * columns; ++i) {
+      for (int k = 0; k < depth; ++k)
+        expected[i] += *product.a.from(i / columns, k).data * b[k * columns + i % columns];
+    }
+    multiply_panels(product, kernels::cpu::kPanelColumns, static_cast<VectorWidth>(seed % 3));
+    ASSERT_LE(distance(c, expected), 1e-5 * norm(expected)) << seed;
+  }
+}
+
+TEST(Exponentials, MatchTheCLibraryToAFewUnitsInTheLastPlace) {
+  for (int step = -4000; step <= 4000; ++step) {
+    const float x = 87 * std::pow(static_cast<float>(step) / 4000, 3.0F);
+    const double exact = x;
+    ASSERT_NEAR(kernels::exponential(x), std::exp(exact), 3e-7 * std::exp(exact)) << x;
+    ASSERT_NEAR(kernels::exponential_less_one(x), std::expm1(exact),
+                3e-7 * std::abs(std::expm1(exact)))
+        << x;
+    ASSERT_NEAR(kernels::hyperbolic_tangent(x), std::tanh(exact), 4e-7 * std::abs(std::tanh(exact)))
+        << x;
+  }
+  EXPECT_EQ(kernels::exponential(-INFINITY), 0);
+  EXPECT_EQ(kernels::exponential(89), INFINITY);
+  EXPECT_EQ(kernels::hyperbolic_tangent(-INFINITY), -1);
+  EXPECT_TRUE(std::isnan(kernels::exponential(NAN)));
+  EXPECT_TRUE(std::isnan(kernels::hyperbolic_tangent(NAN)));
 }
 
 TEST(CudnnFrame, ShowsTheSameWindowsWithSymmetricPadding) {

@@ -175,7 +175,8 @@ TEST_F(Overnight, TheReportIsWholeAndKeepsNamesAsText) {
               AllOf(HasSubstr("&#60;b&#62;&#38;.json"), Not(HasSubstr("<b>")),
                     HasSubstr("Mean IoU"), HasSubstr("<polyline"), HasSubstr("<td>Host</td>"),
                     HasSubstr(R"(alt="Prediction" src="data:image/png;base64,iVBOR)"),
-                    Not(HasSubstr("http")), Not(HasSubstr("nan,"))));
+                    Not(testing::ContainsRegex("(src|href)=.http")), HasSubstr("Measured: "),
+                    Not(HasSubstr("nan,"))));
 }
 
 TEST(Metrics, ResumingKeepsTheRowsThatAreDoneHoweverTheyWereSaved) {

@@ -63,7 +63,7 @@ TEST(Placement, RepacksWhenAStepsOwnTilesFragmentTheTier) {
 TEST(Simulator, OverlapsStreamsAndSharesEngines) {
   auto graph = std::make_shared<TaskGraph>();
   graph->tiles = {{0, Box::of({.c = 25})}};  // 100 bytes.
-  graph->seconds = {3};
+  graph->efforts = {{.flops = 3 * Target{}.flops}};
   Plan plan{graph};
   plan.body = {{Stream::upload},
                {Stream::download},
@@ -81,6 +81,10 @@ TEST(Simulator, OverlapsStreamsAndSharesEngines) {
   EXPECT_DOUBLE_EQ(simulate(plan, plan.body, target).seconds, 1 + 1 + 3);
   target.disk_write_rate = 10;
   EXPECT_DOUBLE_EQ(simulate(plan, plan.body, target).seconds, 1.25 + 10.25);
+}
+
+PerStream<Bytes> traffic_of(const PlanSet& set) {
+  return simulate(set.plans[0], set.plans[0].body, {}).bytes;
 }
 
 Program unet_program(int batch_size) {
@@ -130,8 +134,8 @@ TEST(Planner, TheMinimumAndEveryLargerBudgetWork) {
 TEST(Planner, InCoreMovesOnlyTheBatchTheLossAndTheGate) {
   const Bytes in_core = plan_programs({unet_program(2)}, {}, {}).in_core_bytes;
   const PlanSet set = plan_programs({unet_program(2)}, {}, {in_core});
-  EXPECT_EQ(set.costs[0].body.bytes[Stream::upload], (Shape{2, 32, 24, 3 + 1}.bytes()));
-  EXPECT_EQ(set.costs[0].body.bytes[Stream::download], 2 * sizeof(float));
+  EXPECT_EQ(traffic_of(set)[Stream::upload], (Shape{2, 32, 24, 3 + 1}.bytes()));
+  EXPECT_EQ(traffic_of(set)[Stream::download], 2 * sizeof(float));
   EXPECT_EQ(set.disk_bytes, 0);
 }
 
@@ -144,8 +148,8 @@ TEST(Planner, ALargeWeightsGradientNeverLeavesTheDevice) {
   const PlanSet set = make_plans(graph.model(), {Backend::cpu, 2, 32 * kKiB, 0.6});
   const Bytes weight_bytes = Shape{256, 2, 2, 256}.bytes();
   EXPECT_LT(set.device_bytes, weight_bytes / 2);
-  EXPECT_LT(set.costs[0].body.bytes[Stream::upload], weight_bytes * 21 / 10);
-  EXPECT_LT(set.costs[0].body.bytes[Stream::download], weight_bytes * 11 / 10);
+  EXPECT_LT(traffic_of(set)[Stream::upload], weight_bytes * 21 / 10);
+  EXPECT_LT(traffic_of(set)[Stream::download], weight_bytes * 11 / 10);
 }
 
 /// Two dense layers, the first with a weight of 2.85 GiB.
@@ -166,8 +170,8 @@ TEST(Planner, DenseWeightsPassThroughOnceEachWayAndNeedNoRoomForAGradient) {
   EXPECT_LT(set.minimum_device_bytes, 32 * kMiB);
   EXPECT_LT(set.disk_bytes, 3 * weights + 64 * kMiB);
   // Forwards, and then backwards with both of Adam's moments.
-  EXPECT_LT(set.costs[0].body.bytes[Stream::upload], 4 * weights + 256 * kMiB);
-  EXPECT_LT(set.costs[0].body.bytes[Stream::download], 3 * weights + 256 * kMiB);
+  EXPECT_LT(traffic_of(set)[Stream::upload], 4 * weights + 256 * kMiB);
+  EXPECT_LT(traffic_of(set)[Stream::download], 3 * weights + 256 * kMiB);
 }
 
 TEST(Planner, NoLayerNeedsAWholeTensorOnTheDevice) {

@@ -17,6 +17,9 @@ struct Traffic {
   std::uint64_t disk_write = 0;
 };
 
+/// What is busy for the longest in a step.
+enum class Bottleneck { compute, link, disk };
+
 /// What a step needs, and what the machine offers.
 struct PlanSummary {
   Backend backend = Backend::cpu;  ///< Never `automatic`.
@@ -42,6 +45,9 @@ struct PlanSummary {
   Traffic traffic;
   double predicted_step_seconds = 0;     ///< Simulated, not measured.
   double predicted_in_core_seconds = 0;  ///< The same with no budget.
+  double lower_bound_seconds = 0;  ///< What no order or placement of the same kernels could beat.
+  Bottleneck bottleneck = Bottleneck::compute;
+  bool rates_are_measured = false;  ///< On this machine. Otherwise the simulation assumes some.
 };
 
 /// Plans training without reserving memory or disk. Throws InputError or BudgetError.

@@ -3,6 +3,7 @@
 // function runs the algorithm if it suits the call and fits the scratch.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "kernels/functors/convolution.h"
@@ -14,6 +15,12 @@ using Scratch = std::span<std::byte>;
 /// Winograd's F(4x4, 3x3): a quarter of the multiplications, for dense 3x3 filters.
 Bytes winograd_scratch(const ConvolutionCall& call, Bytes allowance);
 bool try_winograd(const ConvolutionCall& call, Scratch scratch);
+/// Beside reading and writing the operands. Empty if `try_winograd` would decline.
+std::optional<Effort> winograd_effort(const ConvolutionCall& call, Bytes scratch);
+
+/// Moves the filter's columns among the outputs, for too few of those to fill a GEMM.
+Bytes folded_scratch(const ConvolutionCall& call, Bytes allowance);
+bool try_folded(const ConvolutionCall& call, Scratch scratch);
 
 /// Copies each window into a row of a matrix, for inputs with too few channels to fill a GEMM.
 Bytes unfolded_scratch(const ConvolutionCall& call, Bytes allowance);

@@ -28,7 +28,14 @@ Matrix from_column(Matrix matrix, int column) { return {matrix.data + column, ma
 
 class TapConvolution : ConvolutionCall {
  public:
-  explicit TapConvolution(const ConvolutionCall& call) : ConvolutionCall(call) {}
+  explicit TapConvolution(const ConvolutionCall& call) : ConvolutionCall(call) {
+    // Otherwise a small filter's gradient, or a thin slice of a dense layer, would be one job.
+    const bool has_many_lines = pass != Pass::weight_gradient && y.shape().pixels() > kBlock;
+    if (is_matrix_product() && !has_many_lines &&
+        (pass == Pass::forward || x_group_size() <= kBlock)) {
+      y_block_ = std::clamp(ceil_div(y_group_size(), 64) * 16, 32, kBlock);
+    }
+  }
 
   void run() const {
     if (pass == Pass::weight_gradient) return sum_over_pixels();
@@ -37,7 +44,8 @@ class TapConvolution : ConvolutionCall {
     const std::int64_t lines = is_matrix_product()
                                    ? ceil_div<std::int64_t>(output.shape().pixels(), kBlock)
                                    : output.shape().pixels() / output.shape().w;
-    const int per_group = ceil_div(forward ? y_group_size() : x_group_size(), kBlock);
+    const int per_group =
+        forward ? ceil_div(y_group_size(), y_block_) : ceil_div(x_group_size(), kBlock);
     const int blocks = groups() * per_group;
     parallel_for(lines * blocks, 1, [&](std::int64_t job) {
       const auto index = static_cast<int>(job % blocks);
@@ -54,12 +62,12 @@ class TapConvolution : ConvolutionCall {
  private:
   /// An index of -1 takes the whole group.
   [[nodiscard]] Block block_at(int group, int x_index, int y_index) const {
-    const auto part = [&](int size, int index) {
+    const auto part = [&](int size, int step, int index) {
       const Range all{0, size};
-      return (index < 0 ? all : Range{0, kBlock}.shifted(index * kBlock).within(all))
+      return (index < 0 ? all : Range{0, step}.shifted(index * step).within(all))
           .shifted(group * size);
     };
-    return {part(x_group_size(), x_index), part(y_group_size(), y_index), group};
+    return {part(x_group_size(), kBlock, x_index), part(y_group_size(), y_block_, y_index), group};
   }
 
   [[nodiscard]] Line flat_line(std::int64_t first, std::int64_t most) const {
@@ -118,7 +126,7 @@ class TapConvolution : ConvolutionCall {
 
   void sum_over_pixels() const {
     const int x_blocks = ceil_div(x_group_size(), kBlock);
-    const int y_blocks = ceil_div(y_group_size(), kBlock);
+    const int y_blocks = ceil_div(y_group_size(), y_block_);
     const std::int64_t blocks = std::int64_t{groups()} * y_blocks * x_blocks;
     parallel_for(blocks * taps(), 1, [&](std::int64_t job) {
       const auto tap = static_cast<int>(job % taps());
@@ -139,6 +147,8 @@ class TapConvolution : ConvolutionCall {
       }
     });
   }
+
+  int y_block_ = kBlock;
 };
 
 }  // namespace

@@ -14,4 +14,7 @@ std::span<const std::string_view> kernel_names();
 /// The rule for `Target::extra_scratch`.
 Bytes extra_scratch(const Op& op, Regions regions, Bytes tile_bytes);
 
+/// See Target::effort.
+Effort effort(const Op& op, Regions regions, Bytes scratch_bytes);
+
 }  // namespace ooc::kernels::cpu

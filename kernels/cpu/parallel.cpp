@@ -6,7 +6,10 @@
 
 namespace ooc::kernels::cpu {
 
-int thread_count() { return tbb::info::default_concurrency(); }
+int thread_count() {
+  static const int count = tbb::info::default_concurrency();
+  return count;
+}
 
 void parallel_ranges(std::int64_t count, std::int64_t grain,
                      const std::function<void(std::int64_t, std::int64_t)>& body) {

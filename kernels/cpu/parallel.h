@@ -1,5 +1,5 @@
-// Threads and vector instructions for the CPU kernels. Work is always divided by its size and never
-// by the number of threads, so the bits do not depend on that number.
+// Threads and vector instructions for the CPU kernels. Sums are always divided by their size and
+// never by the number of threads, so the bits do not depend on that number.
 #pragma once
 
 #include <cstdint>
@@ -18,13 +18,20 @@ template <class Body>
 [[gnu::target("avx2,fma"), gnu::flatten]] void run_with_avx2(const Body& body) {
   body();
 }
+
+template <class Body>
+[[gnu::target("avx512f,fma"), gnu::flatten]] void run_with_avx512(const Body& body) {
+  body();
+}
+
+inline bool has_avx2() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
 #endif
 
-/// Runs `body`, and all that can be inlined into it, with the best instructions of this CPU.
+/// Runs `body`, and all that can be inlined into it, with AVX2 if this CPU has it.
 template <class Body>
 void vectorized(const Body& body) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return run_with_avx2(body);
+  if (has_avx2()) return run_with_avx2(body);
 #endif
   body();
 }

@@ -1,13 +1,13 @@
 #include "kernels/cuda/cudnn_convolution.h"
 
+#include "kernels/cuda/scratch.h"
+
 #include <algorithm>
 
 namespace ooc::kernels::cuda {
 namespace {
 
 using Pass = Convolution::Pass;
-
-constexpr Bytes kStagingAlignment = 256;
 
 /// The deterministic algorithms that fit, in cuDNN's order. `rank` and `measure` are one pass's
 /// heuristic and workspace queries, and `descriptors` are the leading arguments that they share.
@@ -74,13 +74,6 @@ CudnnConvolution::CudnnConvolution(cudaStream_t stream, bool allow_tf32)
     *tensor = make<Tensor>("cudnnCreateTensorDescriptor", cudnnCreateTensorDescriptor);
   }
   OOC_CUDA(cudnnSetStream, handle_.get(), stream);
-}
-
-Bytes CudnnConvolution::staging_bytes(const ConvolutionCall& call, bool planar) {
-  const std::array<Box, 3> boxes = shown_boxes(call);
-  const auto room = [](const Box& box) { return align_up(box.bytes(), kStagingAlignment); };
-  if (planar) return room(boxes[0]) + room(boxes[1]) + room(boxes[2]);
-  return boxes[0] == call.x.box() ? 0 : room(boxes[0]);
 }
 
 void CudnnConvolution::describe(const ConvolutionCall& call, bool planar) {
@@ -194,7 +187,7 @@ cudnnStatus_t CudnnConvolution::run(const ConvolutionCall& call, Method method, 
   for (std::size_t i = 0; i < shown.size(); ++i) {
     if (!method.planar && boxes[i] == given[i].box) continue;
     shown[i] = {reinterpret_cast<float*>(scratch.data()), boxes[i], method.planar};
-    scratch = scratch.subspan(align_up(boxes[i].bytes(), kStagingAlignment));
+    scratch = scratch.subspan(staging_room(boxes[i]));
     if (i == result) continue;
     const cudnnStatus_t status = move(given[i], shown[i], false);
     if (status != CUDNN_STATUS_SUCCESS) return status;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/cuda/check.h"
-#include "kernels/cuda/frame.h"
+#include "kernels/cuda/scratch.h"
 
 namespace ooc::kernels::cuda {
 
@@ -21,9 +21,6 @@ struct Method {
 class CudnnConvolution {
  public:
   CudnnConvolution(cudaStream_t stream, bool allow_tf32);
-
-  /// The start of the scratch that holds operands with their padding spelled out, or transposed.
-  static Bytes staging_bytes(const ConvolutionCall& call, bool planar);
 
   /// Those that fit the scratch: first the ones without a transposition, each in cuDNN's own order.
   std::vector<Method> methods(const ConvolutionCall& call, Bytes scratch_bytes);

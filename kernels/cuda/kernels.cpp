@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/functors.h"
+#include "kernels/cuda/scratch.h"
 #include "kernels/matrix.h"
 
 namespace ooc::kernels::cuda {
@@ -11,10 +12,6 @@ namespace {
 constexpr auto kForward = Convolution::Pass::forward;
 constexpr auto kInputGradient = Convolution::Pass::input_gradient;
 constexpr auto kWeightGradient = Convolution::Pass::weight_gradient;
-
-bool goes_to_cublas(const ConvolutionCall& call) {
-  return call.is_matrix_product() && call.groups() == 1;
-}
 
 MatrixProduct as_product(const ConvolutionCall& call) {
   const std::int64_t pixels = call.y.shape().pixels();
@@ -29,19 +26,6 @@ MatrixProduct as_product(const ConvolutionCall& call) {
 }
 
 }  // namespace
-
-Bytes extra_scratch(const Op& op, Regions regions, Bytes tile_bytes) {
-  // cuBLAS needs the smaller size to rule out allocation failures, and gains nothing past the
-  // larger.
-  constexpr Bytes kLeastWorkspace = 16 * kKiB;
-  constexpr Bytes kMostCublasWorkspace = 4 * kMiB;
-  const auto* convolution = op_cast<Convolution>(op);
-  if (convolution == nullptr) return 0;
-  const auto call = ConvolutionCall::of(*convolution, regions);
-  if (goes_to_cublas(call)) return std::clamp(tile_bytes, kLeastWorkspace, kMostCublasWorkspace);
-  // A method that does not transpose has that room too as its workspace.
-  return CudnnConvolution::staging_bytes(call, true) + std::max(2 * tile_bytes, kLeastWorkspace);
-}
 
 Kernels::Kernels(cudaStream_t stream, bool allow_tf32)
     : stream_(stream),

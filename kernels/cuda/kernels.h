@@ -36,7 +36,4 @@ class Kernels {
   TunedConvolution cudnn_;
 };
 
-/// The rule for `Target::extra_scratch`.
-Bytes extra_scratch(const Op& op, Regions regions, Bytes tile_bytes);
-
 }  // namespace ooc::kernels::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/ops/cross_entropy.h"
+#include "kernels/functors/exponential.h"
 #include "kernels/functors/sums.h"
 
 namespace ooc::kernels {
@@ -38,7 +39,7 @@ void run(Launcher& launcher, const CrossEntropyGradient& op, const Call& call) {
     const auto label = static_cast<int>(*labels.at(p));
     const float scale = rule.counts(label) ? *gradient.data() * weights.at(p)[label] : 0;
     each(channels, [&](int c) {
-      const float probability = std::exp(logits.at(p)[c] - *largest.at(p)) / *sum.at(p);
+      const float probability = exponential(logits.at(p)[c] - *largest.at(p)) / *sum.at(p);
       dx.at(p)[c] = scale * (c == label ? probability - 1 : probability);
     });
   });

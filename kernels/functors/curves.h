@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/ops/activation.h"
+#include "kernels/functors/exponential.h"
 #include "kernels/functors/functor.h"
 
 namespace ooc::kernels {
@@ -38,15 +39,15 @@ struct Elu {
   float alpha = 1;
 
   [[nodiscard]] OOC_HOST_DEVICE float value(float x) const {
-    return x > 0 ? x : alpha * std::expm1(x);
+    return x > 0 ? x : alpha * exponential_less_one(x);
   }
   [[nodiscard]] OOC_HOST_DEVICE float derivative(float x) const {
-    return x > 0 ? 1 : alpha * std::exp(x);
+    return x > 0 ? 1 : alpha * exponential(x);
   }
 };
 
 struct Sigmoid {
-  OOC_HOST_DEVICE static float value(float x) { return 1 / (1 + std::exp(-x)); }
+  OOC_HOST_DEVICE static float value(float x) { return 1 / (1 + exponential(-x)); }
   OOC_HOST_DEVICE static float derivative(float x) {
     const float y = value(x);
     return y * (1 - y);
@@ -54,7 +55,7 @@ struct Sigmoid {
 };
 
 struct Tanh {
-  OOC_HOST_DEVICE static float value(float x) { return std::tanh(x); }
+  OOC_HOST_DEVICE static float value(float x) { return hyperbolic_tangent(x); }
   OOC_HOST_DEVICE static float derivative(float x) {
     const float y = value(x);
     return 1 - y * y;
@@ -64,7 +65,9 @@ struct Tanh {
 /// The standard normal distribution function.
 struct Normal {
   OOC_HOST_DEVICE static float value(float x) { return 0.5F * std::erfc(-0.70710678F * x); }
-  OOC_HOST_DEVICE static float derivative(float x) { return 0.39894228F * std::exp(-0.5F * x * x); }
+  OOC_HOST_DEVICE static float derivative(float x) {
+    return 0.39894228F * exponential(-0.5F * x * x);
+  }
 };
 
 /// Its usual approximation, (1 + tanh(u)) / 2, which is sigmoid(2u).

@@ -36,7 +36,11 @@ void spread_pixels(Launcher& launcher, int factor, View x, View y) {
   launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
     const float* source = x.at({p.n, p.h / factor, p.w / factor});
     const int place = p.h % factor * factor + p.w % factor;
-    each(channels, [&](int c) { y.at(p)[c] = source[c * factor * factor + place]; });
+    if (factor == 2) {  // The usual one, which vectorises once it is a constant.
+      each(channels, [&](int c) { y.at(p)[c] = (source + place)[std::int64_t{4} * c]; });
+    } else {
+      each(channels, [&](int c) { y.at(p)[c] = source[c * factor * factor + place]; });
+    }
   });
 }
 

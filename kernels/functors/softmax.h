@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/ops/softmax.h"
+#include "kernels/functors/exponential.h"
 #include "kernels/functors/functor.h"
 
 namespace ooc::kernels {
@@ -32,7 +33,7 @@ void run(Launcher& launcher, const ExponentialSum& /*op*/, const Call& call) {
       [=] OOC_HOST_DEVICE(Pixel p, Range) {
         float sum = accumulates ? *y.at(p) : 0;
         for (int c = x.box().c.begin; c < x.box().c.end; ++c)
-          sum += std::exp(x.at(p)[c] - *largest.at(p));
+          sum += exponential(x.at(p)[c] - *largest.at(p));
         *y.at(p) = sum;
       },
       x.shape().c);
@@ -45,7 +46,8 @@ void run(Launcher& launcher, const Softmax& /*op*/, const Call& call) {
   const View sum = call.operands[2];
   const View y = call.output();
   launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    each(channels, [&](int c) { y.at(p)[c] = std::exp(x.at(p)[c] - *largest.at(p)) / *sum.at(p); });
+    each(channels,
+         [&](int c) { y.at(p)[c] = exponential(x.at(p)[c] - *largest.at(p)) / *sum.at(p); });
   });
 }
 

@@ -5,6 +5,7 @@
 #include "graph/text.h"
 #include "kernels/cuda/check.h"
 #include "kernels/cuda/functors.h"
+#include "runtime/cards.h"
 #include "runtime/cuda/module.h"
 
 namespace ooc {
@@ -103,7 +104,8 @@ Target Card::target() const {
   const double hertz = 1e3 * attribute(cudaDevAttrClockRate);
   const double bus_bytes = attribute(cudaDevAttrGlobalMemoryBusWidth) / 8.0;
   const double memory_hertz = 1e3 * attribute(cudaDevAttrMemoryClockRate);
-  Target target{.copy_engines = attribute(cudaDevAttrAsyncEngineCount)};
+  Target target{.copy_engines = attribute(cudaDevAttrAsyncEngineCount),
+                .half_speed_elements = kHalfSpeedElementsPerLane * lanes};
   // Integrated and virtual cards may report zeros.
   if (hertz > 0) target.flops = kComputeShare * 2 * lanes * hertz;
   if (bus_bytes * memory_hertz > 0)

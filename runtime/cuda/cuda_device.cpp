@@ -7,6 +7,7 @@
 
 #include "graph/text.h"
 #include "kernels/cuda/kernels.h"
+#include "runtime/cards.h"
 #include "runtime/cuda/card.h"
 #include "runtime/cuda/host_arena.h"
 #include "runtime/cuda/module.h"
@@ -72,13 +73,7 @@ class CudaDevice final : public Device {
     for (const Queue& queue : queues_) static_cast<void>(cudaStreamSynchronize(queue.stream.get()));
   }
 
-  [[nodiscard]] Target target() const override {
-    Target target = card_.target();
-    target.largest_tile_bytes = 64 * kMiB;
-    target.host_staging_bytes = HostArena::kRingBytes;
-    target.extra_scratch = cuda::extra_scratch;
-    return target;
-  }
+  [[nodiscard]] Target target() const override { return with_cuda_rules(card_.target()); }
 
   [[nodiscard]] std::vector<Fact> facts() const override {
     std::vector<Fact> facts = card_.facts();

@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/check.h"
 #include "platform/system.h"
+#include "runtime/cards.h"
 #include "scheduler/homes.h"
 
 namespace ooc {
@@ -13,7 +14,7 @@ namespace ooc {
 /// much, which WSL2 may not. If not, copies go through a small pinned ring, and hold their thread.
 class HostArena {
  public:
-  static constexpr Bytes kRingBytes = 4 * kMiB;
+  static constexpr Bytes kRingBytes = kPinnedRingBytes;
 
   HostArena(Bytes bytes, Bytes largest_pitch);
 

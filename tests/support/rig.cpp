@@ -6,6 +6,7 @@
 #include "graph/random.h"
 #include "runtime/backend.h"
 #include "runtime/model_state.h"
+#include "scheduler/recompute.h"
 
 namespace ooc::test {
 namespace {
@@ -42,6 +43,10 @@ PlanSet make_plans(const Model& model, const Conditions& conditions) {
   Target target = open_device(conditions)->target();
   target.largest_tile_bytes = conditions.tile_bytes;
   std::vector programs{build_training_step(model, conditions.batch_size).program};
+  if (auto repeating =
+          with_recomputation(*fuse(programs[0]), conditions.flops_per_recomputed_byte)) {
+    programs[0] = *std::move(repeating);
+  }
   if (model.batches_per_step > 1) {
     programs.push_back(build_update(model, conditions.batch_size).program);
   }
@@ -58,7 +63,7 @@ Rig::Rig(const Model& model, const Conditions& conditions)
     : network_(build_training_step(model, conditions.batch_size)),
       batches_per_step_(model.batches_per_step) {
   PlanSet plans = make_plans(model, conditions);
-  simulation_ = plans.costs.front().body;
+  simulation_ = simulate(plans.plans.front(), plans.plans.front().body, {});
   engine_ =
       std::make_unique<Engine>(open_device(conditions), std::move(plans), spill_folder_.path());
   ModelState(network_.state, {}, *engine_).initialize(0, {});

@@ -8,6 +8,7 @@
 #include "graph/network.h"
 #include "ooc/options.h"
 #include "runtime/engine.h"
+#include "scheduler/simulate.h"
 #include "tests/support/files.h"
 
 namespace ooc::test {
@@ -23,6 +24,8 @@ struct Conditions {
   double device_room = 1;
   double host_room = 1;
   Options options;  ///< For the backend, whose own choice in here is ignored.
+  /// Forces the recomputation that the search would otherwise only choose for its speed.
+  double flops_per_recomputed_byte = 0;
 };
 
 PlanSet make_plans(const Model& model, const Conditions& conditions);

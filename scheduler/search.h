@@ -1,0 +1,20 @@
+// Chooses among the ways to run one program, by simulating each.
+#pragma once
+
+#include "scheduler/ladder.h"
+#include "scheduler/residency.h"
+
+namespace ooc {
+
+using SharedHomes = std::shared_ptr<const Homes>;
+
+/// With no budget.
+Plan plan_in_core(const Ladder& ladder, const SharedHomes& homes);
+
+/// The fastest plan that it finds within budgets that the finest rung fits. Each of the `layouts`
+/// has more on the disk than the one before it. The work is bounded by counts and not by time, so
+/// the result depends on the arguments alone.
+Plan search(const Ladder& ladder, std::span<const SharedHomes> layouts, Bytes device_bytes,
+            Bytes host_bytes, const Target& target);
+
+}  // namespace ooc
