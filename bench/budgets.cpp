@@ -5,6 +5,7 @@
 #include "bench/throttle.h"
 #include "graph/text.h"
 #include "ooc/error.h"
+#include "runtime/calibration.h"
 #include "runtime/training.h"
 #include "scheduler/simulate.h"
 
@@ -85,6 +86,10 @@ void compare_with_simulator(const Graph& graph) {
   constexpr double kLinkOverCompute = 1.5;
   fmt::print("\n    budget  simulated  measured  error  link-bound: simulated  measured  error\n");
   for (const Bytes mebibytes : {1024, 512, 256, 128, 64}) {
+    {  // As `ooc-run doctor` does, since a shared machine's speed drifts.
+      const OpenBackend backend = open_backend({});
+      remember_rates(backend, measure_device(*backend.device));
+    }
     Contender contender(graph, Budget(mebibytes * kMiB));
     const auto uploaded = static_cast<double>(contender.summary().traffic.to_device);
     const double slow_link = uploaded / (kLinkOverCompute * contender.predict(kUnthrottled));

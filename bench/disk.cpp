@@ -1,11 +1,15 @@
 // How close does a step that spills come to the disk alone? The two take turns. The disk alone
 // reads and then writes the given amounts, in requests of 16 MiB, through a spill file of its own.
+// A last step has the disk throttled to 1 GB/s, for machines whose disk is as fast as their
+// arithmetic.
 #include <fmt/format.h>
 
 #include <chrono>
 
+#include "bench/throttle.h"
 #include "graph/random.h"
-#include "ooc/ooc.h"
+#include "ooc/error.h"
+#include "runtime/training.h"
 #include "storage/spill_file.h"
 
 namespace ooc {
@@ -22,7 +26,7 @@ void run(const Graph& graph, const Options& options, Bytes read, Bytes written) 
   });
   for (Bytes at = 0; at < size; at += kRequest) file->write(at, buffer.bytes());
 
-  Trainer trainer(graph, options);
+  Training trainer(Job(graph, options), options);
   trainer.step();  // Warms up.
   const Traffic& traffic = trainer.summary().traffic;
   fmt::print("A step reads {} MiB and writes {} MiB.\ndisk alone s   step s\n",
@@ -40,6 +44,13 @@ void run(const Graph& graph, const Options& options, Bytes read, Bytes written) 
     step = std::min(step, seconds);
   }
   fmt::print("The best step over the disk's best: {:.2f}\n", step / alone);
+
+  constexpr double kSlowRate = 1e9;
+  Throttle slow(kSlowRate);
+  trainer.engine().set_hooks(throttled({{nullptr, nullptr, nullptr, &slow, &slow}}));
+  const double slowed = trainer.step().seconds;
+  fmt::print("Throttled to 1 GB/s, a step takes {:.2f} s: {:.2f} of those amounts at that rate.\n",
+             slowed, slowed * kSlowRate / static_cast<double>(read + written));
 }
 
 }  // namespace
