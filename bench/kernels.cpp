@@ -44,7 +44,10 @@ struct Roof {
 
 /// The peak is that of a product whose operands lie in the first cache.
 Roof measure_roof() {
-  constexpr int kRows = 12, kColumns = 64, kDepth = 64, kRepeats = 5000;
+  constexpr int kRows = 12;
+  constexpr int kColumns = 64;
+  constexpr int kDepth = 64;
+  constexpr int kRepeats = 5000;
   constexpr std::int64_t kPiece = 1 << 18;
   const std::int64_t half = std::ssize(arena()) / 2;
   float* const data = arena().data();

@@ -16,8 +16,8 @@ Curve::Point merged(const Curve::Point& a, const Curve::Point& b) {
 }
 
 struct Axis {
-  double least = INFINITY;
-  double most = -INFINITY;
+  double least = HUGE_VAL;
+  double most = -HUGE_VAL;
   bool is_logarithmic = false;
 
   void include(double value) {

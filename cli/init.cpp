@@ -57,11 +57,12 @@ std::string add_unet(GraphBuilder& graph, std::string x, int width, int depth, i
   for (int level = depth - 1; level >= 0; --level) {
     const std::string name = fmt::format("up{}", level);
     x = graph.layer("conv_transpose2d", x,
-                    {{"name", name + ".grow"},
+                    {{"name", fmt::format("{}.grow", name)},
                      {"out_channels", width << level},
                      {"kernel_size", 2},
                      {"stride", 2}});
-    x = block(name, graph.layer("concat", {skips[level], x}, {{"name", name + ".join"}}),
+    x = block(name,
+              graph.layer("concat", {skips[level], x}, {{"name", fmt::format("{}.join", name)}}),
               width << level);
   }
   return graph.layer("conv2d", x,

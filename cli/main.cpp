@@ -154,32 +154,32 @@ void add_init_options(CLI::App& app, Arguments& arguments) {
   add_path(app, "--out", "FILE", "The file to write (default: graph.json)", arguments.out);
 }
 
-struct Command {
+struct Subcommand {
   std::string_view word;
   const char* description;
   void (*add_options)(CLI::App&, Arguments&);
   int (*run)(const Arguments&);
 };
 
-constexpr Command kTrain{"", "Trains a model inside a memory budget.", add_training_options,
-                         run_training};
+constexpr Subcommand kTrain{"", "Trains a model inside a memory budget.", add_training_options,
+                            run_training};
 constexpr std::array kNamedCommands{
-    Command{"plan", "Shows what training would need of each memory tier.", add_plan_options,
-            run_plan},
-    Command{"doctor",
-            "Checks the GPU, the libraries and the disk. Paste its output into bug reports.",
-            add_machine_options, run_doctor},
-    Command{"data", "Counts the samples and their classes, and draws masks over their images.",
-            add_data_options, run_data},
-    Command{"init", "Writes a graph.json that fits your data.", add_init_options, run_init},
-    Command{"predict", "Runs a trained model on any number of samples, inside a memory budget.",
-            add_prediction_options, run_prediction}};
+    Subcommand{"plan", "Shows what training would need of each memory tier.", add_plan_options,
+               run_plan},
+    Subcommand{"doctor",
+               "Checks the GPU, the libraries and the disk. Paste its output into bug reports.",
+               add_machine_options, run_doctor},
+    Subcommand{"data", "Counts the samples and their classes, and draws masks over their images.",
+               add_data_options, run_data},
+    Subcommand{"init", "Writes a graph.json that fits your data.", add_init_options, run_init},
+    Subcommand{"predict", "Runs a trained model on any number of samples, inside a memory budget.",
+               add_prediction_options, run_prediction}};
 
 int run(int argc, char** argv) {
   // The command is optional and so is not one of CLI11's subcommands, which would inherit flags.
-  const auto* named = std::ranges::find(kNamedCommands, argc > 1 ? argv[1] : "", &Command::word);
+  const auto* named = std::ranges::find(kNamedCommands, argc > 1 ? argv[1] : "", &Subcommand::word);
   const bool is_named = named != kNamedCommands.end();
-  const Command& command = is_named ? *named : kTrain;
+  const Subcommand& command = is_named ? *named : kTrain;
   CLI::App app(command.description, is_named ? fmt::format("ooc-run {}", command.word) : "ooc-run");
   Arguments arguments;
   arguments.options.on_notice = [](std::string_view text) { say("{}\n", text); };

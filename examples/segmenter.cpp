@@ -6,7 +6,8 @@
 #include "ooc/ooc.h"
 
 int main() try {
-  constexpr int kSide = 48, kBatch = 4;
+  constexpr int kSide = 48;
+  constexpr int kBatch = 4;
   ooc::GraphBuilder graph;
   std::string x = graph.input("image", {{"shape", {1, kSide, kSide}}});
   graph.input("mask", {{"shape", {kSide, kSide}}, {"classes", 2}});

@@ -77,11 +77,12 @@ class Probe {
   [[nodiscard]] double seconds(double wait) const {
     device_.rehearse([&](const CallVisitor& visit) { std::ranges::for_each(calls_, visit); });
     std::vector<double> times;
-    for (; times.size() < 2 || wait > 0; wait -= times.back()) {
+    while (times.size() < 2 || wait > 0) {
       times.push_back(seconds_of([&] {
         for (const Call& call : calls_) device_.launch(call);
         device_.drain(Stream::compute);
       }));
+      wait -= times.back();
     }
     std::ranges::sort(times);
     return times[times.size() / 4];

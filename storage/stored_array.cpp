@@ -87,16 +87,16 @@ void StoredArray::open_npy() {
 
 void StoredArray::find_axes(const InputSpec& input, bool has_samples, bool takes_any_size) {
   const Shape shape = input.shape(1);
+  const auto fits = [&](char axis, int wanted, bool is_exact) {
+    const std::int64_t size = size_along(axis);
+    return is_exact ? size == wanted : size >= 1 && size <= limits::kDimension;
+  };
   for (const bool is_exact : {true, !takes_any_size}) {
     for (const std::string& layout : layouts_of(input)) {
       axes_ = (has_samples ? "n" : "") + layout;
       if (is_reversed_) std::ranges::reverse(axes_);
       if (axes_.size() != dims_.size() || size_along('c') != shape.c) continue;
-      const auto fits = [&](char axis, int wanted) {
-        const std::int64_t size = size_along(axis);
-        return is_exact ? size == wanted : size >= 1 && size <= limits::kDimension;
-      };
-      if (fits('h', shape.h) && fits('w', shape.w)) return;
+      if (fits('h', shape.h, is_exact) && fits('w', shape.w, is_exact)) return;
     }
   }
   if (is_reversed_) std::ranges::reverse(dims_);

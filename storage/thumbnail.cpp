@@ -64,7 +64,7 @@ void Thumbnail::add(std::int64_t first, std::span<const float> rows) {
 }
 
 Image Thumbnail::image() const {
-  if (meaning_.target.is_labels()) return over(blank_rgb(size_, 0));
+  if (meaning_.target.is_labels()) return tinted(blank_rgb(size_, 0));
   double darkest = 0;
   double brightest = 1;
   for (const auto& pixel : pixels_) {
@@ -81,8 +81,10 @@ Image Thumbnail::image() const {
 }
 
 Image Thumbnail::over(const Image& picture) const {
-  if (!meaning_.target.is_labels()) return image();
-  Image image = picture;
+  return meaning_.target.is_labels() ? tinted(picture) : image();
+}
+
+Image Thumbnail::tinted(Image image) const {
   std::map<int, Color> tints;
   for (int row = 0; row < image.height; ++row) {
     for (int column = 0; column < image.width; ++column) {

@@ -27,6 +27,7 @@ class Thumbnail {
   [[nodiscard]] Image over(const Image& picture) const;
 
  private:
+  [[nodiscard]] Image tinted(Image image) const;
   [[nodiscard]] std::array<float, 3> shown(std::span<const float> pixel) const;
 
   Shape sample_;

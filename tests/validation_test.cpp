@@ -62,10 +62,10 @@ TEST_P(Validates, WithoutChangingWhatIsLearned) {
 TEST_P(Validates, FlipsAndCropsMoveAnImageAndItsTargetTogether) {
   // The target is the image at twice the size, so the first loss is 0. The second tells crops
   // apart.
-  std::vector<double> small;
-  std::vector<double> large;
-  for (int i = 0; i < 3 * 3; ++i) small.push_back(i * i);
-  for (int i = 0; i < 6 * 6; ++i) large.push_back(small[i / 12 * 3 + i % 6 / 2]);
+  std::vector<double> small(3UL * 3);
+  std::vector<double> large(6UL * 6);
+  for (int i = 0; i < 3 * 3; ++i) small[i] = i * i;
+  for (int i = 0; i < 6 * 6; ++i) large[i] = small[i / 12 * 3 + i % 6 / 2];
   write_hdf5(folder / "data.h5",
              {{"image", {1, 1, 3, 3}, small}, {"large", {1, 1, 6, 6}, large}, {"mask", {1}, {0}}});
   GraphText graph{
