@@ -28,6 +28,11 @@ def random_batch(graph: Spec) -> Batch:
 def time_steps(graph: Spec, steps: int, mode: str) -> list[float]:
     network, batch = Network(graph, mode == "checkpointing"), random_batch(graph)
     offload = partial(torch.autograd.graph.save_on_cpu, pin_memory=torch.cuda.is_available())
+    if mode == "channels_last":
+        batch = {
+            name: x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
+            for name, x in batch.items()
+        }
     optimizer = None
     seconds = []
     for _ in range(steps):
@@ -48,7 +53,7 @@ def main() -> None:
     parser.add_argument("graph", type=Path)
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
-    modes = ["plain", "checkpointing", "save_on_cpu"]
+    modes = ["plain", "channels_last",  "checkpointing", "save_on_cpu"]
     parser.add_argument("--mode", choices=modes, default="plain")
     parser.add_argument("--device-mib", type=int, default=0, help="a cap on the GPU's memory")
     args = parser.parse_args()
@@ -58,6 +63,8 @@ def main() -> None:
     torch.set_default_device(args.backend)
     torch.backends.cudnn.allow_tf32 = False  # As in ooc.
     graph = json.loads(args.graph.read_text(encoding="utf-8-sig"))
+    if graph.get("train", {}).keys() & {"accumulate", "clip_grad_norm"}:
+        parser.error("this peer does not accumulate or clip, so its times would not compare")
     seconds = time_steps(graph, args.steps, args.mode)
     median = statistics.median(seconds[1:] or seconds)
     summary = {"step_seconds": median, "version": torch.__version__}

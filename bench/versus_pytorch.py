@@ -22,6 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--host-memory", default="512MiB")
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--optimizer", help="in place of the graph's, at the same rate")
+    parser.add_argument("--peer-mode", choices=["plain", "channels_last"], default="plain")
     parser.add_argument("--steps", default="3")
     parser.add_argument("--rounds", type=int, default=2)
     return parser.parse_args()
@@ -43,7 +44,7 @@ def main() -> None:
             graph.write_text(json.dumps(spec))
         for _ in range(args.rounds):
             ours.append(train_ooc(args.ooc_run, graph, *shared, *budgets))
-            theirs.append(train_pytorch(graph, *shared))
+            theirs.append(train_pytorch(graph, *shared, "--mode", args.peer_mode))
 
     print(f"{args.graph.name}, measured on the {args.backend} backend")
     for name, runs in (

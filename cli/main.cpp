@@ -97,6 +97,7 @@ void add_plan_options(CLI::App& app, Arguments& arguments) {
   add_graph_options(app, arguments);
   add_value(app, "--card", "NAME", "Plan for a card such as gtx950, and not for this machine",
             [&](const std::string& text) { arguments.card = &find_card(text); });
+  app.get_option("--card")->excludes("--backend", "--device", "--tf32");
   add_trace_option(app, arguments);
 }
 

@@ -100,6 +100,10 @@ std::vector<Trace> traces_of(const Plan& plan, const Target& rates, const Timeli
 }
 
 void check_trace_path(const std::filesystem::path& path) {
+  if (!has_extension(path, {".json", ".svg"})) {
+    throw InputError(fmt::format(
+        "--trace: {} must end in .json, for Perfetto, or in .svg, for a picture.", path.string()));
+  }
   std::error_code ignored;
   if (std::filesystem::exists(path, ignored)) {
     std::string start(kTraceStart.size(), ' ');

@@ -28,7 +28,8 @@ std::vector<Trace> traces_of(const Plan& plan, const Target& rates, const Timeli
 /// plan's.
 std::string timeline_svg(const Plan& plan, std::span<const Trace> traces);
 
-/// Throws InputError unless the path can take a trace: it is new, or holds an earlier one.
+/// Throws InputError unless the path can take a trace: it ends in ".json" or ".svg", and it is new
+/// or holds an earlier one.
 void check_trace_path(const std::filesystem::path& path);
 
 /// A picture if the name ends in ".svg", and else the JSON trace events that Perfetto opens.

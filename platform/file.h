@@ -68,7 +68,10 @@ class ReplacementFile {
   File file_;
 };
 
-/// A number for the file system that the folder lies on, or 0 if there is no such folder.
+/// The path itself if it exists, or else the folder in which it would be made.
+std::filesystem::path nearest_existing(const std::filesystem::path& path);
+
+/// A number for the file system that the folder lies on, or would lie on.
 std::uint64_t volume_of(const std::filesystem::path& folder);
 
 /// Whether the folder's files lie in RAM, as on a tmpfs.

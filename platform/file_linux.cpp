@@ -139,19 +139,22 @@ void ReplacementFile::commit() {
   }
 }
 
+fs::path nearest_existing(const fs::path& path) {
+  std::error_code ignored;
+  fs::path found = fs::absolute(path, ignored);
+  while (!fs::exists(found, ignored) && found.has_relative_path()) found = found.parent_path();
+  return found;
+}
+
 std::uint64_t volume_of(const fs::path& folder) {
   struct stat status {};
-  return ::stat(folder.c_str(), &status) == 0 ? status.st_dev : 0;
+  return ::stat(nearest_existing(folder).c_str(), &status) == 0 ? status.st_dev : 0;
 }
 
 bool is_in_ram(const fs::path& folder) {
-  std::error_code ignored;
-  for (fs::path path = fs::absolute(folder, ignored);; path = path.parent_path()) {
-    struct statfs system {};
-    if (::statfs(path.c_str(), &system) == 0)
-      return system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC;
-    if (!path.has_relative_path()) return false;
-  }
+  struct statfs system {};
+  return ::statfs(nearest_existing(folder).c_str(), &system) == 0 &&
+         (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
 }
 
 void replace_file(const fs::path& path, std::span<const char> content) {

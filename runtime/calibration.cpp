@@ -75,37 +75,39 @@ void remember_rates(const std::filesystem::path& spill_dir, const DiskRates& rat
   save_rates(key_of(spill_dir), {rates.write, rates.read});
 }
 
-bool calibrate_device(Target& target, const OpenBackend& backend, bool may_measure) {
+Calibration calibrate_device(Target& target, const OpenBackend& backend, bool may_measure) {
   std::vector<double> rates = known_rates(key_of(backend), 4);
-  if (rates.empty() && may_measure && backend.kind == Backend::cpu) {
+  const bool is_fresh = rates.empty();
+  if (is_fresh) {
+    if (!may_measure || backend.kind != Backend::cpu) return Calibration::none;
     rates = list_of(measure_device(*make_cpu_device()));
     save_rates(key_of(backend), rates);
   }
-  if (rates.empty()) return false;
   target.flops = rates[0];
   target.memory_rate = rates[1];
   target.launch_seconds = rates[2];
   target.copy_toll *= target.link_rate / rates[3];
   target.link_rate = rates[3];
-  return true;
+  return is_fresh ? Calibration::fresh : Calibration::remembered;
 }
 
-bool calibrate_disk(Target& target, const std::filesystem::path& spill_dir, bool may_measure) {
+Calibration calibrate_disk(Target& target, const std::filesystem::path& spill_dir,
+                           bool may_measure) {
   std::vector<double> rates = known_rates(key_of(spill_dir), 2);
-  if (std::error_code ignored;
-      rates.empty() && may_measure && std::filesystem::is_directory(spill_dir, ignored)) {
+  const bool is_fresh = rates.empty();
+  if (is_fresh) {
+    if (!may_measure) return Calibration::none;
     try {
-      const DiskRates measured = measure_disk(spill_dir);
+      const DiskRates measured = measure_disk(platform::nearest_existing(spill_dir));
       remember_rates(spill_dir, measured);
       rates = {measured.write, measured.read};
     } catch (const Error&) {
-      return false;  // A run that needs this folder says what is wrong with it.
+      return Calibration::none;  // A run that needs this folder says what is wrong with it.
     }
   }
-  if (rates.empty()) return false;
   target.disk_write_rate = rates[0];
   target.disk_read_rate = rates[1];
-  return true;
+  return is_fresh ? Calibration::fresh : Calibration::remembered;
 }
 
 }  // namespace ooc

@@ -11,9 +11,13 @@ namespace ooc {
 void remember_rates(const OpenBackend& backend, const DeviceRates& rates);
 void remember_rates(const std::filesystem::path& spill_dir, const DiskRates& rates);
 
-/// Each returns whether it had rates to put in. With none in the cache it measures them if
+/// Where the rates came from that were put in.
+enum class Calibration { none, remembered, fresh };
+
+/// With no rates in the cache, each measures them if
 /// `may_measure`, though never on a GPU, which only `ooc-run doctor` measures.
-bool calibrate_device(Target& target, const OpenBackend& backend, bool may_measure);
-bool calibrate_disk(Target& target, const std::filesystem::path& spill_dir, bool may_measure);
+Calibration calibrate_device(Target& target, const OpenBackend& backend, bool may_measure);
+Calibration calibrate_disk(Target& target, const std::filesystem::path& spill_dir,
+                           bool may_measure);
 
 }  // namespace ooc

@@ -30,13 +30,20 @@ Budgets resolve_budgets(Budget device, Budget host, std::optional<Bytes> free_on
 
 /// Returns whether all the rates that the plans depend on are measured ones.
 bool calibrate(Target& target, const OpenBackend& backend, const PlanSet& plans,
-               const std::filesystem::path& spill_dir) {
+               const std::filesystem::path& spill_dir, const Notify& notify) {
   // A shorter step is timed sooner by running it.
   constexpr double kWorthMeasuringSeconds = 1;
   const Plan& step = plans.plans.front();
   const bool may_measure = simulate(step, step.body, target).seconds > kWorthMeasuringSeconds;
-  const bool has_device = calibrate_device(target, backend, may_measure);
-  return (plans.disk_bytes == 0 || calibrate_disk(target, spill_dir, may_measure)) && has_device;
+  const Calibration device = calibrate_device(target, backend, may_measure);
+  const Calibration disk = plans.disk_bytes == 0 ? Calibration::remembered
+                                                 : calibrate_disk(target, spill_dir, may_measure);
+  if (device == Calibration::fresh || disk == Calibration::fresh) {
+    notify(
+        "This machine's rates were measured just now, and are kept for later predictions. If it "
+        "was busy, measure them again with `ooc-run doctor`.");
+  }
+  return device != Calibration::none && disk != Calibration::none;
 }
 
 void warn_if_too_large(const CardProfile& card, Bytes device_bytes, const Notify& notify) {
@@ -85,8 +92,8 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
   budgets.host_reserved_bytes =
       request.loader_bytes + SpillFile::kStagingBytes + target.host_staging_bytes +
       std::max(ModelState::staging_bytes(request.state), result_writing_bytes(request.result));
-  PlanSet plans =
-      plan_programs(std::move(request.programs), target, budgets, std::move(request.covered));
+  PlanSet plans = plan_programs(std::move(request.programs), target, budgets,
+                                std::move(request.covered), request.runs_per_step);
 
   PlanSummary summary{backend.kind, backend.reason};
   for (const StateSpec& spec : request.state) {
@@ -106,7 +113,8 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
   if (card != nullptr) {
     warn_if_too_large(*card, plans.device_bytes, notifier_of(options));
   } else if (request.wants_true_times) {
-    summary.rates_are_measured = calibrate(target, backend, plans, summary.spill_dir);
+    summary.rates_are_measured =
+        calibrate(target, backend, plans, summary.spill_dir, notifier_of(options));
   }
   summarize(plans, budgets, request.runs_per_step, target, summary);
   plans.in_core_plans.clear();

@@ -7,16 +7,14 @@
 namespace ooc {
 namespace {
 
-/// Plans that take turns within a step each fetch their state and write it home.
 Simulation whole_step(std::span<const Plan> plans, std::span<const int> runs,
                       const Target& target) {
-  const bool take_turns = std::ranges::count_if(runs, [](int count) { return count > 0; }) > 1;
   Simulation step;
   for (std::size_t index = 0; index < runs.size(); ++index) {
     const Plan& plan = plans[index];
     if (runs[index] == 0) continue;
     step.append(simulate(plan, plan.body, target), runs[index]);
-    if (!take_turns) continue;
+    if (!take_turns(runs)) continue;
     step.append(simulate(plan, plan.prologue, target));
     step.append(simulate(plan, plan.epilogue, target));
   }

@@ -22,6 +22,10 @@ void require_budget(std::string_view tier, Bytes budget, Bytes minimum) {
                   tier, describe_bytes(budget), describe_bytes(minimum), minimum, enough));
 }
 
+double turns_per_run(std::span<const int> runs, std::size_t plan) {
+  return take_turns(runs) && plan < runs.size() && runs[plan] > 0 ? 1.0 / runs[plan] : 0;
+}
+
 void adopt(PlanSet& set, std::vector<Plan> plans) {
   set.plans = std::move(plans);
   set.device_bytes = set.host_bytes = set.disk_bytes = 0;
@@ -34,8 +38,12 @@ void adopt(PlanSet& set, std::vector<Plan> plans) {
 
 }  // namespace
 
+bool take_turns(std::span<const int> runs) {
+  return std::ranges::count_if(runs, [](int count) { return count > 0; }) > 1;
+}
+
 PlanSet plan_programs(std::vector<Program> programs, const Target& target, const Budgets& budgets,
-                      std::vector<Program> covered) {
+                      std::vector<Program> covered, std::span<const int> runs) {
   PlanSet set;
   std::vector<Ladder> ladders;
   std::vector<const Program*> fused;
@@ -83,7 +91,8 @@ PlanSet plan_programs(std::vector<Program> programs, const Target& target, const
     }
     std::vector<Plan> chosen;
     for (const Ladder& ladder : ladders) {
-      chosen.push_back(search(ladder, layouts, device_bytes, host_bytes, target));
+      chosen.push_back(search(ladder, layouts, device_bytes, host_bytes, target,
+                              turns_per_run(runs, chosen.size())));
       layouts = {chosen.front().homes};
     }
     adopt(set, std::move(chosen));

@@ -32,11 +32,15 @@ struct PlanSet {
   std::vector<Plan> in_core_plans;  ///< The same with no budget, to compare with.
 };
 
+/// `runs` says how often a step runs each plan. Plans that take turns within a step each fetch
+/// their state and write it home.
+bool take_turns(std::span<const int> runs);
+
 /// Searches for each program's fastest plan. The first
 /// program, which should be the usual step, decides where the homes are. The minimum budgets also
 /// serve each of the `covered` programs, planned on its own.
 /// Throws BudgetError if a budget is below its minimum, and InputError past the plan-size limit.
 PlanSet plan_programs(std::vector<Program> programs, const Target& target, const Budgets& budgets,
-                      std::vector<Program> covered = {});
+                      std::vector<Program> covered = {}, std::span<const int> runs = {});
 
 }  // namespace ooc

@@ -33,8 +33,12 @@ Plan schedule(const Choice& choice) {
 
 class Search {
  public:
-  Search(const Ladder& ladder, Bytes device_bytes, Bytes host_bytes, const Target& target)
-      : ladder_(ladder), target_(target), budgets_{device_bytes, host_bytes} {
+  Search(const Ladder& ladder, Bytes device_bytes, Bytes host_bytes, const Target& target,
+         double turns_per_run)
+      : ladder_(ladder),
+        target_(target),
+        turns_per_run_(turns_per_run),
+        budgets_{device_bytes, host_bytes} {
     for (const Effort& effort : ladder.coarsest()->efforts)
       ideal_seconds_ += compute_seconds(target, effort);
   }
@@ -54,6 +58,13 @@ class Search {
   }
 
  private:
+  [[nodiscard]] double seconds_per_run(const Plan& plan) const {
+    const auto seconds = [&](const Schedule& part) {
+      return simulate(plan, part, target_).seconds;
+    };
+    return seconds(plan.body) + turns_per_run_ * (seconds(plan.prologue) + seconds(plan.epilogue));
+  }
+
   /// Keeps the choice if it is clearly faster. Returns whether it may need the disk.
   bool consider(const Choice& choice) {
     constexpr double kWorthwhile = 0.998;  // Below this gain, the earlier, simpler choice stands.
@@ -64,8 +75,7 @@ class Search {
     Plan plan = schedule(choice);
     uses_scheduled_ += std::ssize(choice.graph->uses);
     const bool uses_disk = plan.disk_bytes > 0;
-    if (const double seconds = simulate(plan, plan.body, target_).seconds;
-        seconds < kWorthwhile * seconds_) {
+    if (const double seconds = seconds_per_run(plan); seconds < kWorthwhile * seconds_) {
       best_ = choice;
       plan_ = std::move(plan);
       seconds_ = seconds;
@@ -126,6 +136,7 @@ class Search {
 
   const Ladder& ladder_;
   const Target& target_;
+  double turns_per_run_;
   ResidencyChoice budgets_;
   double ideal_seconds_ = 0;
   std::int64_t uses_scheduled_ = 0;
@@ -142,8 +153,8 @@ Plan plan_in_core(const Ladder& ladder, const SharedHomes& homes) {
 }
 
 Plan search(const Ladder& ladder, std::span<const SharedHomes> layouts, Bytes device_bytes,
-            Bytes host_bytes, const Target& target) {
-  return Search(ladder, device_bytes, host_bytes, target).run(layouts);
+            Bytes host_bytes, const Target& target, double turns_per_run) {
+  return Search(ladder, device_bytes, host_bytes, target, turns_per_run).run(layouts);
 }
 
 }  // namespace ooc

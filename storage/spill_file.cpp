@@ -146,11 +146,8 @@ void SpillFile::write(Bytes address, std::span<const std::byte> bytes) {
 
 Bytes free_disk_bytes(const fs::path& folder) {
   std::error_code error;
-  for (fs::path path = fs::absolute(folder, error);; path = path.parent_path()) {
-    const fs::space_info space = fs::space(path, error);
-    if (!error) return space.available;
-    if (!path.has_relative_path()) return 0;
-  }
+  const fs::space_info space = fs::space(platform::nearest_existing(folder), error);
+  return error ? 0 : space.available;
 }
 
 }  // namespace ooc

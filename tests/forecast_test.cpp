@@ -49,6 +49,22 @@ TEST(Search, RecomputesConvolutionsOnlyOverASlowLink) {
   EXPECT_GT(nodes_at(1e12, 1e6), fuse(program)->nodes.size());
 }
 
+TEST(Search, CountsTheStateThatPlansExchangeWhenTheyTakeTurns) {
+  const GraphText graph{
+      {512},
+      R"({"op": "linear", "out_features": 512}, {"op": "linear", "out_features": 512},
+      {"op": "linear", "out_features": 512}, {"op": "linear", "out_features": 3})",
+      {}};
+  const Program program = build_training_step(graph.model(), 64).program;
+  const Budgets budgets{plan_programs({program}, {}, {}).in_core_bytes * 9 / 10};
+  const std::array runs{1, 1};
+  const auto seconds_when_planned_for = [&](std::span<const int> planned) {
+    const PlanSet plans = plan_programs({program, program}, {}, budgets, {}, planned);
+    return forecast(plans, runs, budgets, {}).step.seconds;
+  };
+  EXPECT_LT(seconds_when_planned_for(runs), seconds_when_planned_for({}));
+}
+
 TEST(Recomputation, ChangesNoResult) {
   const Model model = restless_unet().model();
   const Network network = build_training_step(model, 2);
@@ -90,6 +106,7 @@ TEST_F(Planning, ACardsProfileTakesThePlaceOfThisMachine) {
   EXPECT_THAT(err, testing::HasSubstr("a gtx950 has only about"));
   EXPECT_EQ(run("plan net.json --card gtx9"), 2);
   EXPECT_THAT(err, testing::HasSubstr("Choose from: gtx950"));
+  EXPECT_EQ(run("plan net.json --card gtx950 --backend cpu"), 2);
 }
 
 TEST_F(Planning, DoctorsRatesTimeAPlanButDoNotChooseIt) {
@@ -103,6 +120,12 @@ TEST_F(Planning, DoctorsRatesTimeAPlanButDoNotChooseIt) {
   EXPECT_EQ(after["rates"], "measured");
   EXPECT_EQ(after["traffic"], before["traffic"]);
   EXPECT_NE(after["predicted_step_seconds"], before["predicted_step_seconds"]);
+  ASSERT_EQ(run(fmt::format("{} --host-memory {} --spill-dir not/yet", plan,
+                            before["minimum_host_bytes"].dump())),
+            0)
+      << err;
+  EXPECT_GT(nlohmann::json::parse(out)["disk_bytes"], 0);
+  EXPECT_EQ(nlohmann::json::parse(out)["rates"], "measured");
   write_text(folder / ".cache/ooc/rates-1.json", "{\"cut");
   ASSERT_EQ(run(plan), 0) << err;
   EXPECT_EQ(nlohmann::json::parse(out), before);
@@ -126,7 +149,8 @@ TEST_F(Planning, ATraceHoldsEachTaskAsSimulatedAndAsMeasured) {
   for (const char* name : {"t.json", "t.svg", "t.svg"})
     EXPECT_EQ(run(fmt::format("plan net.json --trace {}", name)), 0) << err;
   EXPECT_THAT(read_text(folder / "t.svg"), testing::HasSubstr("Simulated: "));
-  EXPECT_EQ(run("plan net.json --trace net.json"), 2);
+  for (const char* name : {"net.json", "out/weights.safetensors", "traces/"})
+    EXPECT_EQ(run(fmt::format("net.json --out out --trace {}", name)), 2) << name;
   EXPECT_EQ(read_text(folder / "net.json"), small_unet().json());
 }
 
