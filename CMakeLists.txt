@@ -46,7 +46,7 @@ if(OOC_WERROR)
 endif()
 if(OOC_SANITIZE)
   list(APPEND cxx_options -fsanitize=${OOC_SANITIZE} -fno-sanitize-recover=all)
-  target_link_options(ooc_internal INTERFACE -fsanitize=${OOC_SANITIZE})
+  add_link_options(-fsanitize=${OOC_SANITIZE})  # The examples must load its runtime too.
 endif()
 target_compile_options(ooc_internal INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 

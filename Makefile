@@ -51,7 +51,7 @@ check-address: packages
 check-thread: packages
 	cmake --preset thread $(CMAKE_FLAGS)
 	cmake --build --preset thread -j $(JOBS)
-	taskset -c 0 setarch -R build-thread/bin/ooc-tests \
+	OOC_RANDOM_GRAPHS=20 taskset -c 0 setarch -R build-thread/bin/ooc-tests \
 	    --gtest_filter='Tiled.*:Trains.*:Checkpoints.*:Validates.*:Predicts.*:Sessions.*'
 
 fuzz: packages build
