@@ -91,6 +91,9 @@ Matches find_matches(const fs::path& folder, const fs::path& pattern) {
 }
 
 Matches expand(const fs::path& folder, const fs::path& pattern) {
+  if (pattern.native().find('\0') != std::string::npos) {  // The system would end the path there.
+    throw InputError("a file pattern holds a NUL character, which no path can. Remove it.");
+  }
   Matches matches = find_matches(folder, pattern);
   std::error_code ignored;
   if (fs::is_directory(folder / pattern, ignored)) {

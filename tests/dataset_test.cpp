@@ -155,6 +155,7 @@ TEST_F(Data, FilesPairByWhatTheStarsMatch) {
               }),
               HasSubstr("no files pair up"));
   EXPECT_THAT(error_of(files("absent/*.png"), rgb), HasSubstr("no file matches"));
+  EXPECT_THAT(error_of(files(std::string("in\0/*/*", 7)), rgb), HasSubstr("NUL character"));
 }
 
 TEST_F(Data, Hdf5SamplesAreUsedAsStoredAndChecked) {
