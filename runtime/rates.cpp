@@ -113,7 +113,7 @@ double measure_flops(Device& device, std::byte* arena, const DeviceRates& rates)
         .add(input_gradient, {band, filter, band})
         .add(weight_gradient, {band, band, filter});
     if (band.w < kWidest && probe.seconds(0) < kLongEnough) continue;
-    const double seconds = probe.seconds(0.4);
+    const double seconds = probe.seconds(0.25);
     const Effort& effort = probe.effort();
     const double others = effort.launches * rates.launch_seconds + effort.bytes / rates.memory_rate;
     return effort.flops / std::max(seconds - others, seconds / 2);
@@ -124,6 +124,7 @@ double measure_flops(Device& device, std::byte* arena, const DeviceRates& rates)
 
 DeviceRates measure_device(Device& device) {
   constexpr int kTinyLaunches = 200;
+  constexpr double kMeasuringSeconds = 2.5;
   const Arenas arenas = device.reserve(kProbeArenaBytes, 2 * kTransferBytes);
   DeviceRates rates = measure_link(device, arenas);  // It leaves the arena full of zeros.
 
@@ -135,8 +136,20 @@ DeviceRates measure_device(Device& device) {
   const Shape band{1, 64, 640, 128};
   Probe streaming(device, arenas.device);
   streaming.add(add, {band, band, band});
-  rates.memory_rate = streaming.effort().bytes / streaming.seconds(0.1);
-  rates.flops = measure_flops(device, arenas.device, rates);
+  // The median of several passes, so that a moment's other work on the machine does not count.
+  std::vector<DeviceRates> passes;
+  double spent = 0;
+  while (spent < kMeasuringSeconds) {
+    spent += seconds_of([&] {
+      rates.memory_rate = streaming.effort().bytes / streaming.seconds(0.05);
+      rates.flops = measure_flops(device, arenas.device, rates);
+    });
+    passes.push_back(rates);
+  }
+  for (const auto rate : {&DeviceRates::memory_rate, &DeviceRates::flops}) {
+    std::ranges::sort(passes, {}, rate);
+    rates.*rate = passes[passes.size() / 2].*rate;
+  }
   return rates;
 }
 
