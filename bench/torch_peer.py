@@ -53,7 +53,7 @@ def main() -> None:
     parser.add_argument("graph", type=Path)
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
-    modes = ["plain", "channels_last",  "checkpointing", "save_on_cpu"]
+    modes = ["plain", "channels_last", "checkpointing", "save_on_cpu"]
     parser.add_argument("--mode", choices=modes, default="plain")
     parser.add_argument("--device-mib", type=int, default=0, help="a cap on the GPU's memory")
     args = parser.parse_args()
