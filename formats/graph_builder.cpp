@@ -140,8 +140,6 @@ std::string GraphBuilder::json() const {
   return fmt::format("{{\n  {}\n}}\n", fmt::join(members, ",\n  "));
 }
 
-Graph GraphBuilder::build() const {
-  return graph_of(read_graph(parse_json(json(), "the graph"), {}));
-}
+Graph GraphBuilder::build() const { return Graph::parse(json()); }
 
 }  // namespace ooc

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
 #include <utility>
 
 #include "graph/limits.h"
@@ -24,11 +25,13 @@ std::string Value::describe() const {
   return describe_dims(std::span(dims).first(is_image ? 3 : 1).subspan(classes > 0 ? 1 : 0));
 }
 
-Builder::Builder(Draft& draft, std::string name, Fields fields, std::vector<Value> inputs)
+Builder::Builder(Draft& draft, std::string name, Fields fields, std::vector<Value> inputs,
+                 std::map<std::string, GivenWeight> given)
     : draft_(draft),
       name_(std::move(name)),
       fields_(std::move(fields)),
-      inputs_(std::move(inputs)) {}
+      inputs_(std::move(inputs)),
+      given_(std::move(given)) {}
 
 const Value& Builder::input() const {
   if (inputs_.size() != 1) {
@@ -63,13 +66,42 @@ void Builder::check_size(Shape shape) const {
   }
 }
 
+std::string Builder::weight_name(const std::string& suffix) const {
+  const auto given = given_.find(suffix);
+  return given == given_.end() ? owner() + "." + suffix : given->second.name;
+}
+
+TensorId Builder::given_state(const GivenWeight& weight, const Dims& dims, StateSpec::Kind kind) {
+  const Shape shape = storage_shape(dims);
+  check_size(shape);
+  const double elements =
+      std::accumulate(weight.dims.begin(), weight.dims.end(), 1.0, std::multiplies<>());
+  const auto known = draft_.state_by_name.find(weight.name);
+  const bool is_new = known == draft_.state_by_name.end();
+  if (elements != static_cast<double>(shape.elements()) ||
+      (!is_new && storage_shape(known->second.second) != shape)) {
+    fields_.fail(fmt::format(R"(needs "{}" in the shape {}, but it has the shape {}.)", weight.name,
+                             describe_dims(dims),
+                             describe_dims(is_new ? weight.dims : known->second.second)));
+  }
+  if (!is_new) return known->second.first;
+  const TensorId id = network().program.add_tensor({weight.name, shape, Role::state});
+  draft_.state_by_name[weight.name] = {id, dims};
+  if (weight.use == GivenWeight::Use::constant) kind = StateSpec::Kind::internal;
+  network().state.push_back({weight.name, weight.dims, shape, kind, {.read = weight.read}});
+  return id;
+}
+
 TensorId Builder::state(const std::string& suffix, Dims dims, StateSpec::Kind kind,
                         Initial initial) {
+  if (const auto given = given_.find(suffix); given != given_.end()) {
+    return given_state(given->second, dims, kind);
+  }
   const Shape shape = storage_shape(dims);
   check_size(shape);
   StateSpec spec{{}, std::move(dims), shape, kind, std::move(initial)};
   // The colon keeps other names apart from PyTorch's.
-  spec.name = spec.is_weight() ? owner() + "." + suffix : name_ + ":" + suffix + draft_.wishes.tag;
+  spec.name = spec.is_weight() ? weight_name(suffix) : name_ + ":" + suffix + draft_.wishes.tag;
   if (owner() != name_) {
     const auto shared = draft_.state_by_name.find(spec.name);
     if (shared != draft_.state_by_name.end() && shared->second.second == spec.dims) {
@@ -89,10 +121,16 @@ TensorId Builder::parameter(const std::string& suffix, Dims dims, Initial initia
   const TensorId id =
       state(suffix, std::move(dims), StateSpec::Kind::parameter, std::move(initial));
   const std::vector<std::string>& trained = draft_.wishes.trained;
-  const bool is_chosen = trained.empty() || std::ranges::any_of(trained, [&](const auto& module) {
-                           return is_part_of(name_, module);
-                         });
-  if (trainable() && is_chosen && owner() == name_) draft_.trained_parameters.push_back(id);
+  const bool is_chosen =
+      trained.empty() || std::ranges::any_of(trained, [&](const auto& module) {
+        return is_part_of(name_, module) || is_part_of(weight_name(suffix), module);
+      });
+  const auto given = given_.find(suffix);
+  const bool learns = given == given_.end()
+                          ? trainable() && owner() == name_
+                          : given->second.use == GivenWeight::Use::trained &&
+                                std::ranges::count(draft_.trained_parameters, id) == 0;
+  if (learns && is_chosen) draft_.trained_parameters.push_back(id);
   return id;
 }
 

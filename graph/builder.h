@@ -48,7 +48,8 @@ struct Draft {
 
 class Builder {
  public:
-  Builder(Draft& draft, std::string name, Fields fields, std::vector<Value> inputs);
+  Builder(Draft& draft, std::string name, Fields fields, std::vector<Value> inputs,
+          std::map<std::string, GivenWeight> given = {});
 
   [[nodiscard]] const std::string& name() const { return name_; }
   /// The layer that the weights are named after: this one, or the one that it "shares".
@@ -78,7 +79,9 @@ class Builder {
     return {apply(std::move(op), std::move(inputs), shape), shape, inputs_.front().is_image};
   }
 
-  /// Declares the state tensor `<owner>.<suffix>`, or finds it if the owner is another layer.
+  /// `<owner>.<suffix>`, unless the layer was given that weight.
+  [[nodiscard]] std::string weight_name(const std::string& suffix) const;
+  /// Declares the state tensor of that name, or finds it if another layer has done so.
   TensorId state(const std::string& suffix, Dims dims, StateSpec::Kind kind, Initial initial);
   TensorId parameter(const std::string& suffix, Dims dims, Initial initial);
 
@@ -100,10 +103,13 @@ class Builder {
   void check_size(Shape shape) const;
 
  private:
+  TensorId given_state(const GivenWeight& weight, const Dims& dims, StateSpec::Kind kind);
+
   Draft& draft_;
   std::string name_;
   Fields fields_;
   std::vector<Value> inputs_;
+  std::map<std::string, GivenWeight> given_;
 };
 
 template <class Build>

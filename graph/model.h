@@ -3,7 +3,12 @@
 
 #include <array>
 #include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -45,10 +50,36 @@ struct InputSpec {
   }
 };
 
+/// Fills or takes consecutive elements of a tensor, from `first` on, in PyTorch's order.
+using Transfer = std::function<void(std::int64_t first, std::span<float> values)>;
+
+/// A tensor of an imported model that takes the place of one that a layer would make for itself.
+/// Layers that are given the same name share it.
+struct GivenWeight {
+  enum class Use { trained, frozen, constant };  ///< A constant is never saved.
+
+  std::string name;
+  Dims dims;  ///< As the model stores it. The layer sees the same elements in the same order.
+  Use use = Use::trained;
+  Transfer read;
+};
+
 struct LayerSpec {
   std::string name;
   std::vector<std::string> inputs;
   Fields fields;
+  std::map<std::string, GivenWeight> given;  ///< By the layer's own suffix, such as "weight".
+};
+
+/// The file that a model was imported from.
+class ModelFile {
+ public:
+  /// Sends all of the named weight to `sink`, or returns false if there is no such weight.
+  using Weights = std::function<bool(const std::string& name, const Transfer& sink)>;
+
+  virtual ~ModelFile() = default;
+  /// Writes the model with these weights in place of its own. Throws RunError.
+  virtual void save_with(const std::filesystem::path& path, const Weights& weights) const = 0;
 };
 
 /// What a trainer of the caller's own may ask of a step, beyond what graph.json can.
@@ -76,6 +107,8 @@ struct Model {
   int batches_per_step = 1;
   std::optional<double> largest_gradient_norm;
   StepWishes wishes;
+  std::shared_ptr<const ModelFile> file;  ///< Null unless the layers were imported.
+  std::vector<std::string> remarks;       ///< About the import, for the user.
 };
 
 }  // namespace ooc

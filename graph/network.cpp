@@ -182,7 +182,7 @@ class Lowering {
     if (values_.contains(layer.name)) {
       layer.fields.fail("an input or an earlier layer has the same name. Rename one of them.");
     }
-    Builder builder(draft_, layer.name, layer.fields, std::move(inputs));
+    Builder builder(draft_, layer.name, layer.fields, std::move(inputs), layer.given);
     values_[layer.name] = definition.build(builder);
   }
 

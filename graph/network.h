@@ -15,6 +15,7 @@ namespace ooc {
 struct Initial {
   std::vector<float> values{0.0F};
   float spread = 0;
+  Transfer read;  ///< If there is one, it gives the elements instead.
 };
 
 struct StateSpec {

@@ -49,7 +49,8 @@ bool all_finite(std::span<const float> values) {
 
 void draw_initial_values(const StateSpec& spec, const Random& random, std::int64_t first,
                          std::span<float> values) {
-  const auto& [centres, spread] = spec.initial;
+  const auto& [centres, spread, read] = spec.initial;
+  if (read) return read(first, values);
   for (std::size_t i = 0; i < values.size(); ++i) {
     const float centre = centres[centres.size() == 1 ? 0 : first + i];
     values[i] = spread == 0 ? centre : centre + spread * (2 * random.uniform(first + i) - 1);
@@ -156,7 +157,9 @@ StoredTensors ModelState::list_moments() const {
 
 void ModelState::draw_missing(std::uint64_t seed, const StoredTensors& present) {
   for (const StateSpec& spec : state_) {
-    const bool stays_zero = spec.initial.spread == 0 && spec.initial.values == std::vector{0.0F};
+    const Initial& initial = spec.initial;
+    const bool stays_zero =
+        !initial.read && initial.spread == 0 && initial.values == std::vector{0.0F};
     if (stays_zero || present.contains(spec.name)) continue;
     const Random random = Random(seed).fork("weights").fork(spec.name);
     import_tensor(spec, [&](std::int64_t first, std::span<float> values) {

@@ -36,9 +36,6 @@ class ModelState {
   /// Notes that training batches have gone through the layers of these counters.
   void count_batches(std::span<const CounterSpec> counters, int batches);
 
-  /// Fills or takes consecutive elements, from `first` on, in PyTorch's order.
-  using Transfer = std::function<void(std::int64_t first, std::span<float> values)>;
-
   void import_tensor(const StateSpec& spec, const Transfer& source);
   void export_tensor(const StateSpec& spec, const Transfer& sink);
 

@@ -68,7 +68,7 @@ Value build_batch_norm(Builder& layer) {
       layer.state("running_mean", {channels}, StateSpec::Kind::buffer, {{0}}),
       layer.state("running_var", {channels}, StateSpec::Kind::buffer, {{1}})};
   layer.network().counters.push_back(
-      {layer.owner() + ".num_batches_tracked", layer.trainable() && !layer.predicts()});
+      {layer.weight_name("num_batches_tracked"), layer.trainable() && !layer.predicts()});
 
   const Shape statistics{.w = 2, .c = channels};
   if (!layer.trainable() || layer.predicts()) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 
 namespace ooc {
 
@@ -12,6 +13,8 @@ class Graph {
  public:
   /// Reads and checks a `graph.json`, without opening its data. Throws InputError.
   static Graph load(const std::filesystem::path& path);
+  /// The same from the file's text. Paths start from the current folder.
+  static Graph parse(const std::string& json);
 
  private:
   friend std::shared_ptr<const GraphFile> contents_of(const Graph& graph);

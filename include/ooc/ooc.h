@@ -3,6 +3,7 @@
 #include "ooc/error.h"
 #include "ooc/graph.h"
 #include "ooc/graph_builder.h"
+#include "ooc/onnx.h"
 #include "ooc/options.h"
 #include "ooc/plan.h"
 #include "ooc/predictor.h"

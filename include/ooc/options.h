@@ -51,6 +51,9 @@ struct Options {
   bool allow_tf32 = false;
   /// A checkpoint to go on from. It takes the place of `weights` and `seed`.
   std::optional<std::filesystem::path> resume;
+  /// Takes from `weights` only what fits by name and shape, as for a new head. A notice names the
+  /// rest.
+  bool partial_weights = false;
 };
 
 }  // namespace ooc
