@@ -94,6 +94,7 @@ Model without_targets(Model model) {
 Model resized(Model model, Extent image) {
   for (InputSpec& input : model.inputs)
     input.dims = {input.dims.front(), image.rows, image.columns};
+  if (model.file) model.layers = model.file->layers_for(model.inputs);
   return model;
 }
 

@@ -78,6 +78,9 @@ class ModelFile {
   using Weights = std::function<bool(const std::string& name, const Transfer& sink)>;
 
   virtual ~ModelFile() = default;
+  /// Its layers hold sizes, so other inputs need other layers. Throws InputError.
+  [[nodiscard]] virtual std::vector<LayerSpec> layers_for(
+      const std::vector<InputSpec>& inputs) const = 0;
   /// Writes the model with these weights in place of its own. Throws RunError.
   virtual void save_with(const std::filesystem::path& path, const Weights& weights) const = 0;
 };
