@@ -106,8 +106,12 @@ void add_training_options(CLI::App& app, Arguments& arguments) {
   add_graph_options(app, arguments);
   add_count(app, "--steps", "Stop after this many, in place of the graph's epochs", options.steps);
   add_count(app, "--seed", "For the initial weights and the order of samples", options.seed);
-  add_path(app, "--weights", "FILE",
-           "Start from this safetensors file, or this checkpoint's weights", options.weights);
+  CLI::Option* weights =
+      add_path(app, "--weights", "FILE",
+               "Start from this safetensors file, or this checkpoint's weights", options.weights);
+  app.add_flag("--partial-weights", options.partial_weights,
+               "Take only the weights that fit by name and shape, as for a new head")
+      ->needs(weights);
   add_path(app, "--out", "DIR", "For the results (default: runs/<graph name>)", arguments.out);
   add_trace_option(app, arguments);
   app.add_flag("--no-save", arguments.no_save, "Write no weights and no checkpoint");
@@ -126,8 +130,10 @@ void add_training_options(CLI::App& app, Arguments& arguments) {
 
 void add_prediction_options(CLI::App& app, Arguments& arguments) {
   add_graph_options(app, arguments);
-  add_path(app, "--weights", "FILE", "The safetensors file or the checkpoint that training wrote",
-           arguments.options.weights);
+  add_path(
+      app, "--weights", "FILE",
+      "The safetensors file or the checkpoint that training wrote (default: an ONNX model's own)",
+      arguments.options.weights);
   app.add_option("--input", arguments.inputs,
                  "Image files, folders or patterns such as 'photos/*.jpg', or one .h5 file")
       ->type_name("PATH")

@@ -1,5 +1,6 @@
 #include "graph/learning.h"
 
+#include <algorithm>
 #include <map>
 
 #include "graph/autodiff.h"
@@ -54,6 +55,14 @@ class Learning {
         .state(suffix, dims_of(state), StateSpec::Kind::internal, {});
   }
 
+  /// An imported parameter may be stored in other dims than its layer sees. Its gradient and its
+  /// moments, which are the state from `first` on, follow it.
+  void store_like(TensorId parameter, std::size_t first) {
+    std::vector<StateSpec>& state = draft_.network.state;
+    const auto owner = std::ranges::find(state, program_.tensors[parameter].name, &StateSpec::name);
+    for (StateSpec& spec : std::span(state).subspan(first)) spec.dims = owner->dims;
+  }
+
   /// Returns the gradients that the optimizer reads.
   std::vector<TensorId> add_optimizer(TensorId loss) {
     const std::vector<TensorId> parameters = draft_.trained_parameters;
@@ -64,6 +73,7 @@ class Learning {
     std::vector<TensorId> read;
     for (std::size_t index = 0; index < parameters.size(); ++index) {
       if (!gradients[index]) continue;
+      const std::size_t first_companion = draft_.network.state.size();
       Builder builder(draft_, program_.tensors[parameters[index]].name, fields, {});
       read.push_back(part_ == StepPart::whole ? *gradients[index]
                                               : companion(parameters[index], "gradient"));
@@ -76,6 +86,7 @@ class Learning {
                        {companion(parameters[index], "gradient")});
       }
       optimizer.build(builder, {parameters[index], read.back(), dims_of(parameters[index])});
+      store_like(parameters[index], first_companion);
     }
     if (read.empty()) {
       fields.fail("nothing to train: the loss depends on no layer with trainable weights.");

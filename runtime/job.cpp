@@ -80,6 +80,7 @@ Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const C
       settings(apply_options(file->train, options)),
       notify(notifier_of(options)) {
   const Model& model = file->model;
+  for (const std::string& remark : model.remarks) notify(remark);
   Network network = build_training_step(model, settings.batch_size);
   data = open_data(*file, network.ignored_labels, settings.batch_size, notify);
   for (const std::string& doubt : doubts_about(model)) notify(doubt);

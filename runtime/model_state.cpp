@@ -10,6 +10,7 @@
 #include "graph/random.h"
 #include "graph/text.h"
 #include "ooc/error.h"
+#include "storage/file_pairs.h"
 #include "storage/safetensors.h"
 #include "storage/transpose.h"
 
@@ -50,7 +51,13 @@ bool all_finite(std::span<const float> values) {
 void draw_initial_values(const StateSpec& spec, const Random& random, std::int64_t first,
                          std::span<float> values) {
   const auto& [centres, spread, read] = spec.initial;
-  if (read) return read(first, values);
+  if (read) {
+    read(first, values);
+    if (all_finite(values)) return;
+    throw InputError(fmt::format(
+        R"("{}" of the imported model holds NaN or infinity. Export the model with finite values.)",
+        spec.name));
+  }
   for (std::size_t i = 0; i < values.size(); ++i) {
     const float centre = centres[centres.size() == 1 ? 0 : first + i];
     values[i] = spread == 0 ? centre : centre + spread * (2 * random.uniform(first + i) - 1);
@@ -66,47 +73,27 @@ void read_finite(const TensorFile& file, const std::string& name, std::int64_t f
       file.path.string(), name));
 }
 
-std::vector<std::string> names_only_in(const StoredTensors& some, const StoredTensors& others) {
-  std::vector<std::string> names;
-  for (const auto& entry : some) {
-    if (!others.contains(entry.first)) names.push_back(entry.first);
-  }
-  return names;
+WeightsMatch match_exactly(const std::filesystem::path& path, const StoredTensors& found,
+                           const StoredTensors& needed, std::string_view advice) {
+  WeightsMatch match(path, found, needed);
+  if (match.is_exact()) return match;
+  throw InputError(fmt::format("{}: these weights do not fit the graph. {} {}", path.string(),
+                               match.differences,
+                               match.weights > 0 ? advice : "Are they for another graph?"));
 }
 
-void check_weights(const std::filesystem::path& path, const StoredTensors& found,
-                   const StoredTensors& needed) {
-  const auto fail = [&](const std::string& message) {
-    throw InputError(path.string() + ": " + message);
-  };
-  const std::vector<std::string> extra = names_only_in(found, needed);
-  for (const auto& [name, tensor] : needed) {
-    const auto stored = found.find(name);
-    if (stored == found.end()) {
-      if (tensor.type == kInt64) continue;  // PyTorch does without the counters too.
-      fail(fmt::format("the graph needs \"{}\", which this file lacks. {}", name,
-                       extra.empty() ? "Is it for another graph?" : suggest(name, extra)));
-    }
-    if (stored->second.dims != tensor.dims) {
-      fail(fmt::format("\"{}\" has the shape {}, but the graph needs {}.", name,
-                       describe_dims(stored->second.dims), describe_dims(tensor.dims)));
-    }
-    if (stored->second.type != tensor.type) {
-      fail(fmt::format("\"{}\" has the type {}. Convert it to {}.", name, stored->second.type,
-                       tensor.type));
-    }
-  }
-  if (!extra.empty()) {
-    fail(fmt::format("the graph has no place for \"{}\". Is this file for another graph?",
-                     extra.front()));
-  }
+WeightsMatch match_partly(const TensorFile& file, const StoredTensors& needed) {
+  WeightsMatch match(file.path, file.tensors, needed);
+  if (match.weights > 0 || match.is_exact()) return match;
+  throw InputError(fmt::format("{}: none of these weights fits the graph by name and shape. {}",
+                               file.path.string(), match.differences));
 }
 
 }  // namespace
 
 ModelState::ModelState(std::vector<StateSpec> state, const std::vector<CounterSpec>& counters,
-                       Engine& engine)
-    : state_(std::move(state)), engine_(engine) {
+                       Engine& engine, std::shared_ptr<const ModelFile> imported)
+    : state_(std::move(state)), engine_(engine), imported_(std::move(imported)) {
   for (const CounterSpec& counter : counters) counts_[counter.name] = 0;
 }
 
@@ -168,25 +155,53 @@ void ModelState::draw_missing(std::uint64_t seed, const StoredTensors& present) 
   }
 }
 
-void ModelState::import_file(const TensorFile& file) {
+void ModelState::import_file(const TensorFile& file, const StoredTensors& taken) {
   for (const StateSpec& spec : state_) {
-    if (!file.tensors.contains(spec.name)) continue;
+    if (!taken.contains(spec.name)) continue;
     import_tensor(spec, [&](std::int64_t first, std::span<float> values) {
       read_finite(file, spec.name, first, values);
     });
   }
   for (auto& [name, count] : counts_) {
-    if (file.tensors.contains(name)) file.read(name, 0, std::span(&count, 1));
+    if (taken.contains(name)) file.read(name, 0, std::span(&count, 1));
   }
 }
 
-void ModelState::initialize(std::uint64_t seed,
-                            const std::optional<std::filesystem::path>& weights) {
-  if (!weights) return draw_missing(seed, {});
+void ModelState::start_from(std::uint64_t seed, const TensorFile& file,
+                            const StoredTensors& taken) {
+  draw_missing(seed, taken);
+  import_file(file, taken);
+}
+
+void ModelState::initialize(std::uint64_t seed, const Options& options) {
+  if (!options.weights) {
+    if (options.partial_weights)
+      throw InputError("partial_weights needs a file in weights. Name one, or turn it off.");
+    return draw_missing(seed, {});
+  }
+  const TensorFile file = open_weights(*options.weights);
+  const WeightsMatch match =
+      options.partial_weights
+          ? match_partly(file, list_weights())
+          : match_exactly(
+                file.path, file.tensors, list_weights(),
+                "To take only those that fit, add --partial-weights, or in code partial_weights.");
+  start_from(seed, file, match.fitting);
+  if (match.is_exact() || !options.on_notice) return;
+  const std::size_t left = match.report.missing.size() + match.report.mismatched.size();
+  options.on_notice(fmt::format("{} gave {} of the graph's {} weights{}. {}", file.path.string(),
+                                match.weights, match.weights + left,
+                                left > 0 ? ", and the rest keep their initial values" : "",
+                                match.differences));
+}
+
+void ModelState::initialize_to_predict(const std::optional<std::filesystem::path>& weights) {
+  if (!weights) return draw_missing(0, {});
   const TensorFile file = open_weights(*weights);
-  check_weights(file.path, file.tensors, list_weights());
-  draw_missing(seed, file.tensors);
-  import_file(file);
+  start_from(0, file,
+             match_exactly(file.path, file.tensors, list_weights(),
+                           "Predict with the graph that they were trained with.")
+                 .fitting);
 }
 
 void ModelState::initialize(const Checkpoint& checkpoint) {
@@ -194,30 +209,34 @@ void ModelState::initialize(const Checkpoint& checkpoint) {
   StoredTensors weights = file.tensors;
   StoredTensors moments;
   for (const std::string& name : checkpoint.optimizer) moments.insert(weights.extract(name));
-  check_weights(file.path, weights, list_weights());
-  const StoredTensors needed = list_moments();
-  if (!names_only_in(moments, needed).empty() || !names_only_in(needed, moments).empty()) {
+  StoredTensors taken = match_exactly(file.path, weights, list_weights(),
+                                      "Change the graph back, or start a new run from those that "
+                                      "fit with --weights and --partial-weights.")
+                            .fitting;
+  if (!WeightsMatch(file.path, moments, list_moments()).is_exact()) {
     throw InputError(
         fmt::format("{0}: it was written with another optimizer, or other frozen layers. Change "
-                    "the graph back, or "
-                    "start a new run from its weights with --weights {0}.",
+                    "the graph back, or start a new run from its weights with --weights {0}.",
                     file.path.string()));
   }
-  check_weights(file.path, moments, needed);
-  draw_missing(0, file.tensors);
-  import_file(file);
+  taken.merge(moments);
+  start_from(0, file, taken);
 }
 
-void ModelState::load_weights(const std::filesystem::path& path) {
+WeightsReport ModelState::load_weights(const std::filesystem::path& path, bool partly) {
   const TensorFile file = open_weights(path);
-  check_weights(path, file.tensors, list_weights());
+  WeightsMatch match =
+      partly ? match_partly(file, list_weights())
+             : match_exactly(path, file.tensors, list_weights(),
+                             "To take only those that fit, call load_matching_weights.");
   for (const StateSpec& spec : state_) {
-    if (!spec.is_weight()) continue;
+    if (!match.fitting.contains(spec.name)) continue;
     for_each_chunk(spec.shape, [&](std::int64_t first, std::span<float> values, std::span<float>) {
       read_finite(file, spec.name, first, values);
     });
   }
-  import_file(file);
+  import_file(file, match.fitting);
+  return std::move(match.report);
 }
 
 void ModelState::export_finite(const StateSpec& spec, const std::filesystem::path& path,
@@ -231,7 +250,22 @@ void ModelState::export_finite(const StateSpec& spec, const std::filesystem::pat
   });
 }
 
+void ModelState::save_onnx(const std::filesystem::path& path) {
+  if (!imported_) {
+    throw InputError(path.string() +
+                     ": only a model that was imported from ONNX can be saved as ONNX. Save to a "
+                     ".safetensors file.");
+  }
+  imported_->save_with(path, [&](const std::string& name, const Transfer& sink) {
+    const auto spec = std::ranges::find(state_, name, &StateSpec::name);
+    if (spec == state_.end() || !spec->is_weight()) return false;
+    export_finite(*spec, path, sink);
+    return true;
+  });
+}
+
 void ModelState::save_weights(const std::filesystem::path& path) {
+  if (names_onnx(path)) return save_onnx(path);
   SafetensorsWriter file(path, list_weights());
   for (const StateSpec& spec : state_) {
     if (!spec.is_weight()) continue;

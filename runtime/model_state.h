@@ -6,6 +6,7 @@
 
 #include "graph/network.h"
 #include "runtime/engine.h"
+#include "runtime/weights_match.h"
 #include "storage/checkpoint.h"
 
 namespace ooc {
@@ -13,23 +14,26 @@ namespace ooc {
 /// Initialises, loads and saves a network's state in its homes, a small part at a time.
 class ModelState {
  public:
-  ModelState(std::vector<StateSpec> state, const std::vector<CounterSpec>& counters,
-             Engine& engine);
+  ModelState(std::vector<StateSpec> state, const std::vector<CounterSpec>& counters, Engine& engine,
+             std::shared_ptr<const ModelFile> imported = {});
 
   /// The host memory that any of these operations takes.
   static Bytes staging_bytes(std::span<const StateSpec> state);
 
   [[nodiscard]] const std::vector<StateSpec>& specs() const { return state_; }
 
-  /// Takes what the file has, if there is one, and gives all else its initial values. The engine
-  /// must be new. Throws InputError unless the file has exactly the network's weights.
-  void initialize(std::uint64_t seed, const std::optional<std::filesystem::path>& weights);
-  /// The same, with exactly the optimizers' state too.
+  /// Takes the weights that the options name, if any, and gives all else its initial values. The
+  /// engine must be new. Throws InputError unless they fit as well as the options demand.
+  void initialize(std::uint64_t seed, const Options& options);
+  /// The same, with exactly the network's weights and the optimizers' state.
   void initialize(const Checkpoint& checkpoint);
+  /// The same, with exactly the network's weights or with the initial ones.
+  void initialize_to_predict(const std::optional<std::filesystem::path>& weights);
 
   /// Replaces the weights, or after an InputError none of them.
-  void load_weights(const std::filesystem::path& path);
+  WeightsReport load_weights(const std::filesystem::path& path, bool partly);
 
+  /// As ONNX if the path says so, and else as safetensors.
   void save_weights(const std::filesystem::path& path);
   void save_checkpoint(const std::filesystem::path& path, const nlohmann::ordered_json& progress);
 
@@ -43,13 +47,16 @@ class ModelState {
   [[nodiscard]] StoredTensors list_weights() const;
   [[nodiscard]] StoredTensors list_moments() const;
   void draw_missing(std::uint64_t seed, const StoredTensors& present);
-  void import_file(const TensorFile& file);
+  void start_from(std::uint64_t seed, const TensorFile& file, const StoredTensors& taken);
+  void import_file(const TensorFile& file, const StoredTensors& taken);
+  void save_onnx(const std::filesystem::path& path);
   void export_finite(const StateSpec& spec, const std::filesystem::path& path,
                      const Transfer& sink);
 
   std::vector<StateSpec> state_;
   std::map<std::string, std::int64_t> counts_;
   Engine& engine_;
+  std::shared_ptr<const ModelFile> imported_;
 };
 
 }  // namespace ooc

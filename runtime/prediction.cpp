@@ -61,7 +61,7 @@ class GroupRun {
         loader_(*dataset_, group.model.inputs, {.batch_size = plan.batch_size, .shuffle = false},
                 engine_) {
     ModelState(std::move(plan.network.state), plan.network.counters, engine_)
-        .initialize(0, options.weights);
+        .initialize_to_predict(options.weights);
     loader_.end_after(loader_.batches_per_epoch());
   }
 
@@ -115,11 +115,7 @@ class Prediction {
         options_(without_repeated_notices(std::move(options))),
         inputs_(*file_, sources, notifier_of(options_)) {
     const std::vector<SampleGroup>& groups = inputs_.groups();
-    if (!options_.weights && !build_prediction(file_->model, 1).state.empty()) {
-      throw InputError(
-          "prediction needs trained weights. Give --weights with the weights.safetensors that "
-          "training wrote.");
-    }
+    check_source_of_weights();
     // Rows are never cut, so the widest samples may need more than the largest.
     const auto widest = std::ranges::max_element(
         groups, {}, [](const SampleGroup& group) { return group.model.inputs.front().shape(1).w; });
@@ -151,6 +147,19 @@ class Prediction {
   }
 
  private:
+  void check_source_of_weights() const {
+    if (options_.partial_weights)
+      throw InputError("prediction needs all of the weights. Turn partial_weights off.");
+    if (options_.weights) return;
+    if (file_->model.file) {
+      options_.on_notice("No weights were given, so those of the imported model are used.");
+    } else if (!build_prediction(file_->model, 1).state.empty()) {
+      throw InputError(
+          "prediction needs trained weights. Give --weights with the weights.safetensors that "
+          "training wrote.");
+    }
+  }
+
   /// An HDF5 file is kept only if it is whole, so a bad sample must not wait for its turn.
   void check_samples() const {
     for (const SampleGroup& group : inputs_.groups()) {

@@ -49,7 +49,7 @@ class SessionCore {
         batch_sizes_(std::move(job.batch_sizes)),
         seed_(options.seed.value_or(file.train.seed)),
         engine_(std::move(job.planned.device), std::move(job.planned.plans), summary.spill_dir),
-        state_(std::move(job.state), job.counters, engine_) {
+        state_(std::move(job.state), job.counters, engine_, file.model.file) {
     for (const InputSpec& input : file.model.inputs) inputs_[input.name] = input;
     for (auto& entry : job.steps) steps_[entry.first].job = std::move(entry.second);
     for (const StateSpec& spec : state_.specs()) {
@@ -58,7 +58,7 @@ class SessionCore {
     if (options.resume) {
       resume(open_checkpoint(*options.resume));
     } else {
-      state_.initialize(seed_, options.weights);
+      state_.initialize(seed_, options);
     }
   }
 
@@ -178,9 +178,10 @@ class SessionCore {
     });
   }
 
-  void load_weights(const std::filesystem::path& path) {
-    state_.load_weights(path);
+  WeightsReport load_weights(const std::filesystem::path& path, bool partly) {
+    WeightsReport report = state_.load_weights(path, partly);
     for (auto& entry : steps_) entry.second.is_paused = false;
+    return report;
   }
 
   void save_checkpoint(const std::filesystem::path& path) {
@@ -376,7 +377,12 @@ std::int64_t Session::steps_done(const std::string& step) const {
 }
 
 void Session::save_weights(const std::filesystem::path& path) { core_->state().save_weights(path); }
-void Session::load_weights(const std::filesystem::path& path) { core_->load_weights(path); }
+void Session::load_weights(const std::filesystem::path& path) {
+  core_->load_weights(path, /*partly=*/false);
+}
+WeightsReport Session::load_matching_weights(const std::filesystem::path& path) {
+  return core_->load_weights(path, /*partly=*/true);
+}
 void Session::save_checkpoint(const std::filesystem::path& path) { core_->save_checkpoint(path); }
 
 }  // namespace ooc

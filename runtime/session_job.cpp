@@ -16,7 +16,10 @@ namespace {
 
 void check_trained_names(const Model& model, const Fields& step) {
   std::vector<std::string> layers;
-  for (const LayerSpec& layer : model.layers) layers.push_back(layer.name);
+  for (const LayerSpec& layer : model.layers) {
+    layers.push_back(layer.name);
+    for (const auto& entry : layer.given) layers.push_back(entry.second.name);
+  }
   for (const std::string& name : model.wishes.trained) {
     if (std::ranges::any_of(layers,
                             [&](const std::string& layer) { return is_part_of(layer, name); }))
@@ -130,6 +133,7 @@ SessionJob::SessionJob(const GraphFile& file, const Options& options,
                        const std::vector<StepSpec>& specs) {
   if (specs.empty())
     throw InputError("a session needs a step. Leave the list out to take the graph's own.");
+  for (const std::string& remark : file.model.remarks) notifier_of(options)(remark);
   StepGathering gathering(*this);
   for (const StepSpec& spec : specs) {
     if (steps.contains(spec.name))

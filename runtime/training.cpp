@@ -42,7 +42,7 @@ Training::Training(Job job, const Options& options)
       schedule_(*job.file->model.optimizer),
       data_(std::move(job.data)),
       engine_(std::move(job.planned.device), std::move(job.planned.plans), summary_.spill_dir),
-      state_(std::move(job.state), counters_, engine_),
+      state_(std::move(job.state), counters_, engine_, job.file->model.file),
       scoring_(std::move(job.scoring), job.file->model,
                validates() ? *data_.validation : *data_.train, engine_),
       loader_(*data_.train, job.file->model.inputs, start(job, options), engine_) {
@@ -59,7 +59,7 @@ TrainSettings Training::start(const Job& job, const Options& options) {
   if (options.resume) {
     resume(*options.resume, options);
   } else {
-    state_.initialize(settings.seed, options.weights);
+    state_.initialize(settings.seed, options);
   }
   settings.seed = progress_.seed;
   return settings;

@@ -28,8 +28,9 @@ std::uint32_t extend_checksum(std::uint32_t sum, std::span<const std::byte> byte
   return crc32_z(sum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
-/// To HDF5, a slash in a name would start a group.
+/// To HDF5, a slash in a name would start a group, and a lone dot means the group itself.
 std::string dataset_path(std::string path, const std::string& name) {
+  if (name == ".") return path + "/%2E";
   path += '/';
   for (const char letter : name) {
     path += letter == '/' || letter == '%' || letter == '\0' ? fmt::format("%{:02X}", int{letter})
@@ -144,6 +145,11 @@ Checkpoint open_checkpoint(const std::filesystem::path& path) {
 }
 
 TensorFile open_weights(const std::filesystem::path& path) {
+  if (names_onnx(path)) {
+    throw InputError(
+        path.string() +
+        R"(: weights come from a safetensors file or a checkpoint. To use those of an ONNX file, make it the graph's "model".)");
+  }
   if (const Hdf5Scope scope; !names_hdf5(path) && H5Fis_hdf5(path.c_str()) <= 0)
     return open_safetensors(path);
   Checkpoint checkpoint = open_checkpoint(path);

@@ -32,6 +32,8 @@ Bytes bytes_of(const FileSamples& samples);
 bool has_extension(const std::filesystem::path& path,
                    std::initializer_list<std::string_view> extensions);
 
+inline bool names_onnx(const std::filesystem::path& path) { return has_extension(path, {".onnx"}); }
+
 inline bool names_hdf5(const std::filesystem::path& path) {
   return has_extension(path, {".h5", ".hdf5", ".hdf"});
 }

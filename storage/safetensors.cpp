@@ -17,6 +17,7 @@ using Header = nlohmann::json;
 
 constexpr Bytes kLengthBytes = sizeof(std::uint64_t);
 constexpr Bytes kLongestHeader = 8 * kMiB;
+constexpr const char* kMetadataKey = "__metadata__";
 
 }  // namespace
 
@@ -41,7 +42,7 @@ TensorFile open_safetensors(const std::filesystem::path& path) {
     const Header header = Header::parse(text);
     if (!header.is_object()) throw not_safetensors();
     for (const auto& item : header.items()) {
-      if (item.key() == "__metadata__") continue;
+      if (item.key() == kMetadataKey) continue;
       const auto [begin, end] = item.value().at("data_offsets").get<std::pair<Bytes, Bytes>>();
       const StoredTensor tensor{item.value().at("dtype").get<std::string>(),
                                 item.value().at("shape").get<Dims>(), data_start + begin};
@@ -63,7 +64,11 @@ TensorFile open_safetensors(const std::filesystem::path& path) {
 
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path, StoredTensors tensors)
     : output_(path), tensors_(std::move(tensors)) {
-  Header header{{"__metadata__", {{"format", "pt"}}}};
+  if (tensors_.contains(kMetadataKey)) {
+    throw InputError(fmt::format(R"({}: safetensors allows no weight named "{}". Rename it.)",
+                                 path.string(), kMetadataKey));
+  }
+  Header header{{kMetadataKey, {{"format", "pt"}}}};
   Bytes end = 0;
   for (const char* type : {kInt64, kFloat32}) {  // The wider type first keeps all aligned.
     for (auto& [name, tensor] : tensors_) {

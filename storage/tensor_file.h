@@ -11,7 +11,10 @@
 
 namespace ooc {
 
+inline constexpr const char* kFloat16 = "F16";
+inline constexpr const char* kBfloat16 = "BF16";
 inline constexpr const char* kFloat32 = "F32";
+inline constexpr const char* kFloat64 = "F64";
 inline constexpr const char* kInt64 = "I64";
 
 struct StoredTensor {
@@ -20,13 +23,9 @@ struct StoredTensor {
   Bytes offset = 0;  ///< In the file.
 
   /// In floating point, so that a damaged shape cannot overflow. 0 for types that ooc never reads.
-  [[nodiscard]] double byte_size() const {
-    double bytes = 0;
-    if (type == kFloat32) bytes = sizeof(float);
-    if (type == kInt64) bytes = sizeof(std::int64_t);
-    for (const std::int64_t size : dims) bytes *= static_cast<double>(size);
-    return bytes;
-  }
+  [[nodiscard]] double byte_size() const;
+  /// Whether it can be read as floats.
+  [[nodiscard]] bool is_real() const;
 };
 
 using StoredTensors = std::map<std::string, StoredTensor>;
@@ -37,11 +36,11 @@ struct TensorFile {
   explicit TensorFile(const std::filesystem::path& name)
       : path(name), file(platform::File::open_to_read(name)) {}
 
-  /// `T` must match the tensor's type.
-  template <class T>
-  void read(const std::string& name, std::int64_t first_element, std::span<T> values) const {
-    file.read(tensors.at(name).offset + first_element * sizeof(T), std::as_writable_bytes(values));
-  }
+  /// Converts from any real type.
+  void read(const std::string& name, std::int64_t first_element, std::span<float> values) const;
+  /// The tensor's type must be kInt64.
+  void read(const std::string& name, std::int64_t first_element,
+            std::span<std::int64_t> values) const;
 
   std::filesystem::path path;
   platform::File file;

@@ -182,10 +182,10 @@ TEST_P(Trains, WeightsOfAnotherGraphAreRefused) {
     return input_error_of([&] { Trainer(load(graph), options); });
   };
   EXPECT_THAT(error_with(R"("head")", R"("heads")"),
-              HasSubstr(R"(lacks. Did you mean "head.bias"?)"));
-  EXPECT_THAT(error_with("16", "12"), HasSubstr("has the shape [16], but the graph needs [12]"));
+              HasSubstr(R"("heads.weight". Unexpected in the file (2): "head.bias")"));
+  EXPECT_THAT(error_with("16", "12"), HasSubstr("([16] in the file, [12] in the graph)"));
   EXPECT_THAT(error_with(R"("head")", R"("head", "bias": false)"),
-              HasSubstr(R"(no place for "head.bias")"));
+              HasSubstr(R"(Unexpected in the file (1): "head.bias")"));
 }
 
 TEST_P(Trains, ADivergedStepThrowsAndKeepsTheWeights) {

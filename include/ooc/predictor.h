@@ -20,8 +20,8 @@ class Predictor {
  public:
   /// `inputs` is one HDF5 file, or image files, folders and patterns with `*`. If the layers read
   /// several inputs, it has one pattern for each. `output` is an HDF5 file if it ends in ".h5", and
-  /// otherwise a folder for PNG files. The weights come from `Options::weights`.
-  /// Throws InputError, BudgetError or RunError.
+  /// otherwise a folder for PNG files. The weights come from `Options::weights`, or else
+  /// from the imported model. Throws InputError, BudgetError or RunError.
   Predictor(const Graph& graph, const std::vector<std::string>& inputs,
             const std::filesystem::path& output, const Options& options);
   Predictor(Predictor&& other) noexcept;

@@ -42,6 +42,14 @@ struct HostTensor {
   std::vector<float> values;
 };
 
+/// The names in which a file of weights and a graph differ, sorted. Batch norm's counts of batches
+/// are never among them.
+struct WeightsReport {
+  std::vector<std::string> missing;     ///< The graph has them, and the file does not.
+  std::vector<std::string> unexpected;  ///< The file has them, and the graph does not.
+  std::vector<std::string> mismatched;  ///< Both have them, in different shapes.
+};
+
 /// Trains on batches from the caller's memory. Its steps share the parameters and the budgets, and
 /// each has its own optimizer. Use one from one thread at a time.
 ///
@@ -102,6 +110,9 @@ class Session {
   void save_weights(const std::filesystem::path& path);
   /// From a safetensors file or a checkpoint. The optimizers keep their state.
   void load_weights(const std::filesystem::path& path);
+  /// The same, but takes only what fits by name and shape, and leaves the other parameters as they
+  /// are. Throws InputError if nothing fits.
+  WeightsReport load_matching_weights(const std::filesystem::path& path);
   /// The parameters and each step's optimizer, rate and count, for `Options::resume`.
   void save_checkpoint(const std::filesystem::path& path);
 

@@ -54,8 +54,9 @@ class Trainer {
   /// before the call.
   StepResult step();
 
-  /// Writes a safetensors file that PyTorch's `load_state_dict` takes. An existing file is
-  /// replaced only once the new one is whole. Throws RunError if a weight is not finite.
+  /// Writes a safetensors file that PyTorch's `load_state_dict` takes, or, to a path that ends
+  /// in ".onnx", the imported model with the current weights. An existing file is replaced only
+  /// once the new one is whole. Throws RunError if a weight is not finite.
   void save_weights(const std::filesystem::path& path);
 
   /// Writes all that `Options::resume` needs to go on with the same results, with the same care.

@@ -1,0 +1,71 @@
+#include "storage/tensor_file.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+namespace ooc {
+namespace {
+
+float from_float16(std::uint16_t bits) {
+  const std::uint32_t magnitude = bits & 0x7FFFU;
+  float value = 0;
+  if (magnitude < 0x0400U) {  // Subnormal.
+    value = static_cast<float>(magnitude) * 0x1p-24F;
+  } else if (magnitude < 0x7C00U) {  // The exponent's bias goes from 15 to 127.
+    value = std::bit_cast<float>((magnitude << 13U) + ((127U - 15U) << 23U));
+  } else {
+    value = magnitude == 0x7C00U ? INFINITY : NAN;
+  }
+  return bits == magnitude ? value : -value;
+}
+
+float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
+
+float from_float64(double value) { return static_cast<float>(value); }
+
+template <class Stored>
+void read_converted(const platform::File& file, Bytes offset, std::span<float> values,
+                    float (*convert)(Stored)) {
+  std::array<Stored, 32 * kKiB / sizeof(Stored)> buffer{};
+  for (std::size_t done = 0; done < values.size(); done += buffer.size()) {
+    const auto part = std::span(buffer).first(std::min(buffer.size(), values.size() - done));
+    file.read(offset + done * sizeof(Stored), std::as_writable_bytes(part));
+    std::ranges::transform(part, &values[done], convert);
+  }
+}
+
+Bytes bytes_of_type(const std::string& type) {
+  if (type == kFloat16 || type == kBfloat16) return 2;
+  if (type == kFloat32) return 4;
+  return type == kFloat64 || type == kInt64 ? 8 : 0;
+}
+
+}  // namespace
+
+bool StoredTensor::is_real() const { return type != kInt64 && bytes_of_type(type) > 0; }
+
+double StoredTensor::byte_size() const {
+  auto bytes = static_cast<double>(bytes_of_type(type));
+  for (const std::int64_t size : dims) bytes *= static_cast<double>(size);
+  return bytes;
+}
+
+void TensorFile::read(const std::string& name, std::int64_t first_element,
+                      std::span<float> values) const {
+  const StoredTensor& tensor = tensors.at(name);
+  const Bytes offset = tensor.offset + first_element * bytes_of_type(tensor.type);
+  if (tensor.type == kFloat16) return read_converted(file, offset, values, from_float16);
+  if (tensor.type == kBfloat16) return read_converted(file, offset, values, from_bfloat16);
+  if (tensor.type == kFloat64) return read_converted(file, offset, values, from_float64);
+  file.read(offset, std::as_writable_bytes(values));
+}
+
+void TensorFile::read(const std::string& name, std::int64_t first_element,
+                      std::span<std::int64_t> values) const {
+  file.read(tensors.at(name).offset + first_element * sizeof(std::int64_t),
+            std::as_writable_bytes(values));
+}
+
+}  // namespace ooc
