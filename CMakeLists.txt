@@ -19,6 +19,11 @@ find_package(GIF REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
+find_package(Protobuf CONFIG QUIET)  # Since version 22, only this knows what protobuf links to.
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
+find_package(ONNX REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PNG REQUIRED)
 find_package(TBB REQUIRED)
@@ -51,8 +56,8 @@ endif()
 target_compile_options(ooc_internal INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 
 file(GLOB library_sources CONFIGURE_DEPENDS
-  doctor/*.cpp formats/*.cpp graph/*.cpp graph/ops/*.cpp platform/*_linux.cpp runtime/*.cpp scheduler/*.cpp
-  storage/*.cpp storage/codecs/*.cpp)
+  doctor/*.cpp formats/*.cpp formats/onnx/*.cpp graph/*.cpp graph/ops/*.cpp platform/*_linux.cpp
+  runtime/*.cpp scheduler/*.cpp storage/*.cpp storage/codecs/*.cpp)
 file(GLOB cpu_kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 # These let loops vectorise, and keep infinities, NaNs and the order of sums. GCC's -O3 is slower:
 # it merges the pixel loop of a sum into the channel loop, which then stays scalar.
@@ -68,7 +73,8 @@ target_include_directories(ooc SYSTEM PRIVATE
   ${DNNL_INCLUDE_DIR} ${EXIF_INCLUDE_DIR} ${LEPTONICA_INCLUDE_DIR})
 target_link_libraries(ooc PRIVATE
   ooc_internal ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS} HDF5::HDF5 TBB::tbb
-  ${EXIF_LIBRARY} ${LEPTONICA_LIBRARY} GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB)
+  ${EXIF_LIBRARY} ${LEPTONICA_LIBRARY} GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB
+  $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_library(ooc-cli OBJECT ${cli_sources})

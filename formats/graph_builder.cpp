@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -131,12 +132,16 @@ std::string GraphBuilder::json() const {
   if (const std::vector<Setting>& losses = parts_->losses; !losses.empty()) {
     rest.emplace(rest.begin(), "loss", losses.size() == 1 ? losses.front() : Setting(losses));
   }
+  const auto is_model = [](const auto& section) { return section.first == "model"; };
+  std::stable_partition(rest.begin(), rest.end(), is_model);
   std::vector<std::string> members = members_of(rest);
+  if (!parts_->layers.empty() || std::ranges::none_of(rest, is_model)) {
+    members.insert(members.begin(), fmt::format("\"layers\": [\n    {}\n  ]", fmt::join(parts_->layers, ",\n    ")));
+  }
   members.insert(members.begin(),
                  {"\"format\": 1",
                   fmt::format("\"inputs\": {{\n    {}\n  }}",
-                              fmt::join(members_of(parts_->inputs), ",\n    ")),
-                  fmt::format("\"layers\": [\n    {}\n  ]", fmt::join(parts_->layers, ",\n    "))});
+                              fmt::join(members_of(parts_->inputs), ",\n    "))});
   return fmt::format("{{\n  {}\n}}\n", fmt::join(members, ",\n  "));
 }
 

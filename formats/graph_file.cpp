@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "formats/onnx/model.h"
 #include "graph/limits.h"
 #include "graph/network.h"
 #include "graph/rate_schedule.h"
@@ -114,7 +115,7 @@ std::vector<LayerSpec> read_layers(const Fields& root, std::string previous) {
   return layers;
 }
 
-Model read_model(const Fields& root) {
+Model read_model(const Fields& root, const fs::path& folder) {
   Model model{root.where()};
   const Fields inputs = root.object("inputs");
   for (const std::string& name : inputs.keys()) {
@@ -122,8 +123,9 @@ Model read_model(const Fields& root) {
   }
   if (model.inputs.empty()) inputs.fail("there are none. Add one with its \"shape\".");
   const auto first = std::ranges::find(model.inputs, false, &InputSpec::is_labels);
-  model.layers =
-      read_layers(root, (first == model.inputs.end() ? model.inputs.front() : *first).name);
+  if (root.has("model") && root.has("layers")) root.fail(R"(give either "layers" or "model", not both.)");
+  if (root.has("model")) { import_onnx(root, folder, model); } else {
+  model.layers = read_layers(root, (first == model.inputs.end() ? model.inputs.front() : *first).name); }
   if (root.has("loss")) model.losses = root.objects("loss");
   if (root.has("optimizer")) model.optimizer = root.object("optimizer");
   check_model(model);
@@ -135,13 +137,6 @@ Model read_model(const Fields& root) {
     std::ranges::find(model.inputs, loss.text("target"), &InputSpec::name)->is_binary = true;
   }
   return model;
-}
-
-/// Windows' separator is accepted too.
-std::string read_path(const Fields& fields, const std::string& key) {
-  std::string path = fields.text(key);
-  std::ranges::replace(path, '\\', '/');
-  return path;
 }
 
 PatternSource read_patterns(const Fields& fields, const Model& model, const fs::path& folder) {
@@ -232,13 +227,22 @@ MemorySettings read_memory(const Fields& fields, const fs::path& folder) {
 
 }  // namespace
 
+std::string read_path(const Fields& fields, const std::string& key) {
+  std::string path = fields.text(key);
+  if (path.find('\0') != std::string::npos) {
+    fields.fail(fmt::format(R"("{}" holds a NUL character, which no path can. Remove it.)", key));
+  }
+  std::ranges::replace(path, '\\', '/');
+  return path;
+}
+
 GraphFile read_graph(const Fields& root, const fs::path& folder) {
   // First, since a newer format may well have keys that are unknown here.
   if (const auto format = root.unsigned_integer("format", kFormat); format != kFormat) {
     root.fail(fmt::format("\"format\" is {}, but this version of ooc reads {}.", format, kFormat));
   }
-  root.allow_only({"format", "inputs", "layers", "loss", "optimizer", "data", "train", "memory"});
-  GraphFile file{read_model(root)};
+  root.allow_only({"format", "inputs", "layers", "model", "loss", "optimizer", "data", "train", "memory"});
+  GraphFile file{read_model(root, folder)};
   if (root.has("data")) read_data(root.object("data"), folder, file);
   if (root.has("train")) read_train(root.object("train"), file);
   if (root.has("memory")) file.memory = read_memory(root.object("memory"), folder);

@@ -46,6 +46,9 @@ struct GraphFile {
 /// Throws InputError.
 GraphFile read_graph(const Fields& root, const std::filesystem::path& folder);
 
+/// Windows' separator is accepted too.
+std::string read_path(const Fields& fields, const std::string& key);
+
 std::shared_ptr<const GraphFile> contents_of(const Graph& graph);
 Graph graph_of(GraphFile file);
 

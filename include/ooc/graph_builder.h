@@ -79,7 +79,7 @@ class GraphBuilder {
   /// Adds a term to the loss.
   void loss(const OpSpec& term);
   void optimizer(const OpSpec& optimizer);
-  /// Sets "data", "train" or "memory". Paths start from the current folder.
+  /// Sets "model", "data", "train" or "memory". Paths start from the current folder.
   void section(const std::string& name, const Settings& settings);
 
   /// The text of the `graph.json`, with a line for each layer.

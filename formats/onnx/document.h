@@ -1,0 +1,56 @@
+// An ONNX file as plain structures.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "formats/onnx/tensor.h"
+
+namespace ooc::onnx_import {
+
+struct Attribute {
+  std::vector<double> numbers;
+  std::string text;
+  std::shared_ptr<const Tensor> tensor;
+};
+
+struct Node {
+  int position = 0;  ///< Among the file's nodes.
+  std::string op;    ///< After its domain, if that is not ONNX's own.
+  std::string name;
+  std::vector<std::string> inputs, outputs;  ///< An empty name stands for one that is left out.
+  std::map<std::string, Attribute> attributes;
+};
+
+struct Port {
+  std::string name;
+  Type type = Type::float32;
+  Dims dims;  ///< With the batch. -1 where the file leaves a size open.
+};
+
+struct Document {
+  std::filesystem::path path;
+  std::string producer;
+  int opset = 0;
+  std::vector<Port> inputs;
+  std::vector<std::string> outputs;
+  std::vector<Node> nodes;
+  std::map<std::string, std::shared_ptr<const Tensor>> initializers;
+  bool has_external_data = false;
+  std::string skeleton;  ///< The serialised model, less its initializers' raw elements.
+
+  [[noreturn]] void fail(const std::string& message) const;
+};
+
+/// Checks that every tensor lies whole in a file inside the model's folder. Throws InputError.
+Document read_document(const std::filesystem::path& path);
+
+/// Streams the weights, so none has to fit in memory. They go to `<path>.data` if the document had
+/// external data, or else into the file. Throws RunError.
+void write_document(const Document& document, const std::filesystem::path& path,
+                    const ModelFile::Weights& weights);
+
+}  // namespace ooc::onnx_import

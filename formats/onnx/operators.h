@@ -1,0 +1,50 @@
+// Every ONNX operator that ooc imports. docs/onnx.md lists them.
+#pragma once
+
+#include <functional>
+
+#include "formats/onnx/translation.h"
+
+namespace ooc::onnx_import {
+
+using Import = std::function<void(Translation&)>;
+
+/// One operator may be in several groups, each with one of these.
+struct Operator {
+  std::string name;
+  Import on_data;       ///< Where an input depends on the model's inputs.
+  Import on_constants;  ///< Where none does.
+};
+
+std::vector<Operator> arithmetic_operators();
+std::vector<Operator> constant_operators();
+std::vector<Operator> curve_operators();
+std::vector<Operator> filter_operators();
+std::vector<Operator> norm_operators();
+std::vector<Operator> part_operators();
+std::vector<Operator> resizing_operators();
+std::vector<Operator> shape_operators();
+
+/// For a node that draws random numbers, or reads them.
+void import_noise(Translation& node);
+bool draws_noise(const std::string& op);
+
+// What the groups share.
+
+/// Applies a layer that treats each element alike, and so needs no particular order.
+Data mapped(Translation& node, const std::string& op, const Data& x, Settings settings = {});
+Data scaled(Translation& node, const Data& x, double factor, double offset = 0);
+/// "add" or "mul" with a constant that broadcasts as in ONNX.
+Data combined_with_weight(Translation& node, const std::string& op, const Data& x, const Constant& weight);
+
+/// The shape that both broadcast to.
+Dims broadcast(Translation& node, Dims a, Dims b);
+Dims strides_of(const Dims& dims);
+/// The elements at `offset` plus each position's product with `strides`.
+Constant strided(Translation& node, const Constant& source, const Dims& dims, const Dims& strides,
+                 std::int64_t offset = 0);
+Constant expanded(Translation& node, const Constant& source, const Dims& dims);
+Constant transposed(Translation& node, const Constant& source, const Axes& order);
+Constant reshaped(Translation& node, const Constant& source, const Dims& dims);
+
+}  // namespace ooc::onnx_import

@@ -1,0 +1,204 @@
+#include "formats/onnx/translate.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "formats/onnx/exporters.h"
+#include "formats/onnx/layout.h"
+#include "formats/onnx/operators.h"
+#include "graph/limits.h"
+#include "graph/text.h"
+
+namespace ooc::onnx_import {
+namespace {
+
+const std::map<std::string, Operator>& operators() {
+  static const auto by_name = [] {
+    std::map<std::string, Operator> all;
+    for (const auto& group : {arithmetic_operators(), constant_operators(), curve_operators(), filter_operators(),
+                              norm_operators(), part_operators(), resizing_operators(), shape_operators()}) {
+      for (const Operator& one : group) {
+        if (one.on_data) all[one.name].on_data = one.on_data;
+        if (one.on_constants) all[one.name].on_constants = one.on_constants;
+      }
+    }
+    return all;
+  }();
+  return by_name;
+}
+
+struct Step {
+  const Node* node = nullptr;
+  bool reads_data = false;
+
+  /// Null for an operator that is missing, or that draws noise.
+  [[nodiscard]] const Import* import() const {
+    const auto found = operators().find(node->op);
+    if (found == operators().end()) return nullptr;
+    const Import& chosen = reads_data ? found->second.on_data : found->second.on_constants;
+    return chosen ? &chosen : nullptr;
+  }
+};
+
+/// The nodes that the outputs need.
+std::vector<Step> steps_of(const Document& document) {
+  std::set<std::string> needed(document.outputs.begin(), document.outputs.end());
+  std::vector<Step> steps;
+  for (auto node = document.nodes.rbegin(); node != document.nodes.rend(); ++node) {
+    const auto is_needed = [&](const std::string& name) { return !name.empty() && needed.contains(name); };
+    if (std::ranges::none_of(node->outputs, is_needed)) continue;
+    needed.insert(node->inputs.begin(), node->inputs.end());
+    steps.push_back({&*node});
+  }
+  std::ranges::reverse(steps);
+  std::set<std::string> data;
+  for (const Port& input : document.inputs) data.insert(input.name);
+  for (Step& step : steps) {
+    const Node& node = *step.node;
+    const auto values = std::span(node.inputs).first(node.op == "CastLike" && !node.inputs.empty() ? 1 : node.inputs.size());
+    step.reads_data = std::ranges::any_of(values, [&](const auto& name) { return !name.empty() && data.contains(name); });
+    if (step.reads_data && node.op != "Shape" && node.op != "Size" && !draws_noise(node.op)) {
+      data.insert(node.outputs.begin(), node.outputs.end());
+    }
+  }
+  return steps;
+}
+
+void take(Translation& translation, const Step& step) {
+  const Node& node = *step.node;
+  translation.start(node);
+  const bool reads_noise = node.op != "Shape" && (translation.is<Noise>(0) || (node.op != "CastLike" && translation.is<Noise>(1)));
+  if (reads_noise || draws_noise(node.op)) return import_noise(translation);
+  (*step.import())(translation);
+}
+
+/// For [H, W, C] and [L, C].
+Axes channels_first(std::size_t rank) {
+  Axes order = axes_in_order(rank);
+  std::rotate(order.begin(), order.end() - 1, order.end());
+  return order;
+}
+
+Data feed(Translation& translation, const Document& document, const Port& port, const InputSpec& input) {
+  const OnnxPort wanted = port_of(document, port);
+  const std::size_t rank = port.dims.size() - 1;
+  const auto fits = [&](const Dims& dims, const Dims& pattern) {
+    return std::ranges::equal(dims, pattern, [](auto size, auto own) { return own < 0 || size == own; });
+  };
+  translation.check_dims(input.dims);
+  Data x{input.name, View::of(input.dims)};
+  if (fits(input.dims, wanted.shape)) {
+    x.view.dims.resize(rank);
+    return wanted.is_channels_last ? restored(translation, x, channels_first(rank)) : x;
+  }
+  if (rank != 2 || !fits(input.dims, {1, port.dims[1], port.dims[2]})) {  // A grey image.
+    document.fail(fmt::format(
+        R"(its input "{}" takes the shape {}{}, not {}. Correct "shape", or export the model for that size or with open sizes.)",
+        port.name, describe_dims(wanted.shape), wanted.is_channels_last ? " with the channels first" : "",
+        describe_dims(input.dims)));
+  }
+  x.view.dims.erase(x.view.dims.begin());
+  return x;
+}
+
+/// Channels that the layers hold first stay first, wherever the model puts them.
+bool gives_channels_last(const Data& y, bool takes_channels_last) {
+  if (y.rank() < 2) return false;
+  const int first = cost_of(y, axes_in_order(y.dims().size()));
+  const int last = cost_of(y, channels_first(y.dims().size()));
+  return takes_channels_last && (first > 0 || last == 0);
+}
+
+Translated translate_for(std::int64_t batch, const Document& document, const WeightChoices& choices,
+                         const std::vector<InputSpec>& inputs, std::set<std::string> taken) {
+  for (const std::string& output : document.outputs) {
+    if (taken.insert(output).second) continue;
+    document.fail(fmt::format(R"(its output "{}" has the name of an input or of another output. Rename one of them.)", output));
+  }
+  Translation translation(document, choices, batch, std::move(taken));
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const Port& port = document.inputs[index];
+    translation.define(port.name, feed(translation, document, port, inputs[index]));
+  }
+  for (const Step& step : steps_of(document)) take(translation, step);
+
+  Translated result;
+  std::vector<Data> outputs;
+  const bool takes_channels_last = is_channels_last(document, document.inputs.front());
+  for (const std::string& name : document.outputs) {
+    const Node node{.op = "output", .name = name, .inputs = {name}, .outputs = {name}};
+    translation.start(node);
+    const Data& y = translation.data(0);
+    const bool is_last = gives_channels_last(y, takes_channels_last);
+    outputs.push_back(is_last ? held(translation, y, channels_first(y.dims().size())) : held(translation, y));
+    result.outputs.push_back({name, outputs.back().view.held, is_last});
+  }
+  result.layers = translation.finish(outputs);
+  result.guesses = translation.guesses();
+  return result;
+}
+
+}  // namespace
+
+void check_operators(const Document& document) {
+  std::map<std::string, std::vector<std::string>> missing;  // The nodes, by operator.
+  for (const Step& step : steps_of(document)) {
+    const std::string& op = step.node->op;
+    if (step.import() != nullptr || draws_noise(op)) continue;
+    const char* place = step.reads_data ? " on data" : " on constants";
+    missing[fmt::format("{}{}", op, operators().contains(op) ? place : "")].push_back(step.node->name);
+  }
+  if (missing.empty()) return;
+  std::vector<std::string> lines;
+  lines.reserve(missing.size());
+  for (const auto& [op, nodes] : missing) {
+    lines.push_back(fmt::format(R"(  {}: node "{}"{})", op, nodes.front(),
+                                nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : ""));
+  }
+  document.fail(fmt::format(
+      "ooc cannot import these operators. Replace them in the model with ones that docs/onnx.md "
+      "lists, and export it again.\n{}", fmt::join(lines, "\n")));
+}
+
+OnnxPort port_of(const Document& document, const Port& input) {
+  if (input.type != Type::float32) {
+    document.fail(fmt::format(R"(its input "{}" has the type {}. Export the model with float32 inputs.)", input.name, describe(input.type)));
+  }
+  if (input.dims.empty() || input.dims.size() > 4 || std::ranges::max(input.dims) > limits::kDimension) {
+    document.fail(fmt::format(
+        R"(its input "{}" has the shape {}. ooc takes a batch axis and up to 3 more, each of at most {}.)",
+        input.name, describe_dims(input.dims), limits::kDimension));
+  }
+  OnnxPort port{input.name, {input.dims.begin() + 1, input.dims.end()}, is_channels_last(document, input)};
+  if (port.is_channels_last) port.shape = permuted(port.shape, channels_first(port.shape.size()));
+  port.shape = held_form(port.shape);
+  return port;
+}
+
+Translated translate(const Document& document, const WeightChoices& choices,
+                     const std::vector<InputSpec>& inputs, const std::set<std::string>& taken_names) {
+  std::int64_t batch = -1;
+  for (const Port& input : document.inputs) {
+    port_of(document, input);
+    const std::int64_t own = input.dims.front();
+    if (batch > 0 && own > 0 && own != batch) {
+      document.fail("its inputs differ in their first size, which must be the batch. Export it with a batch axis on each.");
+    }
+    batch = std::max(batch, own);
+  }
+  if (batch > 0) return translate_for(batch, document, choices, inputs, taken_names);
+  // The layers serve every batch size, so the one that stands in for it must leave no trace.
+  Translated result = translate_for(2, document, choices, inputs, taken_names);
+  const Translated other = translate_for(3, document, choices, inputs, taken_names);
+  const auto are_alike = [](const Layer& a, const Layer& b) {
+    return a.op == b.op && a.inputs == b.inputs && Setting(a.settings).json() == Setting(b.settings).json();
+  };
+  if (!std::ranges::equal(result.layers, other.layers, are_alike)) {
+    document.fail("its arithmetic depends on the size of the batch. Move that part into the loss.");
+  }
+  return result;
+}
+
+}  // namespace ooc::onnx_import
