@@ -24,6 +24,23 @@ WITH_CHANNELS = {
     "instance_norm": ("InstanceNorm2d", "num_features"),
     "group_norm": ("GroupNorm", "num_channels"),
 }
+
+
+def sliced(x: Tensor, start: list[int], stop: list[int], step: list[int] | None = None) -> Tensor:
+    for axis, size in enumerate(x.shape[1:]):
+        steps = range(start[axis], stop[axis], step[axis] if step else 1)
+        x = x.index_select(axis + 1, torch.tensor([i for i in steps if 0 <= i < size]))
+    return x
+
+
+def permuted(x: Tensor, view: list[int], dims: list[int], shape: list[int]) -> Tensor:
+    return torch.stack([sample.reshape(view).permute(dims).reshape(shape) for sample in x])
+
+
+def layer_norm(x: Tensor, eps: float = 1e-5) -> Tensor:
+    return functional.layer_norm(x.movedim(1, -1), [x.size(1)], eps=eps).movedim(-1, 1)
+
+
 WITHOUT_MODULES: dict[str, Layer] = {
     "concat": lambda *parts: torch.cat(parts, dim=1),
     "add": lambda *parts: reduce(torch.add, parts),
@@ -34,7 +51,67 @@ WITHOUT_MODULES: dict[str, Layer] = {
     "reshape": lambda x, shape: x.reshape(x.size(0), *shape),
     "pad": functional.pad,
     "upsample": functional.interpolate,
+    "maximum": lambda *parts: reduce(torch.maximum, parts),
+    "mean": lambda x, dims: x.mean([axis + 1 for axis in dims], keepdim=True),
+    "amax": lambda x, dims: x.amax([axis + 1 for axis in dims], keepdim=True),
+    "hardsigmoid": lambda x, alpha=1 / 6, beta=0.5: functional.hardtanh(alpha * x + beta, 0, 1),
+    "log_softmax": partial(torch.log_softmax, dim=1),
+    "layer_norm": layer_norm,
+    "slice": sliced,
+    "permute": permuted,
+    **{name: getattr(torch, name) for name in ("exp", "log", "abs", "erf", "pow")},
 }
+
+
+class FreeWeight(nn.Module):
+    def __init__(self, shape: list[int], init: float = 0) -> None:
+        super().__init__()
+        self.shape = shape
+        self.weight = nn.Parameter(torch.full([1, *shape] if shape[1:] else shape, float(init)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.weight.expand(x.size(0), *self.shape)
+
+
+class TransposedLinear(nn.Linear):
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.weight = nn.Parameter(self.weight.detach().T.contiguous())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.weight.T, self.bias)
+
+
+class StochasticDepth(nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        return x * functional.dropout(
+            torch.ones(len(x), *[1] * (x.dim() - 1)), self.p, self.training
+        )
+
+
+def pad_each_side(layer: Any, padding: list[int], counts_padding: bool) -> None:
+    """Gives a module that has no padding one of [left, right, top, bottom]."""
+    unpadded = layer.forward
+
+    def padded(x: Tensor) -> Tensor:
+        if isinstance(layer, nn.ConvTranspose2d):
+            return functional.pad(unpadded(x), [-size for size in padding])
+        filler = -math.inf if isinstance(layer, nn.MaxPool2d) else 0
+        y: Tensor = unpadded(functional.pad(x, padding, value=filler))
+        if isinstance(layer, nn.Conv2d):
+            return y
+        rows, columns = torch.tensor(layer.stride).expand(2).tolist()
+        starts_inside = (
+            ...,
+            slice(math.ceil((x.size(2) + padding[2]) / rows)),
+            slice(math.ceil((x.size(3) + padding[0]) / columns)),
+        )
+        if counts_padding:
+            return y[starts_inside]
+        shares: Tensor = unpadded(functional.pad(torch.ones_like(x), padding))
+        return y[starts_inside] / shares[starts_inside]
+
+    layer.forward = padded
 
 
 def class_named(namespace: Any, op: str) -> Any:
@@ -53,7 +130,16 @@ def make_layer(spec: Spec, x: Tensor) -> Layer:
     layer: Layer
     if op in WITHOUT_MODULES:
         return partial(WITHOUT_MODULES[op], **arguments)
-    if op in WITH_CHANNELS:
+    if isinstance(spec.get("padding"), list) and len(spec["padding"]) == 4:
+        layer = make_layer({**spec, "padding": 0}, x)
+        pad_each_side(layer, spec["padding"], spec.get("count_include_pad", True))
+    elif op == "parameter":
+        layer = FreeWeight(**arguments)
+    elif op == "stochastic_depth":
+        layer = StochasticDepth(**arguments)
+    elif arguments.pop("transposed", False):
+        layer = TransposedLinear(in_features=x.size(1), **arguments)
+    elif op in WITH_CHANNELS:
         name, key = WITH_CHANNELS[op]
         name = name if x.dim() == 4 else name.replace("2d", "1d")
         layer = getattr(nn, name)(**{key: x.size(1)}, **arguments)

@@ -42,6 +42,10 @@ constexpr std::string_view kOtherLayers = R"(
     {"name": "fine", "op": "pixel_shuffle", "upscale_factor": 2},
     {"op": "conv2d", "inputs": ["features"], "out_channels": 4, "kernel_size": 2},
     {"op": "gelu", "approximate": "tanh"}, {"op": "scale", "factor": 2},
+    {"op": "slice", "start": [3, 0, 1], "stop": [-1, 5, 4], "step": [-1, 2, 1]},
+    {"name": "part", "op": "permute", "view": [2, 2, 9], "dims": [1, 0, 2], "shape": [4, 3, 3]},
+    {"op": "mish"}, {"name": "peak", "op": "amax", "dims": [1]}, {"op": "hardswish"},
+    {"name": "floor", "op": "pow", "exponent": 3}, {"op": "maximum", "inputs": ["part", "floor"]},
     {"name": "coarse", "op": "upsample", "size": [12, 10], "mode": "bilinear"},
     {"name": "logits", "op": "add", "inputs": ["fine", "coarse"]}, {"op": "sigmoid"}],
   "loss": [

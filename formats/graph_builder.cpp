@@ -136,12 +136,12 @@ std::string GraphBuilder::json() const {
   std::stable_partition(rest.begin(), rest.end(), is_model);
   std::vector<std::string> members = members_of(rest);
   if (!parts_->layers.empty() || std::ranges::none_of(rest, is_model)) {
-    members.insert(members.begin(), fmt::format("\"layers\": [\n    {}\n  ]", fmt::join(parts_->layers, ",\n    ")));
+    members.insert(members.begin(),
+                   fmt::format("\"layers\": [\n    {}\n  ]", fmt::join(parts_->layers, ",\n    ")));
   }
   members.insert(members.begin(),
-                 {"\"format\": 1",
-                  fmt::format("\"inputs\": {{\n    {}\n  }}",
-                              fmt::join(members_of(parts_->inputs), ",\n    "))});
+                 {"\"format\": 1", fmt::format("\"inputs\": {{\n    {}\n  }}",
+                                               fmt::join(members_of(parts_->inputs), ",\n    "))});
   return fmt::format("{{\n  {}\n}}\n", fmt::join(members, ",\n  "));
 }
 

@@ -123,9 +123,14 @@ Model read_model(const Fields& root, const fs::path& folder) {
   }
   if (model.inputs.empty()) inputs.fail("there are none. Add one with its \"shape\".");
   const auto first = std::ranges::find(model.inputs, false, &InputSpec::is_labels);
-  if (root.has("model") && root.has("layers")) root.fail(R"(give either "layers" or "model", not both.)");
-  if (root.has("model")) { import_onnx(root, folder, model); } else {
-  model.layers = read_layers(root, (first == model.inputs.end() ? model.inputs.front() : *first).name); }
+  if (root.has("model") && root.has("layers"))
+    root.fail(R"(give either "layers" or "model", not both.)");
+  if (root.has("model")) {
+    import_onnx(root, folder, model);
+  } else {
+    model.layers =
+        read_layers(root, (first == model.inputs.end() ? model.inputs.front() : *first).name);
+  }
   if (root.has("loss")) model.losses = root.objects("loss");
   if (root.has("optimizer")) model.optimizer = root.object("optimizer");
   check_model(model);
@@ -241,7 +246,8 @@ GraphFile read_graph(const Fields& root, const fs::path& folder) {
   if (const auto format = root.unsigned_integer("format", kFormat); format != kFormat) {
     root.fail(fmt::format("\"format\" is {}, but this version of ooc reads {}.", format, kFormat));
   }
-  root.allow_only({"format", "inputs", "layers", "model", "loss", "optimizer", "data", "train", "memory"});
+  root.allow_only(
+      {"format", "inputs", "layers", "model", "loss", "optimizer", "data", "train", "memory"});
   GraphFile file{read_model(root, folder)};
   if (root.has("data")) read_data(root.object("data"), folder, file);
   if (root.has("train")) read_train(root.object("train"), file);

@@ -117,6 +117,8 @@ struct Definition {
   std::string op;
   std::vector<std::string> attributes;
   Build build;
+  /// Whether it takes inputs with one sample for the whole batch, as a "parameter" has.
+  bool broadcasts = false;
 };
 
 using LayerDefinition = Definition<std::function<Value(Builder&)>>;

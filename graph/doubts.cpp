@@ -29,22 +29,30 @@ void add_repeated_squashing(const Model& model, std::vector<std::string>& doubts
   for (const Fields& loss : model.losses) {
     const std::string op = loss.text("op");
     if (op != "cross_entropy" && op != "dice" && op != "bce_with_logits") continue;
-    const auto layer =
-        std::ranges::find(model.layers, layer_read_by(loss, model), &LayerSpec::name);
-    if (layer == model.layers.end()) continue;
+    const LayerSpec* layer = source_of(model, layer_read_by(loss, model));
+    if (layer == nullptr) continue;
     const std::string layer_op = layer->fields.text("op");
     if (layer_op != "softmax" && layer_op != "sigmoid") continue;
     doubts.push_back(fmt::format(
-        R"(Warning: {} takes logits, but the layer "{}" is a {}. Give the loss the layer before it as its "input".)",
-        op, layer->name, layer_op));
+        R"(Warning: {} takes logits, but the layer "{}" is a {}. Give the loss the layer before it as its "input": "{}".)",
+        op, layer->name, layer_op, layer->inputs.front()));
   }
 }
 
 }  // namespace
 
+const LayerSpec* source_of(const Model& model, std::string name) {
+  for (auto layer = model.layers.rbegin(); layer != model.layers.rend(); ++layer) {
+    if (layer->name != name) continue;
+    if (layer->fields.text("op") != "identity") return &*layer;
+    name = layer->inputs.front();
+  }
+  return nullptr;
+}
+
 std::vector<std::string> doubts_about(const Model& model) {
   std::vector<std::string> doubts;
-  add_loose_ends(model, doubts);
+  if (!model.file) add_loose_ends(model, doubts);  // An import leaves none but further outputs.
   add_repeated_squashing(model, doubts);
   return doubts;
 }

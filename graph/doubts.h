@@ -7,6 +7,9 @@
 
 namespace ooc {
 
+/// The layer of this name, or the one behind it if it is an identity. Null if that is an input.
+const LayerSpec* source_of(const Model& model, std::string name);
+
 /// One warning for each thing in a valid model that is probably a mistake.
 std::vector<std::string> doubts_about(const Model& model);
 

@@ -34,7 +34,7 @@ std::set<std::string> layers_in_use(const Model& model) {
 class Lowering {
  public:
   Lowering(const Model& model, int batch_size, bool predicts = false, Extent margin = {})
-      : model_(model), draft_{predicts, model.wishes} {
+      : model_(model), batch_size_(batch_size), draft_{predicts, model.wishes} {
     for (const InputSpec& input : model.inputs) add_input(input, batch_size, margin);
     const std::set<std::string> used =
         model.wishes.skips_unused_layers ? layers_in_use(model) : std::set<std::string>{};
@@ -178,12 +178,20 @@ class Lowering {
         look_up(layer_definitions(), layer.fields, {"op", "name", "inputs", "trainable", "shares"});
     if (layer.fields.has("shares")) check_sharing(layer.fields);
     std::vector<Value> inputs;
-    for (const std::string& name : layer.inputs) inputs.push_back(find_numbers(name, layer.fields));
+    inputs.reserve(layer.inputs.size());
+    for (const std::string& name : layer.inputs) {
+      const bool stays_single = definition.broadcasts && single_samples_.contains(name);
+      inputs.push_back(stays_single ? single_samples_.at(name) : find_numbers(name, layer.fields));
+    }
     if (values_.contains(layer.name)) {
       layer.fields.fail("an input or an earlier layer has the same name. Rename one of them.");
     }
     Builder builder(draft_, layer.name, layer.fields, std::move(inputs), layer.given);
-    values_[layer.name] = definition.build(builder);
+    Value& result = values_[layer.name] = definition.build(builder);
+    if (result.shape.n == batch_size_) return;
+    single_samples_[layer.name] = result;
+    result.shape.n = batch_size_;
+    result.id = builder.apply(Broadcast(), {result.id}, result.shape);
   }
 
   TensorId add_loss(const Fields& fields, std::size_t index) {
@@ -207,8 +215,10 @@ class Lowering {
   }
 
   const Model& model_;
+  int batch_size_;
   Draft draft_;
   std::map<std::string, Value> values_;
+  std::map<std::string, Value> single_samples_;  // Results that `values_` repeats over the batch.
 };
 
 /// Batch norm may refuse a batch of 1.

@@ -21,6 +21,7 @@
 #include "kernels/functors/rearrange.h"
 #include "kernels/functors/reduction.h"
 #include "kernels/functors/resample.h"
+#include "kernels/functors/slicing.h"
 #include "kernels/functors/softmax.h"
 #include "kernels/functors/updates.h"
 #include "ooc/error.h"
@@ -34,14 +35,14 @@ struct OpList {
 
 // clang-format off
 using OpsWithKernels = OpList<
-    Copy, Fill, Broadcast, Add, Multiply,
+    Copy, Fill, Broadcast, Add, Multiply, Maximum, ShareOfMaximum,
     Convolution,
     Activation, ActivationGradient, Leak, LeakSums, Dropout,
     Moments, BatchStatistics, RunningStatistics, TrackStatistics,
     Normalize, NormalizeSums, NormalizeGradient,
-    ChannelSum, GroupSums, ScaledSum, AxisSum,
+    ChannelSum, GroupSums, ScaledSum, AxisSum, AxisMaximum,
     Pool, PoolGradient,
-    Resample, ResampleGradient, Reshape, PixelShuffle,
+    Resample, ResampleGradient, Reshape, PixelShuffle, StridedSlice,
     LargestChannel, ExponentialSum, Softmax, SoftmaxGradient,
     CrossEntropy, CrossEntropyGradient, Ratio, RatioGradient,
     ElementLoss, ElementLossGradient,

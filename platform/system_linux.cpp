@@ -63,6 +63,8 @@ Pages::Pages(std::size_t size) {
         fmt::format("cannot reserve {} MiB of RAM. Use smaller memory budgets.", size >> 20U));
   }
   ::madvise(address, size, MADV_HUGEPAGE);  // Only a hint.
+  // Or a forked child, such as a DataLoader's worker, would keep a copy of each page that we write.
+  ::madvise(address, size, MADV_DONTFORK);
   bytes_ = {static_cast<std::byte*>(address), size};
 }
 

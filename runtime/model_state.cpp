@@ -89,7 +89,32 @@ WeightsMatch match_partly(const TensorFile& file, const StoredTensors& needed) {
                                file.path.string(), match.differences));
 }
 
+StoredTensors weights_among(std::span<const StateSpec> state) {
+  StoredTensors tensors;
+  for (const StateSpec& spec : state) {
+    if (spec.is_weight()) tensors[spec.name] = {kFloat32, spec.dims};
+  }
+  return tensors;
+}
+
 }  // namespace
+
+void save_with_stored_weights(const Model& model, const std::filesystem::path& weights,
+                              const std::filesystem::path& path) {
+  const Network network = build_prediction(model, 1);
+  const TensorFile file = open_weights(weights);
+  const WeightsMatch match = match_exactly(weights, file.tensors, weights_among(network.state),
+                                           "Export with the graph that they were trained with.");
+  model.file->save_with(path, [&](const std::string& name, const Transfer& sink) {
+    if (!match.fitting.contains(name)) return false;
+    const Shape shape = std::ranges::find(network.state, name, &StateSpec::name)->shape;
+    for_each_chunk(shape, [&](std::int64_t first, std::span<float> values, std::span<float>) {
+      read_finite(file, name, first, values);
+      sink(first, values);
+    });
+    return true;
+  });
+}
 
 ModelState::ModelState(std::vector<StateSpec> state, const std::vector<CounterSpec>& counters,
                        Engine& engine, std::shared_ptr<const ModelFile> imported)
@@ -126,10 +151,7 @@ void ModelState::export_tensor(const StateSpec& spec, const Transfer& sink) {
 }
 
 StoredTensors ModelState::list_weights() const {
-  StoredTensors tensors;
-  for (const StateSpec& spec : state_) {
-    if (spec.is_weight()) tensors[spec.name] = {kFloat32, spec.dims};
-  }
+  StoredTensors tensors = weights_among(state_);
   for (const auto& entry : counts_) tensors[entry.first] = {kInt64, {}};
   return tensors;
 }

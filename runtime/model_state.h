@@ -11,6 +11,10 @@
 
 namespace ooc {
 
+/// Writes an imported model with the weights of a file. It needs no engine, and so no budget.
+void save_with_stored_weights(const Model& model, const std::filesystem::path& weights,
+                              const std::filesystem::path& path);
+
 /// Initialises, loads and saves a network's state in its homes, a small part at a time.
 class ModelState {
  public:

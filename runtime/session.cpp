@@ -95,6 +95,14 @@ class SessionCore {
     return train(step);
   }
 
+  bool update(RunningStep& step) {
+    if (step.accumulated == 0) return false;
+    StepInputs inputs = inputs_of(step);
+    inputs.batch = std::exchange(step.accumulated, 0);
+    finish_step(step, inputs);
+    return true;
+  }
+
   std::optional<double> evaluate(const RunningStep& step) {
     const StepJob& job = step.job;
     const auto is_fed_alike = [&](const std::string& input) {
@@ -188,7 +196,7 @@ class SessionCore {
     nlohmann::ordered_json steps;
     for (const auto& [name, step] : steps_) {
       if (step.accumulated > 0)
-        throw InputError("a step is amid the batches that it accumulates. Save after its update.");
+        throw InputError("a step is amid the batches that it accumulates. Call update first.");
       steps[name] = {
           {"steps", step.steps}, {"batches", step.batches}, {"lr", step.job.learning_rate}};
     }
@@ -290,15 +298,19 @@ class SessionCore {
     step.has_gradients = true;
     if (inputs.batch < step.job.batches_per_step) {
       step.accumulated = inputs.batch;
-      return loss;
+    } else {
+      finish_step(step, inputs);
     }
+    return loss;
+  }
+
+  void finish_step(RunningStep& step, const StepInputs& inputs) {
     if (!step.job.update.plans.empty()) {
       run(step.job.update, inputs);
       require_open_gate(engine_, 0, inputs.step);
     }
     state_.count_batches(step.job.counters, inputs.batch);
     ++step.steps;
-    return loss;
   }
 
   std::map<std::string, InputSpec> inputs_;
@@ -339,6 +351,7 @@ void Session::feed_gradient(const std::string& layer, std::span<const float> val
 }
 
 double Session::step(const std::string& step) { return core_->step(core_->step_named(step)); }
+bool Session::update(const std::string& step) { return core_->update(core_->step_named(step)); }
 std::optional<double> Session::evaluate(const std::string& step) {
   return core_->evaluate(core_->step_named(step));
 }

@@ -5,8 +5,8 @@ set -euo pipefail
 case "${1:-}" in
   build)
     packages=(g++ cmake ninja-build libbenchmark-dev libblas-dev libcli11-dev libdnnl-dev libexif-dev libfmt-dev
-      libgif-dev libgmock-dev libgtest-dev libhdf5-dev libjpeg-dev libleptonica-dev libpng-dev libtbb-dev
-      libtiff-dev nlohmann-json3-dev zlib1g-dev) ;;
+      libgif-dev libgmock-dev libgtest-dev libhdf5-dev libjpeg-dev libleptonica-dev libonnx-dev libpng-dev
+      libprotobuf-dev libtbb-dev libtiff-dev nlohmann-json3-dev zlib1g-dev) ;;
   lint) packages=(clang-format clang-tidy git python3-venv) ;;
   fuzz) packages=(clang libclang-rt-dev libomp-dev) ;;
   package) packages=(patchelf xz-utils) ;;

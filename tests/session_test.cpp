@@ -74,6 +74,21 @@ TEST_P(Sessions, TrainAsATrainerDoesOnTheSameBatches) {
   EXPECT_THAT(session.output("head").shape, ElementsAre(1, 3, 32, 24));
 }
 
+TEST_P(Sessions, UpdateFromFewerBatchesThanTheyAccumulate) {
+  Session whole(small_graph(), options, {{.accumulate = 2}});
+  Session cut_short(small_graph(), options, {{.accumulate = 5}});
+  for (Session* session : {&whole, &cut_short}) {
+    feed(*session);
+    session->step();
+    session->step();
+  }
+  EXPECT_FALSE(whole.update());
+  EXPECT_TRUE(cut_short.update());
+  EXPECT_EQ(cut_short.steps_done(), 1);
+  for (const std::string& name : whole.parameter_names())
+    EXPECT_EQ(cut_short.parameter(name).values, whole.parameter(name).values) << name;
+}
+
 TEST_P(Sessions, GiveAndTakeValuesInPyTorchsOrder) {
   GraphBuilder graph;
   graph.layer("conv2d", graph.input("x", {{"shape", {2, 1, 3}}}),

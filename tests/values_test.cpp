@@ -50,6 +50,23 @@ TEST_P(Operator, PoolsAndActivations) {
   EXPECT_NEAR(loss(R"({"op": "relu"}, {"op": "avg)" + pool + "}", {1, 1}), softplus(1.5 / 4), 1e-6);
 }
 
+TEST_P(Operator, ChannelsAndSamplesAreDroppedWhole) {
+  constexpr int kSamples = 4000;
+  const auto mean_square = [&](const std::string& op, const std::string& averaged) {
+    GraphText graph{{2, 3, 2},
+                    R"({"op": "prelu"}, {"p": 0.25, "op": ")" + op +
+                        R"("}, {"op": "mean", "dims": )" + averaged + "}"};
+    graph.other_loss = R"({"op": "mse", "target": 0})";
+    Rig rig(graph.model(), {GetParam(), kSamples});
+    rig.set_input("image", Values(std::size_t{12} * kSamples, 1));
+    return rig.step(0);
+  };
+  // One draw has the mean 1 and the variance 1 / 3. An average of two has half that variance.
+  EXPECT_NEAR(mean_square("dropout2d", "[1, 2]"), 1 + 1.0 / 3, 0.04);
+  EXPECT_NEAR(mean_square("dropout2d", "[0, 1, 2]"), 1 + 1.0 / 6, 0.04);
+  EXPECT_NEAR(mean_square("stochastic_depth", "[0, 1, 2]"), 1 + 1.0 / 3, 0.04);
+}
+
 TEST_P(Operator, CrossEntropyIsExactFarFromZero) {
   Rig rig(GraphText{{2}, R"({"op": "prelu"})", {}, 2}.model(), {GetParam(), 1});
   rig.set_input("image", {1e7F, 1e7F + 1});

@@ -11,16 +11,20 @@ namespace {
 void check_holdable(Translation& node, const Dims& part, const Dims& whole) {
   if (whole.size() <= 3) return;
   const std::int64_t width = held_form(part).back();
-  if (width != 1 && width != held_form(whole).back()) node.refuse("this broadcast over more than 4 axes");
+  if (width != 1 && width != held_form(whole).back())
+    node.refuse("this broadcast over more than 4 axes");
 }
 
 Data combined(Translation& node, const std::string& op, const Data& a, const Data& b) {
-  if (a.rank() != b.rank()) node.refuse("data of different ranks in one node, which mixes up the batch");
+  if (a.rank() != b.rank())
+    node.refuse("data of different ranks in one node, which mixes up the batch");
   const Dims dims = broadcast(node, a.dims(), b.dims());
   const Axes order = cheapest_order(product_of(a.dims()) >= product_of(b.dims()) ? a : b);
   check_holdable(node, a.dims(), dims);
   check_holdable(node, b.dims(), dims);
-  return restored(node, node.add(op, {held(node, a, order), held(node, b, order)}, permuted(dims, order)), order);
+  return restored(node,
+                  node.add(op, {held(node, a, order), held(node, b, order)}, permuted(dims, order)),
+                  order);
 }
 
 /// The constant with exactly the axes of a sample of `x`.
@@ -45,18 +49,20 @@ Data with_parameter(Translation& node, const Data& x, const Constant& constant, 
   if (is_weight && varying > 1) order = axes_in_order(order.size());  // As it is stored.
   const Constant values = transposed(node, constant, order);
   const Data source = held(node, x, order);
-  const Data parameter = node.add("parameter", {source}, values.dims, {{"shape", held_form(values.dims)}},
-                                  {{"weight", is_weight ? node.weight(values) : node.fixed_weight(values)}});
+  const Data parameter =
+      node.add("parameter", {source}, values.dims, {{"shape", held_form(values.dims)}},
+               {{"weight", is_weight ? node.weight(values) : node.fixed_weight(values)}});
   return restored(node, use(source, parameter), order);
 }
 
 /// `factor` * x + `offset`, where one of the two is the constant as `change` turns it.
-Data combined_with_fixed(Translation& node, const std::string& op, const Data& x, const Constant& constant,
-                         double (*change)(double)) {
+Data combined_with_fixed(Translation& node, const std::string& op, const Data& x,
+                         const Constant& constant, double (*change)(double)) {
   Constant fixed = aligned(node, x, constant);
   const Elements elements = node.frozen_elements(fixed);
   if (elements.is_uniform() && broadcast(node, x.dims(), fixed.dims) == x.dims()) {
-    return op == "mul" ? scaled(node, x, change(elements[0])) : scaled(node, x, 1, change(elements[0]));
+    return op == "mul" ? scaled(node, x, change(elements[0]))
+                       : scaled(node, x, 1, change(elements[0]));
   }
   std::vector<double> values(node.afford(fixed.dims));
   for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = change(elements[i]);
@@ -67,7 +73,8 @@ Data combined_with_fixed(Translation& node, const std::string& op, const Data& x
 double unchanged(double value) { return value; }
 
 /// The file does not say whether an initializer here is a parameter or a buffer. It is taken for a
-/// parameter if it is a filter's bias, or a tensor that is added or multiplied past the first filter.
+/// parameter if it is a filter's bias, or a tensor that is added or multiplied past the first
+/// filter.
 bool is_weight_for(Translation& node, const Data& x, const Constant& constant) {
   if (!constant.stored || constant.type != Type::float32) return false;
   if (const auto learns = node.choices().about(constant.stored->name)) {
@@ -83,7 +90,8 @@ bool is_weight_for(Translation& node, const Data& x, const Constant& constant) {
 /// x times its own sigmoid, as exporters write SiLU. One layer keeps one tensor less.
 bool is_gate_of(Translation& node, const Data& gate, const Data& x) {
   const Layer* layer = node.layer_of(gate);
-  return layer != nullptr && layer->op == "sigmoid" && layer->inputs.front() == x.layer && gate.view == x.view;
+  return layer != nullptr && layer->op == "sigmoid" && layer->inputs.front() == x.layer &&
+         gate.view == x.view;
 }
 
 /// Sub and Div are Add and Mul with their second input inverted.
@@ -100,12 +108,14 @@ struct Arithmetic {
     const Constant& constant = node.constant(index);
     const Data x = index == 0 ? second(node, node.data(1)) : node.data(0);
     if (is_weight_for(node, x, constant)) {
-      return with_parameter(node, x, aligned(node, x, constant), true, [&](const Data& a, const Data& b) {
-        return combined(node, op, a, index == 0 ? b : second(node, b));
-      });
+      return with_parameter(node, x, aligned(node, x, constant), true,
+                            [&](const Data& a, const Data& b) {
+                              return combined(node, op, a, index == 0 ? b : second(node, b));
+                            });
     }
     if (!inverts || index == 0) return combined_with_fixed(node, op, x, constant, unchanged);
-    if (op == "add") return combined_with_fixed(node, op, x, constant, [](double value) { return -value; });
+    if (op == "add")
+      return combined_with_fixed(node, op, x, constant, [](double value) { return -value; });
     return combined_with_fixed(node, op, x, constant, [](double value) { return 1 / value; });
   }
 
@@ -122,21 +132,25 @@ struct Arithmetic {
 
 void import_sum(Translation& node) {
   Data sum = node.data(0);
-  for (std::size_t index = 1; index < node.input_count(); ++index) sum = combined(node, "add", sum, node.data(index));
-  node.give(node.op() == "Mean" ? scaled(node, sum, 1.0 / static_cast<double>(node.input_count())) : sum);
+  for (std::size_t index = 1; index < node.input_count(); ++index)
+    sum = combined(node, "add", sum, node.data(index));
+  node.give(node.op() == "Mean" ? scaled(node, sum, 1.0 / static_cast<double>(node.input_count()))
+                                : sum);
 }
 
 }  // namespace
 
-Data combined_with_weight(Translation& node, const std::string& op, const Data& x, const Constant& weight) {
-  if (!weight.stored && weight.sources.empty()) return combined_with_fixed(node, op, x, weight, unchanged);
+Data combined_with_weight(Translation& node, const std::string& op, const Data& x,
+                          const Constant& weight) {
+  if (!weight.stored && weight.sources.empty())
+    return combined_with_fixed(node, op, x, weight, unchanged);
   return with_parameter(node, x, aligned(node, x, weight), true,
                         [&](const Data& a, const Data& b) { return combined(node, op, a, b); });
 }
 
 std::vector<Operator> arithmetic_operators() {
-  return {{"Add", Arithmetic{"add"}},       {"Div", Arithmetic{"mul", true}}, {"Mean", import_sum},
-          {"Mul", Arithmetic{"mul"}},       {"Sub", Arithmetic{"add", true}}, {"Sum", import_sum}};
+  return {{"Add", Arithmetic{"add"}}, {"Div", Arithmetic{"mul", true}}, {"Mean", import_sum},
+          {"Mul", Arithmetic{"mul"}}, {"Sub", Arithmetic{"add", true}}, {"Sum", import_sum}};
 }
 
 }  // namespace ooc::onnx_import

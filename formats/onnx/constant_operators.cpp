@@ -116,9 +116,11 @@ Operator unary(const char* name, double (*formula)(double)) {
           }};
 }
 
-Operator binary(const char* name, double (*formula)(double, double), std::optional<Type> type = {}) {
+Operator binary(const char* name, double (*formula)(double, double),
+                std::optional<Type> type = {}) {
   return {name, {}, [=](Translation& node) {
-            fold(node, 2, type.value_or(node.constant(0).type), [&](auto x) { return formula(x[0], x[1]); });
+            fold(node, 2, type.value_or(node.constant(0).type),
+                 [&](auto x) { return formula(x[0], x[1]); });
           }};
 }
 
@@ -161,7 +163,8 @@ void cast_data(Translation& node) {
 }
 
 Constant constant_of(Translation& node, const Tensor& tensor) {
-  if (element_bytes(tensor.type) == 0) node.refuse("a constant of the type " + describe(tensor.type));
+  if (element_bytes(tensor.type) == 0)
+    node.refuse("a constant of the type " + describe(tensor.type));
   return {tensor.type, tensor.dims, Elements(tensor.listed)};
 }
 
@@ -173,15 +176,17 @@ void fold_constant(Translation& node) {
     const auto values = node.numbers(std::string(name));
     if (!values || (!name.ends_with('s') && values->size() != 1)) continue;
     return node.give(Constant{name.starts_with("value_f") ? Type::float32 : Type::int64,
-                              name.ends_with('s') ? Dims{std::ssize(*values)} : Dims{}, Elements(*values)});
+                              name.ends_with('s') ? Dims{std::ssize(*values)} : Dims{},
+                              Elements(*values)});
   }
   node.refuse("a constant that is sparse or text");
 }
 
 void fold_fill(Translation& node) {
   const Attribute* value = node.attribute("value");
-  Constant result = value != nullptr && value->tensor ? constant_of(node, *value->tensor)
-                                                      : Constant{Type::float32, {}, Elements({0.0})};
+  Constant result = value != nullptr && value->tensor
+                        ? constant_of(node, *value->tensor)
+                        : Constant{Type::float32, {}, Elements({0.0})};
   if (result.count() != 1) node.fail(R"("value" must be one number. Export the model again.)");
   result.dims = node.required_integers("shape", 0);
   node.give(result);
@@ -195,13 +200,15 @@ void fold_range(Translation& node) {
   const Dims dims{static_cast<std::int64_t>(std::max(count, 0.0))};
   const Type type = node.constant(0).type;
   std::vector<double> values(node.afford(dims));
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] = rounded_to(type, start + static_cast<double>(i) * step);
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] = rounded_to(type, start + static_cast<double>(i) * step);
   node.give(Constant{type, dims, Elements(std::move(values))});
 }
 
 void fold_product(Translation& node) {
   Constant result = node.loaded(node.constant(0));
-  if (result.dims.size() > 1 || node.flag("noop_with_empty_axes")) node.refuse("a product over anything but a list");
+  if (result.dims.size() > 1 || node.flag("noop_with_empty_axes"))
+    node.refuse("a product over anything but a list");
   double product = 1;
   for (std::int64_t i = node.afford(result.dims); i-- > 0;) product *= result.elements[i];
   result.dims = Dims(node.flag("keepdims", true) ? result.dims.size() : 0, 1);
@@ -232,17 +239,27 @@ std::vector<Operator> constant_operators() {
       unary("Neg", [](double x) { return -x; }),
       unary("Not", [](double x) { return truth(x == 0); }),
       unary("Reciprocal", [](double x) { return 1 / x; }),
+      unary("Sign", [](double x) { return truth(x > 0) - truth(x < 0); }),
       unary("Sqrt", [](double x) { return std::sqrt(x); }),
       binary("Add", [](double a, double b) { return a + b; }),
       binary("Div", [](double a, double b) { return a / b; }),
       binary("Mul", [](double a, double b) { return a * b; }),
       binary("Pow", [](double a, double b) { return std::pow(a, b); }),
       binary("Sub", [](double a, double b) { return a - b; }),
-      binary("And", [](double a, double b) { return truth(a != 0 && b != 0); }, Type::boolean),
-      binary("Or", [](double a, double b) { return truth(a != 0 || b != 0); }, Type::boolean),
-      binary("Equal", [](double a, double b) { return truth(a == b); }, Type::boolean),
-      binary("Greater", [](double a, double b) { return truth(a > b); }, Type::boolean),
-      binary("Less", [](double a, double b) { return truth(a < b); }, Type::boolean),
+      binary(
+          "And", [](double a, double b) { return truth(a != 0 && b != 0); }, Type::boolean),
+      binary(
+          "Or", [](double a, double b) { return truth(a != 0 || b != 0); }, Type::boolean),
+      binary(
+          "Equal", [](double a, double b) { return truth(a == b); }, Type::boolean),
+      binary(
+          "Greater", [](double a, double b) { return truth(a > b); }, Type::boolean),
+      binary(
+          "GreaterOrEqual", [](double a, double b) { return truth(a >= b); }, Type::boolean),
+      binary(
+          "LessOrEqual", [](double a, double b) { return truth(a <= b); }, Type::boolean),
+      binary(
+          "Less", [](double a, double b) { return truth(a < b); }, Type::boolean),
   };
 }
 

@@ -14,7 +14,8 @@ Data mapped(Translation& node, const std::string& op, const Data& x, Settings se
 
 Data scaled(Translation& node, const Data& x, double factor, double offset) {
   if (factor == 1 && offset == 0) return x;
-  if (!std::isfinite(factor) || !std::isfinite(offset)) node.refuse("a constant that is not finite");
+  if (!std::isfinite(factor) || !std::isfinite(offset))
+    node.refuse("a constant that is not finite");
   return mapped(node, "scale", x, {{"factor", factor}, {"offset", offset}});
 }
 
@@ -44,8 +45,9 @@ void import_extreme(Translation& node) {
   }
   const double limit = std::clamp(node.number("limit", 0, bound), -kWidest, kWidest);
   const bool is_floor = node.op() == "Max";
-  node.give(mapped(node, "hardtanh", node.data(1 - bound),
-                   {{"min_val", is_floor ? limit : -kWidest}, {"max_val", is_floor ? kWidest : limit}}));
+  node.give(
+      mapped(node, "hardtanh", node.data(1 - bound),
+             {{"min_val", is_floor ? limit : -kWidest}, {"max_val", is_floor ? kWidest : limit}}));
 }
 
 void import_power(Translation& node) {
@@ -75,18 +77,22 @@ void import_prelu(Translation& node) {
       (slope.count() > 1 && slope.count() != *longest) || slope.count() == 0) {
     node.refuse("slopes that vary along more than one axis");
   }
-  const Axes order = slope.count() == 1 ? cheapest_order(x)
-                                        : cheapest_order(x, node.sample_axis(longest - slope.dims.end(), x));
+  const Axes order = slope.count() == 1
+                         ? cheapest_order(x)
+                         : cheapest_order(x, node.sample_axis(longest - slope.dims.end(), x));
   const Data source = held(node, x, order);
-  node.give(restored(node, node.add("prelu", {source}, source.dims(), {{"num_parameters", slope.count()}},
-                                    {{"weight", node.weight(slope)}}), order));
+  node.give(restored(node,
+                     node.add("prelu", {source}, source.dims(), {{"num_parameters", slope.count()}},
+                              {{"weight", node.weight(slope)}}),
+                     order));
 }
 
 void import_dropout(Translation& node) {
   const double share = node.number("ratio", 0.5, 1);
   if (node.number("training_mode", 0, 2) == 0 || share == 0) return node.give(node.data(0));
   const Axes order = cheapest_order(node.data(0));  // So that repeats are drawn for separately.
-  node.give(restored(node, mapped(node, "dropout", held(node, node.data(0), order), {{"p", share}}), order));
+  node.give(restored(node, mapped(node, "dropout", held(node, node.data(0), order), {{"p", share}}),
+                     order));
 }
 
 }  // namespace
@@ -108,14 +114,22 @@ std::vector<Operator> curve_operators() {
       plain("Tanh", "tanh"),
       {"Clip", import_clip},
       {"Dropout", import_dropout},
-      {"Elu", [](Translation& node) { give_curve(node, "elu", {{"alpha", node.number("alpha", 1)}}); }},
-      {"Gelu", [](Translation& node) {
-         give_curve(node, "gelu", {{"approximate", node.text("approximate", "") == "tanh" ? "tanh" : "none"}});
+      {"Elu",
+       [](Translation& node) {
+         give_curve(node, "elu", {{"alpha", node.number("alpha", 1)}});
        }},
-      {"HardSigmoid", [](Translation& node) {
-         give_curve(node, "hardsigmoid", {{"alpha", node.number("alpha", 0.2)}, {"beta", node.number("beta", 0.5)}});
+      {"Gelu",
+       [](Translation& node) {
+         give_curve(node, "gelu",
+                    {{"approximate", node.text("approximate", "") == "tanh" ? "tanh" : "none"}});
        }},
-      {"LeakyRelu", [](Translation& node) {
+      {"HardSigmoid",
+       [](Translation& node) {
+         give_curve(node, "hardsigmoid",
+                    {{"alpha", node.number("alpha", 0.2)}, {"beta", node.number("beta", 0.5)}});
+       }},
+      {"LeakyRelu",
+       [](Translation& node) {
          give_curve(node, "leaky_relu", {{"negative_slope", node.number("alpha", 0.01)}});
        }},
       {"Max", import_extreme},

@@ -56,7 +56,8 @@ class LayerIdentities {
     }
     const bool repeats = std::set(own.begin(), own.end()).size() < own.size();
     const bool has_filter = node.op.starts_with("Conv") || node.op == "Gemm" || node.op == "MatMul";
-    const bool follows = node.op == "Add" || node.op == "Mul" || own.empty() || node.op == "Reshape";
+    const bool follows =
+        node.op == "Add" || node.op == "Mul" || own.empty() || node.op == "Reshape";
     std::string identity = fmt::format("{}", fmt::join(own, "\n"));
     if (follows) identity = fed;
     if (repeats || (!has_filter && !follows && own.size() == 1)) identity = node.outputs.front();

@@ -36,11 +36,13 @@ struct Slide {
 
 using Slides = std::array<Slide, 2>;
 
-Dims window_sizes(Translation& node, const std::string& name, std::size_t count, std::int64_t least) {
+Dims window_sizes(Translation& node, const std::string& name, std::size_t count,
+                  std::int64_t least) {
   Dims sizes = node.integers(name).value_or(Dims(count, least));
   const auto fits = [&](std::int64_t size) { return size >= least && size <= limits::kWindow; };
   if (sizes.size() != count || !std::ranges::all_of(sizes, fits)) {
-    node.refuse(fmt::format(R"("{}" other than {} numbers from {} to {})", name, count, least, limits::kWindow));
+    node.refuse(fmt::format(R"("{}" other than {} numbers from {} to {})", name, count, least,
+                            limits::kWindow));
   }
   return sizes;
 }
@@ -59,10 +61,15 @@ Slides read_slides(Translation& node, const Dims& kernel) {
   const std::string automatic = node.text("auto_pad", "NOTSET");
   Slides slides;
   for (std::size_t axis = 0; axis < axes; ++axis) {
-    Slide& slide = slides.at(axis) = {node.data(0).dims()[axis + 1], kernel[axis], strides[axis],
-                                      dilations[axis], pads[axis], pads[axis + axes]};
+    Slide& slide = slides.at(axis) = {node.data(0).dims()[axis + 1],
+                                      kernel[axis],
+                                      strides[axis],
+                                      dilations[axis],
+                                      pads[axis],
+                                      pads[axis + axes]};
     if (!automatic.starts_with("SAME")) continue;
-    const std::int64_t reach = (ceil_div(slide.size, slide.stride) - 1) * slide.stride + slide.span();
+    const std::int64_t reach =
+        (ceil_div(slide.size, slide.stride) - 1) * slide.stride + slide.span();
     slide.share_padding(std::max<std::int64_t>(reach - slide.size, 0), automatic == "SAME_UPPER");
   }
   return slides;
@@ -78,7 +85,8 @@ Settings settings_of(const Slides& slides) {
 }
 
 /// A signal of one axis keeps its one axis.
-Dims result_dims(Translation& node, std::int64_t channels, std::int64_t rows, std::int64_t columns) {
+Dims result_dims(Translation& node, std::int64_t channels, std::int64_t rows,
+                 std::int64_t columns) {
   return node.data(0).rank() == 2 ? Dims{channels, rows} : Dims{channels, rows, columns};
 }
 
@@ -86,11 +94,12 @@ Dims result_dims(Translation& node, std::int64_t channels, std::int64_t rows, st
 bool has_bias(Translation& node, std::size_t index) {
   if (!node.has_input(index)) return false;
   const Constant& bias = node.constant(index);
-  return bias.stored || !bias.sources.empty() || !bias.elements.is_uniform() || bias.elements[0] != 0;
+  return bias.stored || !bias.sources.empty() || !bias.elements.is_uniform() ||
+         bias.elements[0] != 0;
 }
 
-Data filtered(Translation& node, const std::string& op, const Data& x, const Dims& dims, Settings settings,
-              const Constant& filter, const Constant* bias) {
+Data filtered(Translation& node, const std::string& op, const Data& x, const Dims& dims,
+              Settings settings, const Constant& filter, const Constant* bias) {
   std::map<std::string, GivenWeight> given{{"weight", node.weight(filter)}};
   if (bias != nullptr) given["bias"] = node.weight(*bias);
   settings.emplace_back("bias", bias != nullptr);
@@ -104,10 +113,13 @@ Data filtered(Translation& node, const std::string& op, const Data& x, const Dim
                         describe_dims(node.dims_of(1)), describe_dims(node.data(0).dims())));
 }
 
-/// Fills in the padding that a wanted size implies. Returns the rows or columns that are added last.
-std::int64_t fit_growth(Slide& slide, std::int64_t extra, std::optional<std::int64_t> wanted, bool has_more_after) {
+/// Fills in the padding that a wanted size implies. Returns the rows or columns that are added
+/// last.
+std::int64_t fit_growth(Slide& slide, std::int64_t extra, std::optional<std::int64_t> wanted,
+                        bool has_more_after) {
   if (!wanted) return extra;
-  slide.share_padding((slide.size - 1) * slide.stride + slide.span() + extra - *wanted, has_more_after);
+  slide.share_padding((slide.size - 1) * slide.stride + slide.span() + extra - *wanted,
+                      has_more_after);
   const std::int64_t missing = std::max<std::int64_t>(-slide.after, 0);
   slide.after += missing;
   return extra + missing;
@@ -131,7 +143,8 @@ std::array<std::int64_t, 2> grow(Translation& node, Slides& slides, Settings& se
     if (slide.before < 0 && slide.after == 0) {  // Readers agree to add what is missing at the end.
       extra[axis] -= std::exchange(slide.before, 0);
     }
-    sizes.at(axis) = (slide.size - 1) * slide.stride + slide.span() + extra[axis] - slide.before - slide.after;
+    sizes.at(axis) =
+        (slide.size - 1) * slide.stride + slide.span() + extra[axis] - slide.before - slide.after;
   }
   settings = settings_of(slides);
   settings.emplace_back("output_padding", extra);
@@ -141,7 +154,8 @@ std::array<std::int64_t, 2> grow(Translation& node, Slides& slides, Settings& se
 void import_convolution(Translation& node) {
   const Data& x = node.data(0);
   const Constant& filter = node.constant(1);
-  const std::int64_t groups = std::clamp<std::int64_t>(node.integer("group", 1), 1, limits::kDimension);
+  const std::int64_t groups =
+      std::clamp<std::int64_t>(node.integer("group", 1), 1, limits::kDimension);
   if (filter.dims.size() != spatial_axes(node) + 2 || filter.count() == 0 ||
       std::ranges::max(filter.dims) > limits::kDimension) {
     refuse_misfit(node);
@@ -151,16 +165,19 @@ void import_convolution(Translation& node) {
   const std::int64_t channels = grows ? filter.dims[1] * groups : filter.dims[0];
   Slides slides = read_slides(node, {filter.dims.begin() + 2, filter.dims.end()});
   Settings settings = settings_of(slides);
-  const auto sizes = grows ? grow(node, slides, settings) : std::array{slides[0].windows(false), slides[1].windows(false)};
+  const auto sizes = grows ? grow(node, slides, settings)
+                           : std::array{slides[0].windows(false), slides[1].windows(false)};
   settings.insert(settings.end(), {{"out_channels", channels}, {"groups", groups}});
-  node.give(filtered(node, grows ? "conv_transpose2d" : "conv2d", x, result_dims(node, channels, sizes[0], sizes[1]),
-                     settings, filter, has_bias(node, 2) ? &node.constant(2) : nullptr));
+  node.give(filtered(node, grows ? "conv_transpose2d" : "conv2d", x,
+                     result_dims(node, channels, sizes[0], sizes[1]), settings, filter,
+                     has_bias(node, 2) ? &node.constant(2) : nullptr));
 }
 
 /// Multiplies the last axis by a matrix, which is used as it is stored.
 Data multiplied(Translation& node, Constant matrix, bool has_outputs_first, const Constant* bias) {
   const Data& x = node.data(0);
-  if (matrix.dims.size() != 2 || x.rank() == 0) node.refuse("a product of anything but data and a matrix of weights");
+  if (matrix.dims.size() != 2 || x.rank() == 0)
+    node.refuse("a product of anything but data and a matrix of weights");
   if (matrix.is_transposed) {
     matrix = transposed(node, matrix, {1, 0});
     has_outputs_first = !has_outputs_first;
@@ -168,16 +185,22 @@ Data multiplied(Translation& node, Constant matrix, bool has_outputs_first, cons
   if (matrix.dims[has_outputs_first ? 1 : 0] != x.dims().back()) refuse_misfit(node);
   const std::int64_t outputs = matrix.dims[has_outputs_first ? 0 : 1];
   if (x.rank() == 1) {
-    return filtered(node, "linear", x, {outputs}, {{"out_features", outputs}, {"transposed", !has_outputs_first}}, matrix, bias);
+    return filtered(node, "linear", x, {outputs},
+                    {{"out_features", outputs}, {"transposed", !has_outputs_first}}, matrix, bias);
   }
   const Axes order = cheapest_order(x, x.rank() - 1);
   Dims dims = permuted(x.dims(), order);
   dims.front() = outputs;
-  return restored(node, filtered(node, has_outputs_first ? "conv2d" : "conv_transpose2d", transposed(node, x, order), dims,
-                                 {{"out_channels", outputs}, {"kernel_size", 1}}, matrix, bias), order);
+  return restored(
+      node,
+      filtered(node, has_outputs_first ? "conv2d" : "conv_transpose2d", transposed(node, x, order),
+               dims, {{"out_channels", outputs}, {"kernel_size", 1}}, matrix, bias),
+      order);
 }
 
-void import_matmul(Translation& node) { node.give(multiplied(node, node.constant(1), false, nullptr)); }
+void import_matmul(Translation& node) {
+  node.give(multiplied(node, node.constant(1), false, nullptr));
+}
 
 void import_gemm(Translation& node) {
   if (node.flag("transA")) node.refuse("a transpose that moves the batch axis");
@@ -185,35 +208,46 @@ void import_gemm(Translation& node) {
   const bool has_outputs_first = node.flag("transB");
   const double alpha = node.number("alpha", 1);
   const double beta = node.number("beta", 1);
-  if (!has_bias(node, 2)) return node.give(scaled(node, multiplied(node, matrix, has_outputs_first, nullptr), alpha));
+  if (!has_bias(node, 2))
+    return node.give(scaled(node, multiplied(node, matrix, has_outputs_first, nullptr), alpha));
   const Constant& bias = node.constant(2);
   const bool is_plain = alpha == 1 && beta == 1 && matrix.dims.size() == 2 && !bias.dims.empty() &&
-                        bias.count() == bias.dims.back() && bias.count() == matrix.dims[has_outputs_first ? 0 : 1];
+                        bias.count() == bias.dims.back() &&
+                        bias.count() == matrix.dims[has_outputs_first ? 0 : 1];
   const Data product = multiplied(node, matrix, has_outputs_first, is_plain ? &bias : nullptr);
   if (is_plain || beta == 0) return node.give(scaled(node, product, alpha));
-  node.give(scaled(node, combined_with_weight(node, "add", scaled(node, product, alpha / beta), bias), beta));
+  node.give(scaled(
+      node, combined_with_weight(node, "add", scaled(node, product, alpha / beta), bias), beta));
 }
 
 void import_pool(Translation& node) {
-  const Slides slides = read_slides(node, window_sizes(node, "kernel_shape", spatial_axes(node), 1));
+  const Slides slides =
+      read_slides(node, window_sizes(node, "kernel_shape", spatial_axes(node), 1));
   const bool rounds_up = node.flag("ceil_mode") && node.text("auto_pad", "NOTSET") == "NOTSET";
   const bool averages = node.op() == "AveragePool";
   Settings settings = settings_of(slides);
   if (averages) {
-    if (slides[0].dilation != 1 || slides[1].dilation != 1) node.refuse("an average over a dilated window");
+    if (slides[0].dilation != 1 || slides[1].dilation != 1)
+      node.refuse("an average over a dilated window");
     settings.back() = {"count_include_pad", node.flag("count_include_pad")};
   }
   settings.emplace_back("ceil_mode", rounds_up);
   const Data& x = node.data(0);
-  node.give(node.add(averages ? "avg_pool2d" : "max_pool2d", {held(node, x)},
-                     result_dims(node, x.dims()[0], slides[0].windows(rounds_up), slides[1].windows(rounds_up)), settings));
+  node.give(node.add(
+      averages ? "avg_pool2d" : "max_pool2d", {held(node, x)},
+      result_dims(node, x.dims()[0], slides[0].windows(rounds_up), slides[1].windows(rounds_up)),
+      settings));
 }
 
 }  // namespace
 
 std::vector<Operator> filter_operators() {
-  return {{"AveragePool", import_pool}, {"Conv", import_convolution}, {"ConvTranspose", import_convolution},
-          {"Gemm", import_gemm},        {"MatMul", import_matmul},    {"MaxPool", import_pool}};
+  return {{"AveragePool", import_pool},
+          {"Conv", import_convolution},
+          {"ConvTranspose", import_convolution},
+          {"Gemm", import_gemm},
+          {"MatMul", import_matmul},
+          {"MaxPool", import_pool}};
 }
 
 }  // namespace ooc::onnx_import

@@ -21,7 +21,8 @@ bool repeats_exactly(std::int64_t size, std::int64_t times) {
                           static_cast<int>(size * times), 0, 1.0 / static_cast<double>(times)};
   for (int x = 1; x < size; ++x) {
     const int first = x * static_cast<int>(times);
-    if (sampling.source(first).first != x || sampling.source(first - 1).first != x - 1) return false;
+    if (sampling.source(first).first != x || sampling.source(first - 1).first != x - 1)
+      return false;
   }
   return true;
 }
@@ -42,12 +43,17 @@ std::optional<Shortcut> shortcut_to(const View& view) {
     return Shortcut{"upsample", {{"size", {to[1], to[2]}}}};
   }
   if (down == across && to == Dims{to[0], h * down, w * down} && c == to[0] * down * down &&
-      view.runs == merged({{to[0], down * down * plane}, {h, w}, {down, down * plane}, {w, 1}, {down, plane}})) {
+      view.runs == merged({{to[0], down * down * plane},
+                           {h, w},
+                           {down, down * plane},
+                           {w, 1},
+                           {down, plane}})) {
     return Shortcut{"pixel_shuffle", {{"upscale_factor", down}}};
   }
   const std::int64_t factor = h / to[1];
   if (view.held == Dims{c, to[1] * factor, to[2] * factor} && to[0] == c * factor * factor &&
-      view.runs == merged({{c, plane}, {factor, w}, {factor, 1}, {to[1], factor * w}, {to[2], factor}})) {
+      view.runs ==
+          merged({{c, plane}, {factor, w}, {factor, 1}, {to[1], factor * w}, {to[2], factor}})) {
     return Shortcut{"pixel_unshuffle", {{"downscale_factor", factor}}};
   }
   return {};
@@ -69,7 +75,8 @@ Data with_copies_made(Translation& node, const Data& x) {
   made.view.dims = x.dims();
   made.view.runs = x.view.runs;
   std::int64_t left = copies;
-  for (Run& run : made.view.runs) run.stride = run.stride > 0 ? run.stride * copies : (left /= run.size);
+  for (Run& run : made.view.runs)
+    run.stride = run.stride > 0 ? run.stride * copies : (left /= run.size);
   made.view.runs = merged(made.view.runs);
   return made;
 }
@@ -82,8 +89,9 @@ Data permuted_by_layer(Translation& node, const Data& x) {
   std::ranges::sort(by_stride, std::greater(), [&](int run) { return runs[run].stride; });
   Dims sizes(runs.size());
   std::ranges::transform(by_stride, sizes.begin(), [&](int run) { return runs[run].size; });
-  return node.add("permute", {x}, x.dims(),
-                  {{"view", sizes}, {"dims", inverse_of(by_stride)}, {"shape", held_form(x.dims())}});
+  return node.add(
+      "permute", {x}, x.dims(),
+      {{"view", sizes}, {"dims", inverse_of(by_stride)}, {"shape", held_form(x.dims())}});
 }
 
 bool is_held(const View& view) { return view.is_in_order() && view.held == held_form(view.dims); }

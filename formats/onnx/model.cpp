@@ -32,7 +32,8 @@ class OnnxFile final : public ModelFile {
  public:
   OnnxFile(const std::filesystem::path& path, WeightChoices choices)
       : document_(read_document(path)), choices_(std::move(choices)) {
-    separate_merged_weights(document_, [&](const auto& name) { return choices_.learns.contains(name); });
+    separate_merged_weights(document_,
+                            [&](const auto& name) { return choices_.learns.contains(name); });
     check_operators(document_);
   }
 
@@ -42,11 +43,13 @@ class OnnxFile final : public ModelFile {
     std::set<std::string> names;
     for (const InputSpec& input : inputs) names.insert(input.name);
     std::vector<InputSpec> fed(document_.inputs.size());
-    std::ranges::transform(document_.inputs, fed.begin(), [&](const Port& port) { return input_for(port, inputs); });
+    std::ranges::transform(document_.inputs, fed.begin(),
+                           [&](const Port& port) { return input_for(port, inputs); });
     return translate(document_, choices_, fed, names);
   }
 
-  [[nodiscard]] std::vector<LayerSpec> layers_for(const std::vector<InputSpec>& inputs) const override {
+  [[nodiscard]] std::vector<LayerSpec> layers_for(
+      const std::vector<InputSpec>& inputs) const override {
     return specs_of(translated(inputs).layers);
   }
 
@@ -55,14 +58,16 @@ class OnnxFile final : public ModelFile {
   }
 
  private:
-  [[nodiscard]] const InputSpec& input_for(const Port& port, const std::vector<InputSpec>& inputs) const {
+  [[nodiscard]] const InputSpec& input_for(const Port& port,
+                                           const std::vector<InputSpec>& inputs) const {
     auto found = std::ranges::find(inputs, port.name, &InputSpec::name);
     if (found == inputs.end() && document_.inputs.size() == 1) {
       found = std::ranges::find(inputs, false, &InputSpec::is_labels);
     }
     if (found == inputs.end() || found->is_labels()) {
-      document_.fail(fmt::format(R"(the graph needs an input "{}" of the shape {}, without "classes". Add it to "inputs".)",
-                                 port.name, describe_dims(port_of(document_, port).shape)));
+      document_.fail(fmt::format(
+          R"(the graph needs an input "{}" of the shape {}, without "classes". Add it to "inputs".)",
+          port.name, describe_dims(port_of(document_, port).shape)));
     }
     return *found;
   }
@@ -77,7 +82,8 @@ WeightChoices read_choices(const Fields& fields) {
   for (const std::string_view key : {"frozen", "trained"}) {
     if (!fields.has(std::string(key))) continue;
     for (const std::string& name : fields.texts(std::string(key))) {
-      if (choices.learns.emplace(name, key == "trained").first->second == (key == "trained")) continue;
+      if (choices.learns.emplace(name, key == "trained").first->second == (key == "trained"))
+        continue;
       fields.fail(fmt::format(R"("{}" is both "frozen" and "trained". Remove one.)", name));
     }
   }
@@ -94,7 +100,8 @@ void check_choices(const Fields& fields, const WeightChoices& choices, const Doc
   }
   for (const auto& entry : choices.learns) {
     if (known.contains(entry.first)) continue;
-    fields.fail(fmt::format(R"({} has no weight or module "{}". {})", document.path.string(), entry.first,
+    fields.fail(fmt::format(R"({} has no weight or module "{}". {})", document.path.string(),
+                            entry.first,
                             suggest(entry.first, std::vector(known.begin(), known.end()))));
   }
 }
@@ -105,7 +112,8 @@ std::string describe_guesses(const std::set<std::string>& names) {
   some.resize(std::min(some.size(), kMostNamed));
   return fmt::format(
       R"(Tensors that the model only adds or multiplies are trained too: "{}"{}. List any that are constants under "frozen".)",
-      fmt::join(some, R"(", ")"), names.size() > kMostNamed ? fmt::format(" and {} more", names.size() - kMostNamed) : "");
+      fmt::join(some, R"(", ")"),
+      names.size() > kMostNamed ? fmt::format(" and {} more", names.size() - kMostNamed) : "");
 }
 
 }  // namespace
@@ -114,14 +122,18 @@ std::string describe_guesses(const std::set<std::string>& names) {
 void import_onnx(const Fields& root, const std::filesystem::path& folder, Model& model) {
   const bool has_choices = root.kind("model") == Fields::Kind::object;
   const Fields fields = has_choices ? root.object("model") : root;
-  const auto choices = has_choices ? onnx_import::read_choices(fields) : onnx_import::WeightChoices{};
-  const auto file = std::make_shared<onnx_import::OnnxFile>(folder / read_path(fields, has_choices ? "file" : "model"), choices);
+  const auto choices =
+      has_choices ? onnx_import::read_choices(fields) : onnx_import::WeightChoices{};
+  const auto file = std::make_shared<onnx_import::OnnxFile>(
+      folder / read_path(fields, has_choices ? "file" : "model"), choices);
   onnx_import::check_choices(fields, choices, file->document());
   const onnx_import::Translated translated = file->translated(model.inputs);
   model.layers = onnx_import::specs_of(translated.layers);
   model.file = file;
-  if (const auto warning = warn_of_folded_norms(file->document())) model.remarks.push_back(*warning);
-  if (!translated.guesses.empty()) model.remarks.push_back(onnx_import::describe_guesses(translated.guesses));
+  if (const auto warning = warn_of_folded_norms(file->document()))
+    model.remarks.push_back(*warning);
+  if (!translated.guesses.empty())
+    model.remarks.push_back(onnx_import::describe_guesses(translated.guesses));
 }
 
 OnnxPorts inspect_onnx(const std::filesystem::path& path, const std::vector<Dims>& input_shapes) {
@@ -129,7 +141,8 @@ OnnxPorts inspect_onnx(const std::filesystem::path& path, const std::vector<Dims
   const onnx_import::OnnxFile file(path, {.learns = {}, .is_all_frozen = true});
   const onnx_import::Document& document = file.document();
   if (!input_shapes.empty() && input_shapes.size() != document.inputs.size()) {
-    document.fail(fmt::format("it has {} inputs, but {} shapes were given.", document.inputs.size(), input_shapes.size()));
+    document.fail(fmt::format("it has {} inputs, but {} shapes were given.", document.inputs.size(),
+                              input_shapes.size()));
   }
   OnnxPorts ports;
   Model model{path};
@@ -138,9 +151,13 @@ OnnxPorts inspect_onnx(const std::filesystem::path& path, const std::vector<Dims
     OnnxPort& port = ports.inputs.emplace_back(port_of(document, input));
     if (!input_shapes.empty()) port.shape = input_shapes[ports.inputs.size() - 1];
     is_settled = is_settled && std::ranges::count(port.shape, -1) == 0;
-    const auto is_possible = [](std::int64_t size) { return size == -1 || (size > 0 && size <= limits::kDimension); };
-    if ((port.shape.size() != 1 && port.shape.size() != 3) || !std::ranges::all_of(port.shape, is_possible)) {
-      document.fail(fmt::format("an input's shape must be [C, H, W] or [F], not {}.", describe_dims(port.shape)));
+    const auto is_possible = [](std::int64_t size) {
+      return size == -1 || (size > 0 && size <= limits::kDimension);
+    };
+    if ((port.shape.size() != 1 && port.shape.size() != 3) ||
+        !std::ranges::all_of(port.shape, is_possible)) {
+      document.fail(fmt::format("an input's shape must be [C, H, W] or [F], not {}.",
+                                describe_dims(port.shape)));
     }
     model.inputs.push_back({port.name, port.shape});
   }

@@ -1,5 +1,5 @@
-// Exporters spell out channel dropout and stochastic depth: a draw, a comparison, a cast, a division
-// and a product. This follows those steps back to one layer.
+// Exporters spell out channel dropout and stochastic depth: a draw, a comparison, a cast, a
+// division and a product. This follows those steps back to one layer.
 #include <cmath>
 
 #include "formats/onnx/layout.h"
@@ -26,7 +26,8 @@ Noise drawn(Translation& node) {
 
 Data masked(Translation& node, const Data& x, const Noise& mask) {
   const double kept = *mask.kept_share;
-  if (std::ssize(mask.dims) != x.rank() + 1 || mask.dims.front() != node.batch() || !(kept > 0 && kept <= 1)) {
+  if (std::ssize(mask.dims) != x.rank() + 1 || mask.dims.front() != node.batch() ||
+      !(kept > 0 && kept <= 1)) {
     refuse_noise(node);
   }
   const Dims sample(mask.dims.begin() + 1, mask.dims.end());
@@ -34,7 +35,8 @@ Data masked(Translation& node, const Data& x, const Noise& mask) {
   Axes order = cheapest_order(x);
   if (product_of(sample) > 1 && sample != x.dims()) {
     const auto channels = static_cast<int>(std::ranges::max_element(sample) - sample.begin());
-    if (product_of(sample) != x.dims()[channels] || sample[channels] != x.dims()[channels]) refuse_noise(node);
+    if (product_of(sample) != x.dims()[channels] || sample[channels] != x.dims()[channels])
+      refuse_noise(node);
     op = "dropout2d";
     order = cheapest_order(x, channels);
   }

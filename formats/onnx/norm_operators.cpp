@@ -20,7 +20,8 @@ const Data& data_with_channels(Translation& node) {
 /// PyTorch keeps the counter beside the running statistics.
 std::string counter_beside(const std::string& mean) {
   const std::string_view own = "running_mean";
-  return (mean.ends_with(own) ? mean.substr(0, mean.size() - own.size()) : mean + ".") + "num_batches_tracked";
+  return (mean.ends_with(own) ? mean.substr(0, mean.size() - own.size()) : mean + ".") +
+         "num_batches_tracked";
 }
 
 void import_batch_norm(Translation& node) {
@@ -35,7 +36,9 @@ void import_batch_norm(Translation& node) {
   given["num_batches_tracked"] = {counter_beside(mean.name)};
   // ONNX's is the share of the old statistics, in single precision, so 0.9 needs rounding.
   const double momentum = std::round((1 - node.number("momentum", 0.9)) * 1e7) / 1e7;
-  const Settings settings{{"eps", epsilon_of(node)}, {"momentum", momentum}, {"trainable", mean.use == GivenWeight::Use::trained}};
+  const Settings settings{{"eps", epsilon_of(node)},
+                          {"momentum", momentum},
+                          {"trainable", mean.use == GivenWeight::Use::trained}};
   node.give(restored(node, node.add("batch_norm", {x}, x.dims(), settings, given), order));
 }
 
@@ -44,9 +47,12 @@ Data normalized_in_groups(Translation& node, const Data& x, std::int64_t groups)
   Data source = x;
   if (!x.view.is_in_order() || x.view.held.front() % groups != 0) {
     const bool keeps_shape = x.dims().front() % groups == 0;
-    source = held(node, keeps_shape ? x : x.seen_as(x.view.reshaped({groups, product_of(x.dims()) / groups})));
+    source =
+        held(node,
+             keeps_shape ? x : x.seen_as(x.view.reshaped({groups, product_of(x.dims()) / groups})));
   }
-  const Data y = mapped(node, "group_norm", source, {{"num_groups", groups}, {"eps", epsilon_of(node)}, {"affine", false}});
+  const Data y = mapped(node, "group_norm", source,
+                        {{"num_groups", groups}, {"eps", epsilon_of(node)}, {"affine", false}});
   return y.seen_as(y.view.reshaped(x.dims()));
 }
 
@@ -56,23 +62,33 @@ void import_group_norm(Translation& node) {
   const std::int64_t channels = x.dims().front();
   const bool is_instance = node.op() == "InstanceNormalization";
   const std::int64_t groups = is_instance ? channels : node.integer("num_groups", 0);
-  if (!is_instance && node.opset() < kFirstWithWeightsByChannel) node.refuse("this node before opset 21");
-  if (groups < 1 || channels % groups != 0) node.fail("its groups do not divide its channels. Export the model again.");
-  // PyTorch's GroupNorm is a reshape to [groups, rest], this node with ones and zeros, and the rest.
+  if (!is_instance && node.opset() < kFirstWithWeightsByChannel)
+    node.refuse("this node before opset 21");
+  if (groups < 1 || channels % groups != 0)
+    node.fail("its groups do not divide its channels. Export the model again.");
+  // PyTorch's GroupNorm is a reshape to [groups, rest], this node with ones and zeros, and the
+  // rest.
   const auto is_filled_with = [&](std::size_t index, double value) {
     const Constant known = node.loaded(node.constant(index));
     const auto& stored = node.constant(index).stored;
-    const bool is_weight = stored && node.choices().about(stored->name).value_or(x.view.held == held_form(x.dims()));
+    const bool is_weight =
+        stored && node.choices().about(stored->name).value_or(x.view.held == held_form(x.dims()));
     return !is_weight && known.elements.is_uniform() && known.elements[0] == value;
   };
-  if (is_filled_with(1, 1) && is_filled_with(2, 0)) return node.give(normalized_in_groups(node, x, groups));
+  if (is_filled_with(1, 1) && is_filled_with(2, 0))
+    return node.give(normalized_in_groups(node, x, groups));
   const Axes order = cheapest_order(x, 0);
   const Data source = held(node, x, order);
-  node.give(restored(node, node.add("group_norm", {source}, source.dims(), {{"num_groups", groups}, {"eps", epsilon_of(node)}},
-                                    {{"weight", node.weight(node.constant(1))}, {"bias", node.weight(node.constant(2))}}), order));
+  node.give(restored(node,
+                     node.add("group_norm", {source}, source.dims(),
+                              {{"num_groups", groups}, {"eps", epsilon_of(node)}},
+                              {{"weight", node.weight(node.constant(1))},
+                               {"bias", node.weight(node.constant(2))}}),
+                     order));
 }
 
-Data along_channels(Translation& node, const std::string& op, const Data& x, int axis, Settings settings = {}) {
+Data along_channels(Translation& node, const std::string& op, const Data& x, int axis,
+                    Settings settings = {}) {
   const Axes order = cheapest_order(x, axis);
   return restored(node, mapped(node, op, held(node, x, order), std::move(settings)), order);
 }
@@ -97,7 +113,8 @@ void import_softmax(Translation& node) {
     dims[axis] = product_of(std::span(dims).subspan(axis));
     dims.resize(axis + 1);
   }
-  const Data y = along_channels(node, node.op() == "Softmax" ? "softmax" : "log_softmax", x.seen_as(x.view.reshaped(dims)), axis);
+  const Data y = along_channels(node, node.op() == "Softmax" ? "softmax" : "log_softmax",
+                                x.seen_as(x.view.reshaped(dims)), axis);
   node.give(y.seen_as(y.view.reshaped(x.dims())));
 }
 
@@ -112,29 +129,37 @@ Data reduced(Translation& node, const std::string& op, const std::set<int>& axes
     dims[axis] = 1;
     held_axes.insert(std::min(axis, 2));
   }
-  if (held_axes.contains(2) && held_form(dims).back() != 1) node.refuse("this reduction of data with more than 4 axes");
+  if (held_axes.contains(2) && held_form(dims).back() != 1)
+    node.refuse("this reduction of data with more than 4 axes");
   const Data source = held(node, x, order);
-  const bool is_global = op == "mean" && x.rank() > 1 && held_form(dims) == Dims{source.dims().front(), 1, 1};
-  return restored(node, is_global ? node.add("global_avg_pool", {source}, dims)
-                                  : node.add(op, {source}, dims, {{"dims", Axes(held_axes.begin(), held_axes.end())}}), order);
+  const bool is_global =
+      op == "mean" && x.rank() > 1 && held_form(dims) == Dims{source.dims().front(), 1, 1};
+  return restored(node,
+                  is_global ? node.add("global_avg_pool", {source}, dims)
+                            : node.add(op, {source}, dims,
+                                       {{"dims", Axes(held_axes.begin(), held_axes.end())}}),
+                  order);
 }
 
 void import_global_pool(Translation& node) {
   const Axes all = axes_in_order(data_with_channels(node).rank());
   if (all.size() == 1) return node.give(node.data(0));
-  node.give(reduced(node, node.op() == "GlobalMaxPool" ? "amax" : "mean", {all.begin() + 1, all.end()}));
+  node.give(
+      reduced(node, node.op() == "GlobalMaxPool" ? "amax" : "mean", {all.begin() + 1, all.end()}));
 }
 
 void import_reduction(Translation& node) {
   const Data& x = node.data(0);
   std::set<int> axes;
-  for (const std::int64_t axis : node.integers("axes", 1).value_or(Dims{})) axes.insert(node.sample_axis(axis, x));
+  for (const std::int64_t axis : node.integers("axes", 1).value_or(Dims{}))
+    axes.insert(node.sample_axis(axis, x));
   if (axes.empty() && node.flag("noop_with_empty_axes")) return node.give(x);
   if (axes.empty()) node.refuse("this node along the batch axis");
   Data y = reduced(node, node.op() == "ReduceMax" ? "amax" : "mean", axes);
   if (node.op() == "ReduceSum") y = scaled(node, y, count_of(x.dims()) / count_of(y.dims()));
   if (!node.flag("keepdims", true)) {
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) y.view.dims.erase(y.view.dims.begin() + *axis);
+    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis)
+      y.view.dims.erase(y.view.dims.begin() + *axis);
   }
   node.give(y);
 }
@@ -142,11 +167,16 @@ void import_reduction(Translation& node) {
 }  // namespace
 
 std::vector<Operator> norm_operators() {
-  return {{"BatchNormalization", import_batch_norm}, {"GlobalAveragePool", import_global_pool},
-          {"GlobalMaxPool", import_global_pool},     {"GroupNormalization", import_group_norm},
-          {"InstanceNormalization", import_group_norm}, {"LayerNormalization", import_layer_norm},
-          {"LogSoftmax", import_softmax},            {"ReduceMax", import_reduction},
-          {"ReduceMean", import_reduction},          {"ReduceSum", import_reduction},
+  return {{"BatchNormalization", import_batch_norm},
+          {"GlobalAveragePool", import_global_pool},
+          {"GlobalMaxPool", import_global_pool},
+          {"GroupNormalization", import_group_norm},
+          {"InstanceNormalization", import_group_norm},
+          {"LayerNormalization", import_layer_norm},
+          {"LogSoftmax", import_softmax},
+          {"ReduceMax", import_reduction},
+          {"ReduceMean", import_reduction},
+          {"ReduceSum", import_reduction},
           {"Softmax", import_softmax}};
 }
 

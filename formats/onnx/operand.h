@@ -32,7 +32,9 @@ class Elements {
   Elements() = default;
   explicit Elements(std::vector<double> values);
 
-  [[nodiscard]] double operator[](std::int64_t index) const { return (*values_)[is_uniform() ? 0 : index]; }
+  [[nodiscard]] double operator[](std::int64_t index) const {
+    return (*values_)[is_uniform() ? 0 : index];
+  }
   [[nodiscard]] bool is_uniform() const { return values_->size() == 1; }
 
  private:
@@ -59,7 +61,19 @@ struct Noise {
   double factor = 1;
 };
 
+/// The pixels under the windows of an adaptive pool, on their way to becoming its averages.
+struct Windows {
+  enum class Stage { opened, gathered, whole, one_row, sum };
+
+  Data source;
+  Stage stage = Stage::opened;
+  Dims dims;  ///< Windows and their taps along the rows, and then along the columns.
+  std::array<bool, 2> has_spare_taps{};  ///< Past a window's end, and not yet masked.
+  std::int64_t first_tap = 0;            ///< Of those that are picked or added, row by row.
+  std::int64_t end_tap = 0;
+};
+
 using Sequence = std::vector<Data>;
-using Operand = std::variant<Data, Constant, Noise, Sequence>;
+using Operand = std::variant<Data, Constant, Noise, Sequence, Windows>;
 
 }  // namespace ooc::onnx_import

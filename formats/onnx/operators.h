@@ -29,13 +29,19 @@ std::vector<Operator> shape_operators();
 void import_noise(Translation& node);
 bool draws_noise(const std::string& op);
 
+/// For the nodes of an adaptive pool, from the one that opens it to the one that closes it.
+void import_windows(Translation& node);
+bool opens_windows(const Node& node);
+bool closes_windows(const Node& node);
+
 // What the groups share.
 
 /// Applies a layer that treats each element alike, and so needs no particular order.
 Data mapped(Translation& node, const std::string& op, const Data& x, Settings settings = {});
 Data scaled(Translation& node, const Data& x, double factor, double offset = 0);
 /// "add" or "mul" with a constant that broadcasts as in ONNX.
-Data combined_with_weight(Translation& node, const std::string& op, const Data& x, const Constant& weight);
+Data combined_with_weight(Translation& node, const std::string& op, const Data& x,
+                          const Constant& weight);
 
 /// The shape that both broadcast to.
 Dims broadcast(Translation& node, Dims a, Dims b);

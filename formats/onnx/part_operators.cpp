@@ -31,7 +31,8 @@ Steps steps_between(std::int64_t start, std::int64_t end, std::int64_t step, std
   if (size == 0) return {0, 0};
   start = std::clamp<std::int64_t>(start < 0 ? start + size : start, 0, size + shift);
   end = std::clamp(end < 0 ? end + size : end, shift, size + shift);
-  const std::int64_t count = ceil_div(std::max<std::int64_t>(step < 0 ? start - end : end - start, 0), std::abs(step));
+  const std::int64_t count =
+      ceil_div(std::max<std::int64_t>(step < 0 ? start - end : end - start, 0), std::abs(step));
   return {start, count, count > 1 ? step : 1};
 }
 
@@ -59,8 +60,10 @@ Data sliced(Translation& node, Data x, std::vector<Steps> steps) {
     step.push_back(taken.step);
     if (axis < order.size()) dims.push_back(taken.count);
   }
-  const Data y = restored(node, node.add("slice", {held(node, x, order)}, dims,
-                                         {{"start", start}, {"stop", stop}, {"step", step}}), order);
+  const Data y = restored(node,
+                          node.add("slice", {held(node, x, order)}, dims,
+                                   {{"start", start}, {"stop", stop}, {"step", step}}),
+                          order);
   return y.seen_as(y.view.reshaped(result));
 }
 
@@ -88,8 +91,8 @@ void import_slice(Translation& node) {
   const Axes leading = axes_in_order(starts.size());
   const Dims axes = node.integers("axes", 3).value_or(Dims(leading.begin(), leading.end()));
   const Dims strides = node.integers("steps", 4).value_or(Dims(starts.size(), 1));
-  if (ends.size() != starts.size() || axes.size() != starts.size() || strides.size() != starts.size() ||
-      std::ranges::count(strides, 0) > 0) {
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      strides.size() != starts.size() || std::ranges::count(strides, 0) > 0) {
     node.fail("its starts, ends, axes and steps do not fit together. Export the model again.");
   }
   std::vector<Steps> steps = all_of(dims);
@@ -106,7 +109,8 @@ Constant gathered(Translation& node, int axis, const Dims& indices, const Dims& 
   std::vector<double> values(node.afford(dims));
   for (std::int64_t i = 0; i < std::ssize(values); ++i) {
     const std::int64_t row = i / inner;
-    const std::int64_t source = row / std::ssize(indices) * result.dims[axis] + indices[row % std::ssize(indices)];
+    const std::int64_t source =
+        row / std::ssize(indices) * result.dims[axis] + indices[row % std::ssize(indices)];
     values[i] = result.elements[source * inner + i % inner];
   }
   return {result.type, dims, Elements(std::move(values)), {}, false, result.sources};
@@ -119,7 +123,8 @@ void import_gather(Translation& node) {
   Dims indices = node.required_integers("indices", 1);
   for (std::int64_t& index : indices) {
     if (index < -from[axis] || index >= from[axis]) {
-      node.fail(fmt::format("there is no index {} among {}. Check the input's shape.", index, from[axis]));
+      node.fail(fmt::format("there is no index {} among {}. Check the input's shape.", index,
+                            from[axis]));
     }
     if (index < 0) index += from[axis];
   }
@@ -130,7 +135,8 @@ void import_gather(Translation& node) {
   const std::int64_t step = indices.size() > 1 ? indices[1] - indices[0] : 1;
   const auto differs = [&](std::int64_t a, std::int64_t b) { return b - a != step; };
   if (axis == 0) node.refuse("a part of the batch");
-  if (indices.empty() || step == 0 || std::ranges::adjacent_find(indices, differs) != indices.end()) {
+  if (indices.empty() || step == 0 ||
+      std::ranges::adjacent_find(indices, differs) != indices.end()) {
     node.refuse("a gather from data at uneven indices");
   }
   std::vector<Steps> steps = all_of(from);
@@ -168,7 +174,9 @@ void import_split(Translation& node) {
   const int axis = node.axis(node.integer("axis", 0), dims.size());
   const auto count = static_cast<std::int64_t>(node.output_count());
   std::optional<Dims> sizes = node.integers("split", 1);
-  if (!sizes) sizes = sizes_of_at_most(node, std::max<std::int64_t>(ceil_div(dims[axis], count), 1), dims[axis]);
+  if (!sizes)
+    sizes =
+        sizes_of_at_most(node, std::max<std::int64_t>(ceil_div(dims[axis], count), 1), dims[axis]);
   sizes->resize(count);
   std::size_t index = 0;
   for (Operand& part : split(node, axis, *sizes)) node.give(std::move(part), index++);
@@ -203,10 +211,12 @@ Dims joined_dims(Translation& node, int axis) {
   Dims dims = node.dims_of(0);
   for (std::size_t index = 1; index < node.input_count(); ++index) {
     Dims next = node.dims_of(index);
-    const std::int64_t size = next.size() == dims.size() ? std::exchange(next[axis], dims[axis]) : 0;
+    const std::int64_t size =
+        next.size() == dims.size() ? std::exchange(next[axis], dims[axis]) : 0;
     if (next != dims) {
       node.fail(fmt::format("{} and {} cannot be joined along axis {}. Check the input's shape.",
-                            describe_dims(node.dims_of(0)), describe_dims(node.dims_of(index)), axis));
+                            describe_dims(node.dims_of(0)), describe_dims(node.dims_of(index)),
+                            axis));
     }
     dims[axis] += size;
     node.check_dims(dims);
@@ -223,7 +233,8 @@ void fold_concat(Translation& node) {
   for (std::size_t index = 0; index < node.input_count(); ++index) {
     Constant part = node.loaded(node.constant(index));
     const std::int64_t width = product_of(std::span(part.dims).subspan(axis));
-    for (std::int64_t i = part.count(); i-- > 0;) values[i / width * row + start + i % width] = part.elements[i];
+    for (std::int64_t i = part.count(); i-- > 0;)
+      values[i / width * row + start + i % width] = part.elements[i];
     start += width;
     result.sources.merge(part.sources);
   }
@@ -237,16 +248,18 @@ void import_concat(Translation& node) {
   const Dims dims = joined_dims(node, axis + 1);
   const Axes order = cheapest_order(node.data(0), axis);
   std::vector<Data> parts(node.input_count());
-  for (std::size_t index = 0; index < parts.size(); ++index) parts[index] = held(node, node.data(index), order);
-  node.give(restored(node, node.add("concat", parts, permuted({dims.begin() + 1, dims.end()}, order)), order));
+  for (std::size_t index = 0; index < parts.size(); ++index)
+    parts[index] = held(node, node.data(index), order);
+  node.give(restored(
+      node, node.add("concat", parts, permuted({dims.begin() + 1, dims.end()}, order)), order));
 }
 
 }  // namespace
 
 std::vector<Operator> part_operators() {
-  return {{"Concat", import_concat, fold_concat},   {"Gather", import_gather, import_gather},
-          {"SequenceAt", import_sequence_at},       {"Slice", import_slice, import_slice},
-          {"Split", import_split, import_split},    {"SplitToSequence", import_split_to_sequence}};
+  return {{"Concat", import_concat, fold_concat}, {"Gather", import_gather, import_gather},
+          {"SequenceAt", import_sequence_at},     {"Slice", import_slice, import_slice},
+          {"Split", import_split, import_split},  {"SplitToSequence", import_split_to_sequence}};
 }
 
 }  // namespace ooc::onnx_import

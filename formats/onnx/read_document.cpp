@@ -56,7 +56,8 @@ class DocumentReader {
     for (const onnx::ValueInfoProto& output : graph.output()) {
       document_.outputs.push_back(known(output.name()));
     }
-    if (document_.inputs.empty() || document_.outputs.empty()) damaged("it has no input or no output");
+    if (document_.inputs.empty() || document_.outputs.empty())
+      damaged("it has no input or no output");
     return std::move(document_);
   }
 
@@ -86,7 +87,8 @@ class DocumentReader {
   }
 
   [[nodiscard]] const std::string& known(const std::string& name) const {
-    if (!names_.contains(text(name))) damaged(fmt::format("nothing before its use gives \"{}\"", name));
+    if (!names_.contains(text(name)))
+      damaged(fmt::format("nothing before its use gives \"{}\"", name));
     return name;
   }
 
@@ -94,8 +96,9 @@ class DocumentReader {
     for (const onnx::OperatorSetIdProto& set : model.opset_import()) {
       if (!is_own_domain(set.domain())) continue;
       if (set.version() < limits::kOldestOpset || set.version() > limits::kNewestOpset) {
-        document_.fail(fmt::format("it has opset {}, but ooc reads {} to {}. Export it with one of those.",
-                                   set.version(), limits::kOldestOpset, limits::kNewestOpset));
+        document_.fail(
+            fmt::format("it has opset {}, but ooc reads {} to {}. Export it with one of those.",
+                        set.version(), limits::kOldestOpset, limits::kNewestOpset));
       }
       document_.opset = static_cast<int>(set.version());
     }
@@ -129,7 +132,8 @@ class DocumentReader {
     Bytes value = 0;
     const char* end = digits.data() + digits.size();
     const auto parsed = std::from_chars(digits.data(), end, value);
-    if (parsed.ec != std::errc() || parsed.ptr != end) damaged("an offset or a length is no number");
+    if (parsed.ec != std::errc() || parsed.ptr != end)
+      damaged("an offset or a length is no number");
     return value;
   }
 
@@ -209,7 +213,8 @@ class DocumentReader {
     Attribute attribute{{proto.floats().begin(), proto.floats().end()}};
     attribute.numbers.insert(attribute.numbers.end(), proto.ints().begin(), proto.ints().end());
     if (proto.type() == onnx::AttributeProto::FLOAT) attribute.numbers = {proto.f()};
-    if (proto.type() == onnx::AttributeProto::INT) attribute.numbers = {static_cast<double>(proto.i())};
+    if (proto.type() == onnx::AttributeProto::INT)
+      attribute.numbers = {static_cast<double>(proto.i())};
     attribute.text = proto.s();
     if (proto.t().data_location() == onnx::TensorProto::EXTERNAL) {
       document_.fail(
@@ -221,8 +226,10 @@ class DocumentReader {
 
   void add_node(const onnx::NodeProto& proto) {
     Node node{static_cast<int>(document_.nodes.size()), text(proto.op_type()), text(proto.name())};
-    if (!is_own_domain(proto.domain())) node.op = fmt::format("{}.{}", text(proto.domain()), node.op);
-    for (const std::string& name : proto.input()) node.inputs.push_back(name.empty() ? name : known(name));
+    if (!is_own_domain(proto.domain()))
+      node.op = fmt::format("{}.{}", text(proto.domain()), node.op);
+    for (const std::string& name : proto.input())
+      node.inputs.push_back(name.empty() ? name : known(name));
     for (const std::string& name : proto.output()) {
       node.outputs.push_back(name.empty() ? name : declared(name));
     }

@@ -14,7 +14,8 @@ namespace {
 
 /// Spreads values for the listed axes, or for all, over all axes with the batch.
 template <class T>
-std::vector<T> by_axis(Translation& node, std::span<const T> values, const std::optional<Dims>& axes, std::vector<T> all) {
+std::vector<T> by_axis(Translation& node, std::span<const T> values,
+                       const std::optional<Dims>& axes, std::vector<T> all) {
   if (values.size() != (axes ? axes->size() : all.size())) {
     node.fail("it needs one value for each axis. Export the model again.");
   }
@@ -48,11 +49,14 @@ class AsImage {
   }
 
   /// The axis, counted with the batch, that the rows (1) or the columns (2) stand for.
-  [[nodiscard]] std::optional<int> axis_of(int held_axis) const { return original(order_[held_axis]); }
+  [[nodiscard]] std::optional<int> axis_of(int held_axis) const {
+    return original(order_[held_axis]);
+  }
   [[nodiscard]] const Dims& dims() const { return image_.dims(); }
 
   void give(const std::string& op, std::int64_t rows, std::int64_t columns, Settings settings) {
-    Data y = restored(node_, node_.add(op, {image_}, {dims()[0], rows, columns}, std::move(settings)), order_);
+    Data y = restored(
+        node_, node_.add(op, {image_}, {dims()[0], rows, columns}, std::move(settings)), order_);
     y.view.dims.erase(y.view.dims.begin(), y.view.dims.begin() + first_);
     y.view.dims.resize(3 - added_);
     node_.give(y);
@@ -79,9 +83,11 @@ void import_pad(Translation& node) {
   const Dims after = by_axis(node, std::span(pads).subspan(pads.size() / 2), axes, none);
   if (before == none && after == none) return node.give(node.data(0));
   const std::string mode = node.text("mode", "constant");
-  if (mode != "constant" && mode != "reflect" && mode != "edge") node.refuse("padding that wraps around");
+  if (mode != "constant" && mode != "reflect" && mode != "edge")
+    node.refuse("padding that wraps around");
   std::vector<bool> changes(none.size());
-  for (std::size_t axis = 0; axis < none.size(); ++axis) changes[axis] = before[axis] != 0 || after[axis] != 0;
+  for (std::size_t axis = 0; axis < none.size(); ++axis)
+    changes[axis] = before[axis] != 0 || after[axis] != 0;
   AsImage image(node, changes);
   Dims sides;
   for (const int held_axis : {2, 1}) {
@@ -90,7 +96,8 @@ void import_pad(Translation& node) {
   }
   constexpr double kLowest = std::numeric_limits<float>::lowest();  // Before a max pool it is -inf.
   image.give("pad", image.dims()[1] + sides[2] + sides[3], image.dims()[2] + sides[0] + sides[1],
-             {{"pad", sides}, {"mode", mode == "edge" ? "replicate" : mode},
+             {{"pad", sides},
+              {"mode", mode == "edge" ? "replicate" : mode},
               {"value", mode == "constant" ? std::max(node.number("value", 0, 2), kLowest) : 0}});
 }
 
@@ -108,7 +115,8 @@ class Interpolation {
     constexpr int kFirstWithChoices = 11;
     const bool is_old = node.op() == "Upsample" || node.opset() < kFirstWithChoices;
     const std::string mode = node.text("mode", "nearest");
-    if (mode == "cubic" || node.flag("antialias") || node.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
+    if (mode == "cubic" || node.flag("antialias") ||
+        node.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
       node.refuse("a resize that is cubic, antialiased or keeps the aspect ratio");
     }
     is_nearest_ = mode == "nearest";
@@ -121,12 +129,15 @@ class Interpolation {
   [[nodiscard]] bool equals(const Scaling& along, Sampling::Kind kind, bool by_size) const {
     Sampling ours{kind, along.from, along.to, 0, 1.0 * along.from / along.to};
     if (!by_size && along.to != along.from) ours.step = 1 / along.scale;
-    if (kind == Sampling::Kind::linear_by_corners) ours.step = along.to == 1 ? 0 : (along.from - 1.0) / (along.to - 1);
+    if (kind == Sampling::Kind::linear_by_corners)
+      ours.step = along.to == 1 ? 0 : (along.from - 1.0) / (along.to - 1);
     // This is how PyTorch exports its own, whose rounding is then the one to keep.
-    if (is_nearest_ && placing_ == "asymmetric" && rounding_ == "floor") return !by_size || along.scale == 1.0 * along.to / along.from;
+    if (is_nearest_ && placing_ == "asymmetric" && rounding_ == "floor")
+      return !by_size || along.scale == 1.0 * along.to / along.from;
     for (int y = 0; y < along.to; ++y) {
       const Blend blend = ours.source(y);
-      const double theirs = std::clamp(is_nearest_ ? rounded(place(along, y)) : place(along, y), 0.0, along.from - 1.0);
+      const double theirs = std::clamp(is_nearest_ ? rounded(place(along, y)) : place(along, y),
+                                       0.0, along.from - 1.0);
       if (!(std::abs(blend.first + double{blend.second_share} - theirs) < 1e-5)) return false;
     }
     return true;
@@ -140,7 +151,8 @@ class Interpolation {
     if (placing_ == "align_corners") return along.to == 1 ? 0 : y * (along.from - 1) / (length - 1);
     if (placing_ == "tf_half_pixel_for_nn") return (y + 0.5) / along.scale;
     const double centre = (y + 0.5) / along.scale - 0.5;
-    if (placing_ == "half_pixel_symmetric") return centre + along.from * (1 - along.to / length) / 2;
+    if (placing_ == "half_pixel_symmetric")
+      return centre + along.from * (1 - along.to / length) / 2;
     if (placing_ == "pytorch_half_pixel") return along.to == 1 ? 0 : centre;
     return placing_ == "half_pixel" ? centre : std::nan("");
   }
@@ -148,7 +160,8 @@ class Interpolation {
   [[nodiscard]] double rounded(double position) const {
     if (rounding_ == "floor") return std::floor(position);
     if (rounding_ == "ceil") return std::ceil(position);
-    return rounding_ == "round_prefer_ceil" ? std::floor(position + 0.5) : std::ceil(position - 0.5);
+    return rounding_ == "round_prefer_ceil" ? std::floor(position + 0.5)
+                                            : std::ceil(position - 0.5);
   }
 
   bool is_nearest_ = true;
@@ -161,16 +174,21 @@ std::vector<Scaling> read_scalings(Translation& node) {
   const std::vector<double> from(dims.begin(), dims.end());
   const std::optional<Dims> axes = node.integers("axes");
   const std::vector<double> sizes = node.numbers("sizes", 3).value_or(std::vector<double>{});
-  const std::vector<double> scales = node.numbers("scales", node.input_count() == 2 ? 1 : 2).value_or(std::vector<double>{});
+  const std::vector<double> scales =
+      node.numbers("scales", node.input_count() == 2 ? 1 : 2).value_or(std::vector<double>{});
   const bool by_size = !sizes.empty();
-  const std::vector<double> given = by_size ? by_axis(node, std::span(sizes), axes, from)
-                                            : by_axis(node, std::span(scales), axes, std::vector(dims.size(), 1.0));
+  const std::vector<double> given =
+      by_size ? by_axis(node, std::span(sizes), axes, from)
+              : by_axis(node, std::span(scales), axes, std::vector(dims.size(), 1.0));
   std::vector<Scaling> scalings(dims.size());
   for (std::size_t axis = 0; axis < dims.size(); ++axis) {
     // A scale is single precision, and its product is meant to be too.
-    const double to = std::floor(by_size ? given[axis] : static_cast<float>(from[axis] * given[axis]));
-    if (!(to >= 1 && std::max(to, from[axis]) <= limits::kDimension)) node.refuse("a resize to so small or so large a size");
-    scalings[axis] = {static_cast<int>(from[axis]), static_cast<int>(to), by_size ? to / from[axis] : given[axis]};
+    const double to =
+        std::floor(by_size ? given[axis] : static_cast<float>(from[axis] * given[axis]));
+    if (!(to >= 1 && std::max(to, from[axis]) <= limits::kDimension))
+      node.refuse("a resize to so small or so large a size");
+    scalings[axis] = {static_cast<int>(from[axis]), static_cast<int>(to),
+                      by_size ? to / from[axis] : given[axis]};
   }
   return scalings;
 }
@@ -180,21 +198,28 @@ void import_resize(Translation& node) {
   const Interpolation theirs(node);
   const std::vector<Scaling> scalings = read_scalings(node);
   std::vector<bool> changes(scalings.size());
-  for (std::size_t axis = 0; axis < changes.size(); ++axis) changes[axis] = scalings[axis].scale != 1;
+  for (std::size_t axis = 0; axis < changes.size(); ++axis)
+    changes[axis] = scalings[axis].scale != 1;
   AsImage image(node, changes);
-  const auto along = [&](int held_axis) { return image.axis_of(held_axis) ? scalings[*image.axis_of(held_axis)] : Scaling{}; };
+  const auto along = [&](int held_axis) {
+    return image.axis_of(held_axis) ? scalings[*image.axis_of(held_axis)] : Scaling{};
+  };
   const Scaling rows = along(1);
   const Scaling columns = along(2);
-  for (const Kind kind : theirs.is_nearest() ? std::vector{Kind::nearest} : std::vector{Kind::linear, Kind::linear_by_corners}) {
+  for (const Kind kind : theirs.is_nearest() ? std::vector{Kind::nearest}
+                                             : std::vector{Kind::linear, Kind::linear_by_corners}) {
     for (const bool by_size : {true, false}) {
       if (!theirs.equals(rows, kind, by_size) || !theirs.equals(columns, kind, by_size)) continue;
       // The layer rounds its product down in double precision.
-      const auto factor = [](const Scaling& one) { return std::max(one.scale, (one.to + 1e-9) / one.from); };
-      return image.give("upsample", rows.to, columns.to,
-                        {by_size ? Settings::value_type{"size", {rows.to, columns.to}}
-                                 : Settings::value_type{"scale_factor", {factor(rows), factor(columns)}},
-                         {"mode", kind == Kind::nearest ? "nearest" : "bilinear"},
-                         {"align_corners", kind == Kind::linear_by_corners}});
+      const auto factor = [](const Scaling& one) {
+        return std::max(one.scale, (one.to + 1e-9) / one.from);
+      };
+      return image.give(
+          "upsample", rows.to, columns.to,
+          {by_size ? Settings::value_type{"size", {rows.to, columns.to}}
+                   : Settings::value_type{"scale_factor", {factor(rows), factor(columns)}},
+           {"mode", kind == Kind::nearest ? "nearest" : "bilinear"},
+           {"align_corners", kind == Kind::linear_by_corners}});
     }
   }
   node.refuse("a resize that places its samples unlike PyTorch's nearest and bilinear");

@@ -23,8 +23,8 @@ Dims sample_of(Translation& node, const Dims& dims) {
 void give_reshaped(Translation& node, const Dims& dims) {
   node.check_dims(dims);
   if (const Dims from = node.dims_of(0); product_of(dims) != product_of(from)) {
-    node.fail(fmt::format("{} cannot be reshaped to {}. Check the input's shape.", describe_dims(from),
-                          describe_dims(dims)));
+    node.fail(fmt::format("{} cannot be reshaped to {}. Check the input's shape.",
+                          describe_dims(from), describe_dims(dims)));
   }
   if (node.is<Constant>(0)) return node.give(reshaped(node, node.constant(0), dims));
   const Data& x = node.data(0);
@@ -49,7 +49,8 @@ void import_flatten(Translation& node) {
   const Dims from = node.dims_of(0);
   const std::int64_t position = node.integer("axis", 1);
   const int axis = node.axis(position, from.size() + (position < 0 ? 0 : 1));
-  give_reshaped(node, {product_of(std::span(from).first(axis)), product_of(std::span(from).subspan(axis))});
+  give_reshaped(
+      node, {product_of(std::span(from).first(axis)), product_of(std::span(from).subspan(axis))});
 }
 
 std::set<int> axes_among(Translation& node, const Dims& positions, std::size_t rank) {
@@ -86,7 +87,8 @@ void import_transpose(Translation& node) {
     if (listed->size() != rank || axes_among(node, *listed, rank).size() != rank) {
       node.fail(R"("perm" must name each axis once. Export the model again.)");
     }
-    std::ranges::transform(*listed, order.begin(), [&](auto axis) { return node.axis(axis, rank); });
+    std::ranges::transform(*listed, order.begin(),
+                           [&](auto axis) { return node.axis(axis, rank); });
   }
   if (node.is<Constant>(0)) return node.give(transposed(node, node.constant(0), order));
   if (order.front() != 0) node.refuse("a transpose that moves the batch axis");
@@ -99,8 +101,11 @@ void give_tiled(Translation& node, const Dims& repeats) {
   const Dims from = node.dims_of(0);
   if (repeats.size() != from.size()) node.refuse("a result whose first axis is not the batch");
   node.check_dims(repeats);
-  const auto bulk = [](Dims sizes) { std::ranges::replace(sizes, 0, 1); return product_of(sizes); };
-node.check_dims({bulk(from), bulk(repeats)});  // Before the products can overflow.
+  const auto bulk = [](Dims sizes) {
+    std::ranges::replace(sizes, 0, 1);
+    return product_of(sizes);
+  };
+  node.check_dims({bulk(from), bulk(repeats)});  // Before the products can overflow.
   Dims dims = from;
   std::ranges::transform(from, repeats, dims.begin(), std::multiplies<>());
   if (node.is<Data>(0)) {
@@ -143,7 +148,8 @@ void import_blocks(Translation& node) {
     order = inverse_of(order);
   }
   if (count_of(parts) != count_of(x.dims())) {
-    node.fail(fmt::format("blocks of {} do not divide {}. Check the input's shape.", side, describe_dims(x.dims())));
+    node.fail(fmt::format("blocks of {} do not divide {}. Check the input's shape.", side,
+                          describe_dims(x.dims())));
   }
   const Data y = transposed(node, x.seen_as(x.view.reshaped(parts)), order);
   node.give(y.seen_as(y.view.reshaped(spreads ? Dims{fewer, h * side, w * side}
@@ -154,11 +160,13 @@ void import_shape(Translation& node) {
   const Dims dims = node.dims_of(0);
   const auto bound = [&](const char* name, std::int64_t fallback) {
     const std::int64_t position = node.integer(name, fallback);
-    return std::clamp<std::int64_t>(position < 0 ? position + std::ssize(dims) : position, 0, std::ssize(dims));
+    return std::clamp<std::int64_t>(position < 0 ? position + std::ssize(dims) : position, 0,
+                                    std::ssize(dims));
   };
   const std::int64_t start = bound("start", 0);
   const std::int64_t end = std::max(start, bound("end", std::ssize(dims)));
-  node.give(Constant{Type::int64, {end - start},
+  node.give(Constant{Type::int64,
+                     {end - start},
                      Elements(std::vector<double>(dims.begin() + start, dims.begin() + end))});
 }
 
@@ -173,11 +181,11 @@ Operator on_both(const char* name, const Import& import) { return {name, import,
 }  // namespace
 
 std::vector<Operator> shape_operators() {
-  return {{"DepthToSpace", import_blocks},       {"SpaceToDepth", import_blocks},
-          on_both("Expand", import_expand),      on_both("Flatten", import_flatten),
-          on_both("Identity", import_identity),  on_both("Reshape", import_reshape),
-          on_both("Shape", import_shape),        on_both("Size", import_size),
-          on_both("Squeeze", import_squeeze),    on_both("Tile", import_tile),
+  return {{"DepthToSpace", import_blocks},        {"SpaceToDepth", import_blocks},
+          on_both("Expand", import_expand),       on_both("Flatten", import_flatten),
+          on_both("Identity", import_identity),   on_both("Reshape", import_reshape),
+          on_both("Shape", import_shape),         on_both("Size", import_size),
+          on_both("Squeeze", import_squeeze),     on_both("Tile", import_tile),
           on_both("Transpose", import_transpose), on_both("Unsqueeze", import_unsqueeze)};
 }
 

@@ -11,7 +11,15 @@
 namespace ooc::onnx_import {
 
 /// ONNX's own numbers. A file may hold others.
-enum class Type { float32 = 1, uint8 = 2, int8 = 3, int32 = 6, int64 = 7, boolean = 9, float64 = 11 };
+enum class Type {
+  float32 = 1,
+  uint8 = 2,
+  int8 = 3,
+  int32 = 6,
+  int64 = 7,
+  boolean = 9,
+  float64 = 11
+};
 
 /// "FLOAT16".
 std::string describe(Type type);

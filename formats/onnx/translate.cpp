@@ -17,8 +17,9 @@ namespace {
 const std::map<std::string, Operator>& operators() {
   static const auto by_name = [] {
     std::map<std::string, Operator> all;
-    for (const auto& group : {arithmetic_operators(), constant_operators(), curve_operators(), filter_operators(),
-                              norm_operators(), part_operators(), resizing_operators(), shape_operators()}) {
+    for (const auto& group :
+         {arithmetic_operators(), constant_operators(), curve_operators(), filter_operators(),
+          norm_operators(), part_operators(), resizing_operators(), shape_operators()}) {
       for (const Operator& one : group) {
         if (one.on_data) all[one.name].on_data = one.on_data;
         if (one.on_constants) all[one.name].on_constants = one.on_constants;
@@ -32,6 +33,7 @@ const std::map<std::string, Operator>& operators() {
 struct Step {
   const Node* node = nullptr;
   bool reads_data = false;
+  bool is_in_pool = false;  ///< One of the nodes that spell out an adaptive pool.
 
   /// Null for an operator that is missing, or that draws noise.
   [[nodiscard]] const Import* import() const {
@@ -47,7 +49,9 @@ std::vector<Step> steps_of(const Document& document) {
   std::set<std::string> needed(document.outputs.begin(), document.outputs.end());
   std::vector<Step> steps;
   for (auto node = document.nodes.rbegin(); node != document.nodes.rend(); ++node) {
-    const auto is_needed = [&](const std::string& name) { return !name.empty() && needed.contains(name); };
+    const auto is_needed = [&](const std::string& name) {
+      return !name.empty() && needed.contains(name);
+    };
     if (std::ranges::none_of(node->outputs, is_needed)) continue;
     needed.insert(node->inputs.begin(), node->inputs.end());
     steps.push_back({&*node});
@@ -55,10 +59,19 @@ std::vector<Step> steps_of(const Document& document) {
   std::ranges::reverse(steps);
   std::set<std::string> data;
   for (const Port& input : document.inputs) data.insert(input.name);
+  std::set<std::string> windows;
   for (Step& step : steps) {
     const Node& node = *step.node;
-    const auto values = std::span(node.inputs).first(node.op == "CastLike" && !node.inputs.empty() ? 1 : node.inputs.size());
-    step.reads_data = std::ranges::any_of(values, [&](const auto& name) { return !name.empty() && data.contains(name); });
+    const auto values =
+        std::span(node.inputs)
+            .first(node.op == "CastLike" && !node.inputs.empty() ? 1 : node.inputs.size());
+    const auto reads = [&](const std::set<std::string>& names) {
+      return std::ranges::any_of(
+          values, [&](const auto& name) { return !name.empty() && names.contains(name); });
+    };
+    step.reads_data = reads(data);
+    step.is_in_pool = reads(windows) || (step.reads_data && opens_windows(node));
+    if (step.is_in_pool && !closes_windows(node)) windows.insert(node.outputs.front());
     if (step.reads_data && node.op != "Shape" && node.op != "Size" && !draws_noise(node.op)) {
       data.insert(node.outputs.begin(), node.outputs.end());
     }
@@ -69,7 +82,10 @@ std::vector<Step> steps_of(const Document& document) {
 void take(Translation& translation, const Step& step) {
   const Node& node = *step.node;
   translation.start(node);
-  const bool reads_noise = node.op != "Shape" && (translation.is<Noise>(0) || (node.op != "CastLike" && translation.is<Noise>(1)));
+  if (step.is_in_pool) return import_windows(translation);
+  const bool reads_noise =
+      node.op != "Shape" &&
+      (translation.is<Noise>(0) || (node.op != "CastLike" && translation.is<Noise>(1)));
   if (reads_noise || draws_noise(node.op)) return import_noise(translation);
   (*step.import())(translation);
 }
@@ -81,11 +97,13 @@ Axes channels_first(std::size_t rank) {
   return order;
 }
 
-Data feed(Translation& translation, const Document& document, const Port& port, const InputSpec& input) {
+Data feed(Translation& translation, const Document& document, const Port& port,
+          const InputSpec& input) {
   const OnnxPort wanted = port_of(document, port);
   const std::size_t rank = port.dims.size() - 1;
   const auto fits = [&](const Dims& dims, const Dims& pattern) {
-    return std::ranges::equal(dims, pattern, [](auto size, auto own) { return own < 0 || size == own; });
+    return std::ranges::equal(dims, pattern,
+                              [](auto size, auto own) { return own < 0 || size == own; });
   };
   translation.check_dims(input.dims);
   Data x{input.name, View::of(input.dims)};
@@ -96,8 +114,8 @@ Data feed(Translation& translation, const Document& document, const Port& port, 
   if (rank != 2 || !fits(input.dims, {1, port.dims[1], port.dims[2]})) {  // A grey image.
     document.fail(fmt::format(
         R"(its input "{}" takes the shape {}{}, not {}. Correct "shape", or export the model for that size or with open sizes.)",
-        port.name, describe_dims(wanted.shape), wanted.is_channels_last ? " with the channels first" : "",
-        describe_dims(input.dims)));
+        port.name, describe_dims(wanted.shape),
+        wanted.is_channels_last ? " with the channels first" : "", describe_dims(input.dims)));
   }
   x.view.dims.erase(x.view.dims.begin());
   return x;
@@ -115,7 +133,9 @@ Translated translate_for(std::int64_t batch, const Document& document, const Wei
                          const std::vector<InputSpec>& inputs, std::set<std::string> taken) {
   for (const std::string& output : document.outputs) {
     if (taken.insert(output).second) continue;
-    document.fail(fmt::format(R"(its output "{}" has the name of an input or of another output. Rename one of them.)", output));
+    document.fail(fmt::format(
+        R"(its output "{}" has the name of an input or of another output. Rename one of them.)",
+        output));
   }
   Translation translation(document, choices, batch, std::move(taken));
   for (std::size_t index = 0; index < inputs.size(); ++index) {
@@ -132,7 +152,8 @@ Translated translate_for(std::int64_t batch, const Document& document, const Wei
     translation.start(node);
     const Data& y = translation.data(0);
     const bool is_last = gives_channels_last(y, takes_channels_last);
-    outputs.push_back(is_last ? held(translation, y, channels_first(y.dims().size())) : held(translation, y));
+    outputs.push_back(is_last ? held(translation, y, channels_first(y.dims().size()))
+                              : held(translation, y));
     result.outputs.push_back({name, outputs.back().view.held, is_last});
   }
   result.layers = translation.finish(outputs);
@@ -146,45 +167,55 @@ void check_operators(const Document& document) {
   std::map<std::string, std::vector<std::string>> missing;  // The nodes, by operator.
   for (const Step& step : steps_of(document)) {
     const std::string& op = step.node->op;
-    if (step.import() != nullptr || draws_noise(op)) continue;
+    if (step.import() != nullptr || draws_noise(op) || step.is_in_pool) continue;
     const char* place = step.reads_data ? " on data" : " on constants";
-    missing[fmt::format("{}{}", op, operators().contains(op) ? place : "")].push_back(step.node->name);
+    missing[fmt::format("{}{}", op, operators().contains(op) ? place : "")].push_back(
+        step.node->name);
   }
   if (missing.empty()) return;
   std::vector<std::string> lines;
   lines.reserve(missing.size());
   for (const auto& [op, nodes] : missing) {
-    lines.push_back(fmt::format(R"(  {}: node "{}"{})", op, nodes.front(),
-                                nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : ""));
+    lines.push_back(
+        fmt::format(R"(  {}: node "{}"{})", op, nodes.front(),
+                    nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : ""));
   }
   document.fail(fmt::format(
       "ooc cannot import these operators. Replace them in the model with ones that docs/onnx.md "
-      "lists, and export it again.\n{}", fmt::join(lines, "\n")));
+      "lists, and export it again.\n{}",
+      fmt::join(lines, "\n")));
 }
 
 OnnxPort port_of(const Document& document, const Port& input) {
   if (input.type != Type::float32) {
-    document.fail(fmt::format(R"(its input "{}" has the type {}. Export the model with float32 inputs.)", input.name, describe(input.type)));
+    document.fail(
+        fmt::format(R"(its input "{}" has the type {}. Export the model with float32 inputs.)",
+                    input.name, describe(input.type)));
   }
-  if (input.dims.empty() || input.dims.size() > 4 || std::ranges::max(input.dims) > limits::kDimension) {
+  if (input.dims.empty() || input.dims.size() > 4 ||
+      std::ranges::max(input.dims) > limits::kDimension) {
     document.fail(fmt::format(
         R"(its input "{}" has the shape {}. ooc takes a batch axis and up to 3 more, each of at most {}.)",
         input.name, describe_dims(input.dims), limits::kDimension));
   }
-  OnnxPort port{input.name, {input.dims.begin() + 1, input.dims.end()}, is_channels_last(document, input)};
+  OnnxPort port{
+      input.name, {input.dims.begin() + 1, input.dims.end()}, is_channels_last(document, input)};
   if (port.is_channels_last) port.shape = permuted(port.shape, channels_first(port.shape.size()));
   port.shape = held_form(port.shape);
   return port;
 }
 
 Translated translate(const Document& document, const WeightChoices& choices,
-                     const std::vector<InputSpec>& inputs, const std::set<std::string>& taken_names) {
+                     const std::vector<InputSpec>& inputs,
+                     const std::set<std::string>& taken_names) {
   std::int64_t batch = -1;
   for (const Port& input : document.inputs) {
     port_of(document, input);
     const std::int64_t own = input.dims.front();
     if (batch > 0 && own > 0 && own != batch) {
-      document.fail("its inputs differ in their first size, which must be the batch. Export it with a batch axis on each.");
+      document.fail(
+          "its inputs differ in their first size, which must be the batch. Export it with a batch "
+          "axis on each.");
     }
     batch = std::max(batch, own);
   }
@@ -193,7 +224,8 @@ Translated translate(const Document& document, const WeightChoices& choices,
   Translated result = translate_for(2, document, choices, inputs, taken_names);
   const Translated other = translate_for(3, document, choices, inputs, taken_names);
   const auto are_alike = [](const Layer& a, const Layer& b) {
-    return a.op == b.op && a.inputs == b.inputs && Setting(a.settings).json() == Setting(b.settings).json();
+    return a.op == b.op && a.inputs == b.inputs &&
+           Setting(a.settings).json() == Setting(b.settings).json();
   };
   if (!std::ranges::equal(result.layers, other.layers, are_alike)) {
     document.fail("its arithmetic depends on the size of the batch. Move that part into the loss.");

@@ -19,6 +19,7 @@ OnnxPort port_of(const Document& document, const Port& input);
 
 /// `inputs` has the graph's input for each of the document's. Throws InputError.
 Translated translate(const Document& document, const WeightChoices& choices,
-                     const std::vector<InputSpec>& inputs, const std::set<std::string>& taken_names);
+                     const std::vector<InputSpec>& inputs,
+                     const std::set<std::string>& taken_names);
 
 }  // namespace ooc::onnx_import

@@ -50,7 +50,9 @@ std::string Translation::where() const {
   return fmt::format(R"({}: node "{}" ({}))", document_.path.string(), node_->name, node_->op);
 }
 
-void Translation::fail(const std::string& message) const { throw InputError(where() + ": " + message); }
+void Translation::fail(const std::string& message) const {
+  throw InputError(where() + ": " + message);
+}
 
 void Translation::refuse(const std::string& what) const {
   fail(fmt::format("ooc cannot import {}. Change the model there, and export it again.", what));
@@ -62,12 +64,14 @@ bool Translation::has_input(std::size_t index) const {
 
 const Operand& Translation::value(const std::string& name) const {
   const auto found = values_.find(name);
-  if (found == values_.end()) refuse(fmt::format(R"(a use of "{}", a node's optional output)", name));
+  if (found == values_.end())
+    refuse(fmt::format(R"(a use of "{}", a node's optional output)", name));
   return found->second;
 }
 
 const Operand& Translation::input(std::size_t index) const {
-  if (!has_input(index)) fail(fmt::format("its input {} is missing. Export the model again.", index));
+  if (!has_input(index))
+    fail(fmt::format("its input {} is missing. Export the model again.", index));
   return value(node_->inputs[index]);
 }
 
@@ -79,7 +83,8 @@ const Data& Translation::data(std::size_t index) const {
 
 const Constant& Translation::constant(std::size_t index) const {
   if (const auto* known = std::get_if<Constant>(&input(index))) return *known;
-  refuse(fmt::format(R"(this node with "{}", which is no weight or constant)", node_->inputs[index]));
+  refuse(
+      fmt::format(R"(this node with "{}", which is no weight or constant)", node_->inputs[index]));
 }
 
 Dims Translation::dims_of(std::size_t index) const {
@@ -109,7 +114,8 @@ std::optional<std::vector<double>> Translation::numbers(const std::string& name,
   return values;
 }
 
-std::optional<Dims> Translation::integers(const std::string& name, std::optional<std::size_t> index) {
+std::optional<Dims> Translation::integers(const std::string& name,
+                                          std::optional<std::size_t> index) {
   const auto values = numbers(name, index);
   if (!values) return {};
   Dims whole(values->size());
@@ -123,7 +129,8 @@ Dims Translation::required_integers(const std::string& name, std::optional<std::
   return *std::move(values);
 }
 
-double Translation::number(const std::string& name, double fallback, std::optional<std::size_t> index) {
+double Translation::number(const std::string& name, double fallback,
+                           std::optional<std::size_t> index) {
   const auto values = numbers(name, index);
   if (values && (values->size() != 1 || std::isnan(values->front()))) {
     fail(fmt::format(R"("{}" must be one number. Export the model again.)", name));
@@ -162,7 +169,8 @@ void Translation::check_dims(const Dims& dims) const {
       std::ranges::any_of(dims, [](std::int64_t size) { return size < 0; })) {
     fail(fmt::format(
         "it gives the shape {}, which is impossible or past the limits. Check the input's shape.",
-        describe_dims(std::span(dims).first(std::min<std::size_t>(dims.size(), limits::kOnnxRank + 1)))));
+        describe_dims(
+            std::span(dims).first(std::min<std::size_t>(dims.size(), limits::kOnnxRank + 1)))));
   }
 }
 
@@ -170,8 +178,10 @@ std::int64_t Translation::afford(const Dims& dims) {
   check_dims(dims);
   constant_elements_ += count_of(dims);
   if (constant_elements_ > limits::kOnnxConstants) {
-    fail(fmt::format("the model computes more than the limit of {:.0f} elements from its constants. "
-                     "Store the results as buffers, and export it again.", limits::kOnnxConstants));
+    fail(
+        fmt::format("the model computes more than the limit of {:.0f} elements from its constants. "
+                    "Store the results as buffers, and export it again.",
+                    limits::kOnnxConstants));
   }
   return product_of(dims);
 }
@@ -180,7 +190,8 @@ Constant Translation::loaded(const Constant& constant) {
   if (!constant.stored) return constant;
   const Tensor& tensor = *constant.stored;
   if (element_bytes(tensor.type) == 0) {
-    fail(fmt::format(R"("{}" has the type {}. Export the model in float32.)", tensor.name, describe(tensor.type)));
+    fail(fmt::format(R"("{}" has the type {}. Export the model in float32.)", tensor.name,
+                     describe(tensor.type)));
   }
   afford(constant.dims);
   std::vector<double> values = tensor.read_all();
@@ -203,7 +214,8 @@ Elements Translation::frozen_elements(const Constant& constant) {
 }
 
 GivenWeight Translation::fixed_weight(const Constant& constant) {
-  return {free_name(node_->outputs.front() + ":constant"), constant.dims, GivenWeight::Use::constant,
+  return {free_name(node_->outputs.front() + ":constant"), constant.dims,
+          GivenWeight::Use::constant,
           [elements = frozen_elements(constant)](std::int64_t first, std::span<float> values) {
             for (float& value : values) value = static_cast<float>(elements[first++]);
           }};
@@ -211,7 +223,8 @@ GivenWeight Translation::fixed_weight(const Constant& constant) {
 
 GivenWeight Translation::weight(const Constant& constant) {
   if (constant.type != Type::float32) {
-    fail(fmt::format("its weight has the type {}. Export the model in float32.", describe(constant.type)));
+    fail(fmt::format("its weight has the type {}. Export the model in float32.",
+                     describe(constant.type)));
   }
   if (!constant.stored || constant.is_transposed) {
     // It looks like a weight, so holding it fixed takes the user's word.
@@ -227,7 +240,8 @@ GivenWeight Translation::weight(const Constant& constant) {
 
 std::string Translation::free_name(const std::string& wanted) {
   std::string name = wanted;
-  for (int number = 2; !taken_.insert(name).second; ++number) name = fmt::format("{}#{}", wanted, number);
+  for (int number = 2; !taken_.insert(name).second; ++number)
+    name = fmt::format("{}#{}", wanted, number);
   return name;
 }
 
@@ -236,13 +250,15 @@ Data Translation::add(const std::string& op, const std::vector<Data>& inputs, co
   check_dims(dims);
   const Dims held = held_form(dims);
   if (std::ranges::min(held) < 1 || std::ranges::max(held) > limits::kDimension) {
-    fail(fmt::format("it gives the shape {}, but each size must be from 1 to {}. Check the input's shape.",
-                     describe_dims(dims), limits::kDimension));
+    fail(fmt::format(
+        "it gives the shape {}, but each size must be from 1 to {}. Check the input's shape.",
+        describe_dims(dims), limits::kDimension));
   }
   if (layers_.size() >= limits::kLayers) {
     document_.fail(fmt::format("it needs more than the limit of {} layers.", limits::kLayers));
   }
-  Layer layer{free_name(module_of(given).value_or(node_->outputs.front())), op, {}, std::move(settings)};
+  Layer layer{
+      free_name(module_of(given).value_or(node_->outputs.front())), op, {}, std::move(settings)};
   bool has_learned = std::ranges::any_of(
       given, [](const auto& entry) { return entry.second.use != GivenWeight::Use::constant; });
   for (const Data& x : inputs) {
@@ -269,7 +285,11 @@ std::vector<Layer> Translation::finish(const std::vector<Data>& outputs) {
   }
   for (std::size_t index = outputs.size(); index-- > 0;) {
     const std::string& name = document_.outputs[index];
-    layers_.push_back({name, "identity", {outputs[index].layer}, {}, {},
+    layers_.push_back({name,
+                       "identity",
+                       {outputs[index].layer},
+                       {},
+                       {},
                        fmt::format(R"({}: output "{}")", document_.path.string(), name)});
   }
   std::set<std::string> needed(document_.outputs.begin(), document_.outputs.end());

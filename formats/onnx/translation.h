@@ -54,13 +54,16 @@ class Translation {
   // functions with an `index` take whichever is there.
   [[nodiscard]] const Attribute* attribute(const std::string& name) const;
   [[nodiscard]] std::string text(const std::string& name, const std::string& fallback) const;
-  std::optional<std::vector<double>> numbers(const std::string& name, std::optional<std::size_t> index = {});
+  std::optional<std::vector<double>> numbers(const std::string& name,
+                                             std::optional<std::size_t> index = {});
   std::optional<Dims> integers(const std::string& name, std::optional<std::size_t> index = {});
   /// Fails without them.
   Dims required_integers(const std::string& name, std::optional<std::size_t> index = {});
   double number(const std::string& name, double fallback, std::optional<std::size_t> index = {});
   std::int64_t integer(const std::string& name, std::int64_t fallback);
-  bool flag(const std::string& name, bool fallback = false) { return number(name, fallback ? 1 : 0) != 0; }
+  bool flag(const std::string& name, bool fallback = false) {
+    return number(name, fallback ? 1 : 0) != 0;
+  }
   /// A position among `rank` axes, which counts from the end if negative.
   [[nodiscard]] int axis(std::int64_t position, std::size_t rank) const;
   /// The same among a sample's axes, for a position that counts the batch's too.

@@ -9,7 +9,7 @@ namespace ooc::onnx_import {
 /// What the user says about which initializers learn.
 struct WeightChoices {
   std::map<std::string, bool> learns;  ///< By the name of an initializer or of a module.
-  bool is_all_frozen = false;  ///< Where that says nothing.
+  bool is_all_frozen = false;          ///< Where that says nothing.
 
   /// The name itself, and then each module around it, are tried in turn.
   [[nodiscard]] std::optional<bool> about(std::string name) const {

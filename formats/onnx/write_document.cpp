@@ -20,7 +20,9 @@ struct Entry {
   Bytes bytes = 0;     ///< Of those.
   std::optional<Bytes> external_offset;
 
-  [[nodiscard]] Bytes bytes_in_model() const { return header.size() + (external_offset ? 0 : bytes); }
+  [[nodiscard]] Bytes bytes_in_model() const {
+    return header.size() + (external_offset ? 0 : bytes);
+  }
 };
 
 Bytes raw_bytes(const Tensor& tensor) {
@@ -50,14 +52,16 @@ Entry make_entry(const Tensor& tensor, onnx::TensorProto proto, const std::strin
   if (!external_offset && entry.bytes > 0) {
     entry.header += field_header(onnx::TensorProto::kRawDataFieldNumber, entry.bytes);
   }
-  entry.header.insert(0, field_header(onnx::GraphProto::kInitializerFieldNumber, entry.bytes_in_model()));
+  entry.header.insert(
+      0, field_header(onnx::GraphProto::kInitializerFieldNumber, entry.bytes_in_model()));
   return entry;
 }
 
 std::vector<Entry> list_entries(const Document& document, const onnx::GraphProto& graph,
                                 const std::string& data_name) {
   Bytes total = document.skeleton.size();
-  for (const auto& named : document.initializers) total += raw_bytes(*named.second) + kLeastExternal;
+  for (const auto& named : document.initializers)
+    total += raw_bytes(*named.second) + kLeastExternal;
   const bool splits = document.has_external_data || total >= limits::kOnnxBytes;
   std::vector<Entry> entries;
   entries.reserve(document.initializers.size());
@@ -88,7 +92,8 @@ void write_elements(const Entry& entry, const platform::File& file, Bytes offset
   }
   std::vector<std::byte> buffer(std::min(entry.bytes, 256 * kKiB));
   for (Bytes done = 0; done < entry.bytes; done += buffer.size()) {
-    const std::span part = std::span(buffer).first(std::min<Bytes>(buffer.size(), entry.bytes - done));
+    const std::span part =
+        std::span(buffer).first(std::min<Bytes>(buffer.size(), entry.bytes - done));
     tensor.file->read(tensor.offset + done, part);
     file.write(offset + done, part);
   }

@@ -66,6 +66,22 @@ Curve read_scale(const Fields& fields) {
   return {Curve::Kind::line, fields.real("factor", {}, 1), fields.real("offset", {}, 0)};
 }
 
+Curve read_hardsigmoid(const Fields& fields) {
+  return {Curve::Kind::hardsigmoid, fields.real("alpha", {}, 1.0 / 6),
+          fields.real("beta", {}, 0.5)};
+}
+
+Curve read_hardtanh(const Fields& fields) {
+  const Curve curve{Curve::Kind::clamp, fields.real("min_val", {}, -1),
+                    fields.real("max_val", {}, 1)};
+  if (curve.a > curve.b) fields.fail(R"("min_val" must not be above "max_val".)");
+  return curve;
+}
+
+Curve read_pow(const Fields& fields) {
+  return {Curve::Kind::power, static_cast<float>(fields.number("exponent", {}))};
+}
+
 Value build_prelu(Builder& layer) {
   const Fields& fields = layer.fields();
   const Value& x = layer.input();
@@ -79,13 +95,25 @@ Value build_prelu(Builder& layer) {
   return layer.result(Leak(), {x.id, slopes}, x.shape);
 }
 
-Value build_dropout(Builder& layer) {
+/// Makes one draw for each element of `draws`, which is broadcast over the input.
+Value drop(Builder& layer, Shape draws) {
   const float share = layer.fields().real("p", kFraction, 0.5);
   const Value& x = layer.input();
   if (share == 0 || layer.predicts()) return x;
-  return layer.result(Dropout(share, Random(0).fork(layer.name()).bits(0), x.shape), {x.id},
-                      x.shape);
+  const Dropout dropout(share, Random(0).fork(layer.name()).bits(0), draws);
+  if (draws == x.shape) return layer.result(dropout, {x.id}, x.shape);
+  const TensorId gains = layer.apply(dropout, {layer.apply(Fill(1), {}, draws)}, draws);
+  return {product_of(layer, x.id, gains), x.shape, x.is_image};
 }
+
+Value build_dropout(Builder& layer) { return drop(layer, layer.input().shape); }
+
+Value build_dropout2d(Builder& layer) {
+  const Shape x = layer.image_input().shape;
+  return drop(layer, {.n = x.n, .c = x.c});
+}
+
+Value build_stochastic_depth(Builder& layer) { return drop(layer, {.n = layer.input().shape.n}); }
 
 }  // namespace
 
@@ -103,7 +131,18 @@ std::vector<LayerDefinition> activation_layers() {
       {"sigmoid", {}, fixed({Curve::Kind::sigmoid})},
       {"softplus", {"beta", "threshold"}, curve_from(read_softplus)},
       {"scale", {"factor", "offset"}, curve_from(read_scale)},
+      {"hardsigmoid", {"alpha", "beta", "inplace"}, curve_from(read_hardsigmoid)},
+      {"hardswish", {"inplace"}, fixed({Curve::Kind::hardswish})},
+      {"hardtanh", {"min_val", "max_val", "inplace"}, curve_from(read_hardtanh)},
+      {"mish", {"inplace"}, fixed({Curve::Kind::mish})},
+      {"exp", {}, fixed({Curve::Kind::exp})},
+      {"log", {}, fixed({Curve::Kind::log})},
+      {"abs", {}, fixed({Curve::Kind::abs})},
+      {"erf", {}, fixed({Curve::Kind::erf})},
+      {"pow", {"exponent"}, curve_from(read_pow)},
       {"dropout", {"p", "inplace"}, build_dropout},
+      {"dropout2d", {"p", "inplace"}, build_dropout2d},
+      {"stochastic_depth", {"p"}, build_stochastic_depth},
   };
 }
 

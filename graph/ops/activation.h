@@ -16,7 +16,15 @@ struct Curve {
     silu,
     tanh,
     sigmoid,
-    softplus,  ///< With beta = a, and a straight line where a * x > b.
+    softplus,     ///< With beta = a, and a straight line where a * x > b.
+    hardsigmoid,  ///< a * x + b, clamped to [0, 1].
+    hardswish,
+    mish,
+    exp,
+    log,
+    abs,
+    erf,
+    power,  ///< With the exponent a.
   };
 
   Kind kind = Kind::rectifier;

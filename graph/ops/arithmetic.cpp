@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "graph/autodiff.h"
+#include "graph/limits.h"
+#include "graph/ops/activation.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/registry.h"
 
@@ -33,27 +35,41 @@ void Multiply::differentiate(Backward& backward) const {
   }
 }
 
+void Maximum::differentiate(Backward& backward) const {
+  const Shape shape = backward.output_shape();
+  for (const std::size_t input : {0, 1}) {
+    if (!backward.wants(input)) continue;
+    const TensorId shares =
+        backward.apply(ShareOfMaximum(), {backward.input(input), backward.input(1 - input)}, shape);
+    give_sum(backward, input,
+             backward.apply(Multiply(), {backward.output_gradient(), shares}, shape));
+  }
+}
+
 namespace {
 
+/// Each pair of sizes must be equal, or have a 1 in it.
 template <class Operation>
-Value combine(Builder& layer, const Value& a, const Value& b) {
-  const auto fit = [&](int Shape::*axis) {
-    const int first = a.shape.*axis;
-    const int second = b.shape.*axis;
-    if (a.is_image != b.is_image || (first != second && std::min(first, second) > 1)) {
-      layer.fields().fail(fmt::format(
-          "cannot combine {} and {}: they need the same number of sizes, each pair equal or with "
-          "a 1 in it. Check the layers' padding, or use \"reshape\".",
-          a.describe(), b.describe()));
-    }
-    return std::max(first, second);
+TensorId combine(Builder& builder, TensorId a, TensorId b) {
+  const Program& program = builder.network().program;
+  const Shape first = program.shape(a);
+  const Shape second = program.shape(b);
+  const Shape shape{std::max(first.n, second.n), std::max(first.h, second.h),
+                    std::max(first.w, second.w), std::max(first.c, second.c)};
+  if (first.c != shape.c) a = builder.apply(Broadcast(), {a}, first.with_channels(shape.c));
+  if (second.c != shape.c) b = builder.apply(Broadcast(), {b}, second.with_channels(shape.c));
+  return builder.apply(Operation(), {a, b}, shape);
+}
+
+void check_broadcasting(const Builder& layer, const Value& a, const Value& b) {
+  const auto fits = [&](int Shape::*axis) {
+    return a.shape.*axis == b.shape.*axis || std::min(a.shape.*axis, b.shape.*axis) == 1;
   };
-  const Shape shape{a.shape.n, fit(&Shape::h), fit(&Shape::w), fit(&Shape::c)};
-  const auto with_all_channels = [&](const Value& x) {
-    if (x.shape.c == shape.c) return x.id;
-    return layer.apply(Broadcast(), {x.id}, x.shape.with_channels(shape.c));
-  };
-  return layer.result(Operation(), {with_all_channels(a), with_all_channels(b)}, shape);
+  if (a.is_image == b.is_image && fits(&Shape::h) && fits(&Shape::w) && fits(&Shape::c)) return;
+  layer.fields().fail(fmt::format(
+      "cannot combine {} and {}: they need the same number of sizes, each pair equal or with "
+      "a 1 in it. Check the layers' padding, or use \"reshape\".",
+      a.describe(), b.describe()));
 }
 
 template <class Operation>
@@ -62,15 +78,42 @@ Value build_combination(Builder& layer) {
   if (inputs.size() < 2) layer.fields().fail("needs two or more \"inputs\". List their names.");
   Value result = inputs.front();
   for (const Value& next : std::span(inputs).subspan(1)) {
-    result = combine<Operation>(layer, result, next);
+    check_broadcasting(layer, result, next);
+    result.id = combine<Operation>(layer, result.id, next.id);
+    result.shape = layer.network().program.shape(result.id);
   }
   return result;
 }
 
+Value build_parameter(Builder& layer) {
+  const Fields& fields = layer.fields();
+  const std::vector<int> sizes = fields.integers("shape", {1, limits::kDimension});
+  const bool is_image = sizes.size() == 3;
+  if (!is_image && sizes.size() != 1) {
+    fields.fail(R"("shape" must be [C, H, W] or [F], without the batch.)");
+  }
+  Dims dims(sizes.begin(), sizes.end());
+  if (is_image) dims.insert(dims.begin(), 1);
+  const TensorId weight = layer.parameter("weight", dims, {{fields.real("init", {}, 0)}});
+  return {weight, layer.network().program.shape(weight), is_image};
+}
+
 }  // namespace
 
+TensorId difference_of(Builder& builder, TensorId a, TensorId b) {
+  const Shape shape = builder.network().program.shape(b);
+  return combine<Add>(builder, a, builder.apply(Activation::scale(-1), {b}, shape));
+}
+
+TensorId product_of(Builder& builder, TensorId a, TensorId b) {
+  return combine<Multiply>(builder, a, b);
+}
+
 std::vector<LayerDefinition> arithmetic_layers() {
-  return {{"add", {}, build_combination<Add>}, {"mul", {}, build_combination<Multiply>}};
+  return {{.op = "add", .build = build_combination<Add>, .broadcasts = true},
+          {.op = "mul", .build = build_combination<Multiply>, .broadcasts = true},
+          {.op = "maximum", .build = build_combination<Maximum>, .broadcasts = true},
+          {"parameter", {"shape", "init"}, build_parameter}};
 }
 
 }  // namespace ooc

@@ -3,8 +3,11 @@
 #pragma once
 
 #include "graph/ops/sums.h"
+#include "graph/program.h"
 
 namespace ooc {
+
+class Builder;
 
 /// () -> the same value everywhere.
 struct Fill final : ElementwiseOp<Fill> {
@@ -45,5 +48,20 @@ struct Multiply final : ElementwiseOp<Multiply> {
   [[nodiscard]] bool works_in_place(std::size_t /*input*/) const override { return true; }
   void differentiate(Backward& backward) const override;
 };
+
+/// (a, b) -> the larger, or NaN if either is.
+struct Maximum final : ElementwiseOp<Maximum> {
+  static constexpr std::string_view kName = "maximum";
+  void differentiate(Backward& backward) const override;
+};
+
+/// (a, b) -> a's share in the larger of the two: 1, 0, or a half where they are equal.
+struct ShareOfMaximum final : ElementwiseOp<ShareOfMaximum> {
+  static constexpr std::string_view kName = "share_of_maximum";
+};
+
+// These broadcast along the channels too.
+TensorId difference_of(Builder& builder, TensorId a, TensorId b);
+TensorId product_of(Builder& builder, TensorId a, TensorId b);
 
 }  // namespace ooc

@@ -10,6 +10,7 @@
 #include "graph/autodiff.h"
 #include "graph/limits.h"
 #include "graph/ops/arithmetic.h"
+#include "graph/ops/padding.h"
 #include "graph/ops/registry.h"
 
 namespace ooc {
@@ -105,7 +106,9 @@ Attributes read_attributes(const Builder& layer) {
 
 /// The filter and bias, with PyTorch's initial values, and the nodes that apply them.
 Value apply_filter(Builder& layer, const Convolution& op, const Dims& filter, Shape output) {
-  const double fan_in = std::accumulate(filter.begin() + 1, filter.end(), 1.0, std::multiplies<>());
+  const double fan_in = layer.input().is_image ? std::accumulate(filter.begin() + 1, filter.end(),
+                                                                 1.0, std::multiplies<>())
+                                               : layer.input().shape.c;
   const Initial initial{.spread = static_cast<float>(1 / std::sqrt(fan_in))};
   const TensorId weight = layer.parameter("weight", filter, initial);
   const Value product = layer.result(op, {layer.input().id, weight}, output);
@@ -113,32 +116,32 @@ Value apply_filter(Builder& layer, const Convolution& op, const Dims& filter, Sh
   return layer.result(Add(), {product.id, layer.parameter("bias", {output.c}, initial)}, output);
 }
 
-/// The padding on both sides together, for rows and for columns.
-std::array<int, 2> read_total_padding(const Fields& fields, const ConvolutionGeometry& geometry) {
-  if (fields.kind("padding") != Fields::Kind::text) {
-    const auto padding = fields.pair("padding", kPaddingBounds, {{0, 0}});
-    return {2 * padding[0], 2 * padding[1]};
-  }
-  if (fields.choice("padding", {"valid", "same"}) == 0) return {0, 0};
+std::array<Padding, 2> read_padding_or_name(const Fields& fields,
+                                            const ConvolutionGeometry& geometry) {
+  if (fields.kind("padding") != Fields::Kind::text) return read_padding(fields);
+  if (fields.choice("padding", {"valid", "same"}) == 0) return {};
   if (geometry.rows.stride != 1 || geometry.columns.stride != 1) {
     fields.fail(R"("padding": "same" needs a stride of 1. Give the padding as a number.)");
   }
-  return {geometry.rows.span() - 1, geometry.columns.span() - 1};
+  const auto same = [](const Window& window) {
+    return Padding{(window.span() - 1) / 2, window.span() / 2};
+  };
+  return {same(geometry.rows), same(geometry.columns)};
 }
 
 Value build_conv2d(Builder& layer) {
   Attributes attributes = read_attributes(layer);
   ConvolutionGeometry& geometry = attributes.geometry;
-  const auto padding = read_total_padding(layer.fields(), geometry);
-  const auto slide = [&](Window& window, int size, int total_padding) {
-    window.padding = total_padding / 2;
-    if (size + total_padding < window.span()) {
+  const auto padding = read_padding_or_name(layer.fields(), geometry);
+  const auto slide = [&](Window& window, int size, Padding sides) {
+    window.padding = sides.before;
+    if (size + sides.total() < window.span()) {
       layer.fields().fail(fmt::format(
           "its kernel spans {} pixels, more than its input {} with padding. Add padding or use a "
           "larger input.",
           window.span(), layer.input().describe()));
     }
-    return layer.dimension((size + total_padding - window.span()) / window.stride + 1);
+    return layer.dimension((size + sides.total() - window.span()) / window.stride + 1);
   };
   const Shape x = layer.input().shape;
   const Shape y{x.n, slide(geometry.rows, x.h, padding[0]),
@@ -151,15 +154,15 @@ Value build_conv_transpose2d(Builder& layer) {
   Attributes attributes = read_attributes(layer);
   ConvolutionGeometry& geometry = attributes.geometry;
   const Fields& fields = layer.fields();
-  const auto padding = fields.pair("padding", kPaddingBounds, {{0, 0}});
+  const auto padding = read_padding(fields);
   const auto extra = fields.pair("output_padding", kPaddingBounds, {{0, 0}});
   const auto grow = [&](Window& window, int size, int axis) {
-    window.padding = padding[axis];
+    window.padding = padding[axis].before;
     if (extra[axis] >= std::max(window.stride, window.dilation)) {
       fields.fail("\"output_padding\" must be smaller than the stride or the dilation.");
     }
-    const std::int64_t grown =
-        std::int64_t{size - 1} * window.stride + (window.span() - 2 * window.padding + extra[axis]);
+    const std::int64_t grown = std::int64_t{size - 1} * window.stride +
+                               (window.span() - padding[axis].total() + extra[axis]);
     if (grown < 1) {
       fields.fail(fmt::format("its padding leaves nothing of its input {}. Use less padding.",
                               layer.input().describe()));
@@ -181,8 +184,12 @@ Value build_linear(Builder& layer) {
         "needs an input of shape [F], not {}. Put a \"flatten\" layer before it.", x.describe()));
   }
   const int outputs = layer.fields().integer("out_features", {1, limits::kDimension});
-  return apply_filter(layer, Convolution(Convolution::Pass::forward, {}), {outputs, x.shape.c},
-                      x.shape.with_channels(outputs));
+  const Shape y = x.shape.with_channels(outputs);
+  if (layer.fields().flag("transposed", false)) {
+    return apply_filter(layer, Convolution(Convolution::Pass::input_gradient, {}),
+                        {x.shape.c, outputs}, y);
+  }
+  return apply_filter(layer, Convolution(Convolution::Pass::forward, {}), {outputs, x.shape.c}, y);
 }
 
 }  // namespace
@@ -196,7 +203,7 @@ std::vector<LayerDefinition> convolution_layers() {
        {"out_channels", "kernel_size", "stride", "padding", "output_padding", "dilation", "groups",
         "bias"},
        build_conv_transpose2d},
-      {"linear", {"out_features", "bias"}, build_linear},
+      {"linear", {"out_features", "bias", "transposed"}, build_linear},
   };
 }
 

@@ -116,11 +116,24 @@ Value build_instance_norm(Builder& layer) {
   return normalize_each_sample(layer, x.c, false);
 }
 
+Value build_layer_norm(Builder& layer) {
+  const Value& x = layer.input();
+  const Shape pixels = x.shape.with_channels(1);
+  const auto eps = static_cast<float>(read_eps(layer.fields()));
+  const TensorId centred = difference_of(layer, x.id, mean_of(layer, x.id, pixels));
+  const TensorId squares = layer.apply(Activation({Curve::Kind::power, 2}), {centred}, x.shape);
+  const TensorId variance = layer.apply(Activation({Curve::Kind::line, 1, eps}),
+                                        {mean_of(layer, squares, pixels)}, pixels);
+  const TensorId gain = layer.apply(Activation({Curve::Kind::power, -0.5F}), {variance}, pixels);
+  return {product_of(layer, centred, gain), x.shape, x.is_image};
+}
+
 }  // namespace
 
 std::vector<LayerDefinition> normalization_layers() {
   return {{"batch_norm", {"eps", "momentum", "affine"}, build_batch_norm},
           {"group_norm", {"num_groups", "eps", "affine"}, build_group_norm},
+          {"layer_norm", {"eps"}, build_layer_norm},
           // It keeps no running statistics, so "momentum" has no effect, as in PyTorch.
           {"instance_norm", {"eps", "momentum", "affine"}, build_instance_norm}};
 }

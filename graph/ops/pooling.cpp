@@ -4,6 +4,7 @@
 
 #include "graph/autodiff.h"
 #include "graph/limits.h"
+#include "graph/ops/padding.h"
 #include "graph/ops/registry.h"
 
 namespace ooc {
@@ -33,12 +34,17 @@ Box PoolGradient::region(Shapes shapes, std::size_t operand, const Work& work) c
 
 namespace {
 
-int count_windows(const Builder& layer, const Window& window, int size) {
-  if (2 * window.padding > window.size) {
+int count_windows(const Builder& layer, const Window& window, int size, Padding padding) {
+  if (pads_each_side(layer.fields())) {
+    if (std::max(padding.before, padding.after) >= window.span()) {
+      layer.fields().fail(fmt::format(
+          R"("padding" must be less than the {} pixels that its window spans.)", window.span()));
+    }
+  } else if (padding.total() > window.size) {
     layer.fields().fail(R"("padding" must be at most half of "kernel_size".)");
   }
   const bool round_up = layer.fields().flag("ceil_mode", false);
-  const int room = size + 2 * window.padding - window.span() + (round_up ? window.stride - 1 : 0);
+  const int room = size + padding.total() - window.span() + (round_up ? window.stride - 1 : 0);
   if (room < 0) {
     layer.fields().fail(fmt::format(
         "its window spans {} pixels, more than its input {}. Use a larger input or pool less.",
@@ -55,14 +61,17 @@ Value build_pool(Builder& layer, Pool::Kind kind) {
   const auto size = fields.pair("kernel_size", {1, limits::kWindow});
   const auto stride = fields.pair("stride", {1, limits::kWindow}, size);
   const auto dilation = fields.pair("dilation", {1, limits::kWindow}, {{1, 1}});
-  const auto padding = fields.pair("padding", {0, limits::kWindow}, {{0, 0}});
-  const PoolGeometry geometry{{size[0], stride[0], dilation[0], padding[0]},
-                              {size[1], stride[1], dilation[1], padding[1]},
-                              x.h,
-                              x.w,
-                              fields.flag("count_include_pad", true)};
-  const Shape y{x.n, count_windows(layer, geometry.rows, x.h),
-                count_windows(layer, geometry.columns, x.w), x.c};
+  const auto padding = read_padding(fields);
+  const bool counts_padding = fields.flag("count_include_pad", true);
+  const auto counted = [&](int length, Padding sides) {
+    return counts_padding ? Range{-sides.before, length + sides.after} : Range{0, length};
+  };
+  const PoolGeometry geometry{{size[0], stride[0], dilation[0], padding[0].before},
+                              {size[1], stride[1], dilation[1], padding[1].before},
+                              counted(x.h, padding[0]),
+                              counted(x.w, padding[1])};
+  const Shape y{x.n, count_windows(layer, geometry.rows, x.h, padding[0]),
+                count_windows(layer, geometry.columns, x.w, padding[1]), x.c};
   return layer.result(Pool(kind, geometry), {layer.input().id}, y);
 }
 

@@ -7,19 +7,12 @@ namespace ooc {
 
 struct PoolGeometry {
   Window rows, columns;
-  int x_rows = 0;
-  int x_columns = 0;
-  bool count_padding = true;  ///< Whether an average divides by the padding too.
+  Range counted_rows, counted_columns;  ///< Of x and perhaps its padding: what an average counts.
 
   /// What the average of the window at (row, column) divides by.
   [[nodiscard]] constexpr int divisor(int row, int column) const {
-    return covered(rows, row, x_rows) * covered(columns, column, x_columns);
-  }
-
- private:
-  [[nodiscard]] constexpr int covered(const Window& window, int y, int size) const {
-    const int margin = count_padding ? window.padding : 0;
-    return window.x_under({y, y + 1}).within({-margin, size + margin}).size();
+    return rows.x_under({row, row + 1}).within(counted_rows).size() *
+           columns.x_under({column, column + 1}).within(counted_columns).size();
   }
 };
 

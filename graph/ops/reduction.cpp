@@ -36,6 +36,24 @@ void ScaledSum::differentiate(Backward& backward) const {
                                   backward.output_shape()));
 }
 
+void AxisSum::differentiate(Backward& backward) const {
+  backward.give(0, Broadcast(), {backward.output_gradient()});
+}
+
+void AxisMaximum::differentiate(Backward& backward) const {
+  const Shape x = backward.input_shape(0);
+  const Shape y = backward.output_shape();
+  const auto with_all_channels = [&](TensorId reduced) {
+    return y.c == x.c ? reduced : backward.apply(Broadcast(), {reduced}, y.with_channels(x.c));
+  };
+  const TensorId ties = backward.apply(
+      ShareOfMaximum(), {backward.input(0), with_all_channels(backward.output())}, x);
+  const TensorId inverse_count = backward.apply(Activation({Curve::Kind::power, -1}),
+                                                {backward.apply(AxisSum(), {ties}, y)}, y);
+  const TensorId each = backward.apply(Multiply(), {backward.output_gradient(), inverse_count}, y);
+  backward.give(0, Multiply(), {ties, with_all_channels(each)});
+}
+
 void give_sum(Backward& backward, std::size_t input, TensorId gradient) {
   if (!backward.wants(input)) return;
   const Shape wanted = backward.input_shape(input);
@@ -58,7 +76,43 @@ TensorId scaled_mean(Builder& builder, TensorId x, double factor) {
   return builder.apply(ScaledSum(factor / static_cast<double>(shape.elements())), {total}, Shape{});
 }
 
+TensorId mean_of(Builder& builder, TensorId x, Shape shape) {
+  const Shape from = builder.network().program.shape(x);
+  if (from == shape) return x;
+  const double factor =
+      static_cast<double>(shape.elements()) / static_cast<double>(from.elements());
+  if (shape.pixels() == from.pixels() || shape.h > 1 || shape.w > 1) {
+    return builder.apply(Activation::scale(factor), {builder.apply(AxisSum(), {x}, shape)}, shape);
+  }
+  TensorId sums = builder.apply(ChannelSum(), {x}, sums_shape(1, from.c, from.n));
+  if (shape.c < from.c) sums = builder.apply(GroupSums(from.c), {sums}, sums_shape(1, 1, from.n));
+  return builder.apply(ScaledSum(factor), {sums}, shape);
+}
+
 namespace {
+
+/// The input's shape, with 1 on each axis that "dims" lists.
+Shape read_reduced_shape(const Builder& layer) {
+  constexpr std::array kAxes{&Shape::c, &Shape::h, &Shape::w};
+  const Value& x = layer.input();
+  const std::vector<int> dims = layer.fields().integers("dims", {0, x.is_image ? 2.0 : 0.0});
+  if (dims.empty()) {
+    layer.fields().fail(
+        R"("dims" is empty. List axes: 0 for channels, 1 for rows, 2 for columns.)");
+  }
+  Shape shape = x.shape;
+  for (const int axis : dims) shape.*kAxes[axis] = 1;
+  return shape;
+}
+
+Value build_mean(Builder& layer) {
+  const Shape shape = read_reduced_shape(layer);
+  return {mean_of(layer, layer.input().id, shape), shape, layer.input().is_image};
+}
+
+Value build_amax(Builder& layer) {
+  return layer.result(AxisMaximum(), {layer.input().id}, read_reduced_shape(layer));
+}
 
 Value build_global_avg_pool(Builder& layer) {
   const Shape x = layer.image_input().shape;
@@ -69,7 +123,9 @@ Value build_global_avg_pool(Builder& layer) {
 }  // namespace
 
 std::vector<LayerDefinition> reduction_layers() {
-  return {{"global_avg_pool", {}, build_global_avg_pool}};
+  return {{"global_avg_pool", {}, build_global_avg_pool},
+          {"mean", {"dims"}, build_mean},
+          {"amax", {"dims"}, build_amax}};
 }
 
 }  // namespace ooc

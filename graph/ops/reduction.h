@@ -34,14 +34,26 @@ struct ScaledSum final : ElementwiseOp<ScaledSum> {
   double factor;
 };
 
-/// (x) -> its sums along the axes on which the output has the size 1. They are plain floats and one
-/// thread takes each, so this is for short sums, and ChannelSum for those over whole images.
-struct AxisSum final : NamedOp<AxisSum> {
-  static constexpr std::string_view kName = "axis_sum";
+/// Reduces x along the axes on which the output has the size 1. One thread takes each result.
+template <class Derived>
+struct AxisReduction : NamedOp<Derived> {
   [[nodiscard]] Traits traits() const override { return {.pointwise = true}; }
   [[nodiscard]] Work work(Shapes shapes) const override {
     return Work::of(Box::of(shapes.front()));
   }
+};
+
+/// (x) -> its sums, as plain floats. This is for short sums, and ChannelSum for those over whole
+/// images.
+struct AxisSum final : AxisReduction<AxisSum> {
+  static constexpr std::string_view kName = "axis_sum";
+  void differentiate(Backward& backward) const override;
+};
+
+/// (x) -> its maxima. Equal elements share the gradient.
+struct AxisMaximum final : AxisReduction<AxisMaximum> {
+  static constexpr std::string_view kName = "axis_maximum";
+  void differentiate(Backward& backward) const override;
 };
 
 /// Gives a broadcast input the sum of `gradient` along the axes that it was broadcast on.
@@ -49,5 +61,8 @@ void give_sum(Backward& backward, std::size_t input, TensorId gradient);
 
 /// The scalar `factor` times the mean of all elements of `x`.
 TensorId scaled_mean(Builder& builder, TensorId x, double factor);
+
+/// The means of each sample of `x`, along the axes on which `shape` has the size 1.
+TensorId mean_of(Builder& builder, TensorId x, Shape shape);
 
 }  // namespace ooc

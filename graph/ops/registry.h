@@ -33,6 +33,7 @@ std::vector<LayerDefinition> rearranging_layers();
 std::vector<LayerDefinition> reduction_layers();
 std::vector<LayerDefinition> resampling_layers();
 std::vector<LayerDefinition> routing_layers();
+std::vector<LayerDefinition> slicing_layers();
 std::vector<LayerDefinition> softmax_layers();
 std::vector<LossDefinition> cross_entropy_losses();
 std::vector<LossDefinition> dice_losses();

@@ -4,6 +4,7 @@
 
 #include "graph/autodiff.h"
 #include "graph/ops/registry.h"
+#include "graph/ops/slicing.h"
 
 namespace ooc {
 namespace {
@@ -39,6 +40,14 @@ void Concat::differentiate(Backward& backward) const {
   }
 }
 
-std::vector<LayerDefinition> routing_layers() { return {{"concat", {}, build_concat}}; }
+void Slice::differentiate(Backward& backward) const {
+  backward.give(0, StridedSlice({{start.h}, {start.w}, {start.c}}, true),
+                {backward.output_gradient()});
+}
+
+std::vector<LayerDefinition> routing_layers() {
+  return {{"concat", {}, build_concat},
+          {"identity", {}, [](Builder& layer) { return layer.input(); }}};
+}
 
 }  // namespace ooc

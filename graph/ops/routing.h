@@ -40,6 +40,7 @@ struct Slice final : RoutingOp<Slice> {
   [[nodiscard]] std::optional<Point> origin_of(std::size_t /*input*/) const override {
     return -start;
   }
+  void differentiate(Backward& backward) const override;
 
   Point start;
 };

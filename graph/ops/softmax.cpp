@@ -1,6 +1,7 @@
 #include "graph/ops/softmax.h"
 
 #include "graph/autodiff.h"
+#include "graph/ops/activation.h"
 #include "graph/ops/arithmetic.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/registry.h"
@@ -27,11 +28,28 @@ TensorId softmax_of(Builder& builder, TensorId x) {
   return builder.apply(Softmax(), {x, scale.largest, scale.sum}, shape);
 }
 
+namespace {
+
+Value build_softmax(Builder& layer) {
+  const Value& x = layer.input();
+  return {softmax_of(layer, x.id), x.shape, x.is_image};
+}
+
+Value build_log_softmax(Builder& layer) {
+  const Value& x = layer.input();
+  const Shape pixels = x.shape.with_channels(1);
+  const TensorId shifted =
+      difference_of(layer, x.id, layer.apply(LargestChannel(), {x.id}, pixels));
+  const TensorId powers = layer.apply(Activation({Curve::Kind::exp}), {shifted}, x.shape);
+  const TensorId log_of_sum = layer.apply(Activation({Curve::Kind::log}),
+                                          {layer.apply(AxisSum(), {powers}, pixels)}, pixels);
+  return {difference_of(layer, shifted, log_of_sum), x.shape, x.is_image};
+}
+
+}  // namespace
+
 std::vector<LayerDefinition> softmax_layers() {
-  return {{"softmax", {}, [](Builder& layer) {
-             const Value& x = layer.input();
-             return Value{softmax_of(layer, x.id), x.shape, x.is_image};
-           }}};
+  return {{"softmax", {}, build_softmax}, {"log_softmax", {}, build_log_softmax}};
 }
 
 }  // namespace ooc

@@ -17,9 +17,10 @@ struct ChannelReduction : NamedOp<Derived> {
   }
 };
 
-/// (x) -> its largest channel.
+/// (x) -> its largest channel, as a shift that cancels out and so passes no gradient on.
 struct LargestChannel final : ChannelReduction<LargestChannel> {
   static constexpr std::string_view kName = "largest_channel";
+  void differentiate(Backward& /*backward*/) const override {}
 };
 
 /// (x, largest) -> the sum of exp(x - largest).

@@ -78,6 +78,9 @@ class Session {
   /// Trains on what was fed, and returns the loss. With `accumulate`, the last of every so many
   /// calls updates the parameters.
   double step(const std::string& step = {});
+  /// Updates the parameters from the batches accumulated so far, as at the end of an epoch. Returns
+  /// whether there were any.
+  bool update(const std::string& step = {});
 
   /// The forward pass with running statistics and no dropout. It returns the loss, if all of the
   /// loss's inputs have been fed for this batch size, and else nothing.

@@ -110,6 +110,82 @@ struct Softplus {
   }
 };
 
+struct HardSigmoid {
+  float slope = 1.0F / 6;
+  float offset = 0.5F;
+
+  [[nodiscard]] OOC_HOST_DEVICE float value(float x) const {
+    return Clamp{0, 1}.value(slope * x + offset);
+  }
+  [[nodiscard]] OOC_HOST_DEVICE float derivative(float x) const {
+    return slope * Clamp{0, 1}.derivative(slope * x + offset);
+  }
+};
+
+struct HardSwish {
+  OOC_HOST_DEVICE static float value(float x) { return x * (Clamp{0, 6}.value(x + 3) / 6); }
+  OOC_HOST_DEVICE static float derivative(float x) {
+    const float rising = x <= -3 ? 0 : x / 3 + 0.5F;
+    return x >= 3 ? 1 : rising;
+  }
+};
+
+/// tanh(softplus(x)), which is n / (n + 2) with n = exp(x) (exp(x) + 2).
+struct MishGate {
+  static constexpr float kFlat = 20;  // From here on it is 1, and n would soon overflow.
+
+  OOC_HOST_DEVICE static float value(float x) {
+    const float e = exponential(x);
+    const float n = e * (e + 2);
+    return x > kFlat ? 1 : n / (n + 2);
+  }
+  OOC_HOST_DEVICE static float derivative(float x) {
+    const float e = exponential(x);
+    const float divisor = e * (e + 2) + 2;
+    return x > kFlat ? 0 : 4 * e * (e + 1) / (divisor * divisor);
+  }
+};
+
+struct Exp {
+  OOC_HOST_DEVICE static float value(float x) { return exponential(x); }
+  OOC_HOST_DEVICE static float derivative(float x) { return exponential(x); }
+};
+
+struct Log {
+  OOC_HOST_DEVICE static float value(float x) { return std::log(x); }
+  OOC_HOST_DEVICE static float derivative(float x) { return 1 / x; }
+};
+
+struct Abs {
+  OOC_HOST_DEVICE static float value(float x) { return std::fabs(x); }
+  OOC_HOST_DEVICE static float derivative(float x) { return x == 0 ? 0 : std::copysign(1.0F, x); }
+};
+
+struct Erf {
+  OOC_HOST_DEVICE static float value(float x) { return std::erf(x); }
+  OOC_HOST_DEVICE static float derivative(float x) { return 1.1283792F * exponential(-x * x); }
+};
+
+struct Power {
+  float exponent = 1;
+
+  [[nodiscard]] OOC_HOST_DEVICE float value(float x) const { return std::pow(x, exponent); }
+  [[nodiscard]] OOC_HOST_DEVICE float derivative(float x) const {
+    return exponent == 0 ? 0 : exponent * std::pow(x, exponent - 1);
+  }
+};
+
+// The usual powers, which vectorise.
+struct Squaring {
+  OOC_HOST_DEVICE static float value(float x) { return x * x; }
+  OOC_HOST_DEVICE static float derivative(float x) { return 2 * x; }
+};
+
+struct Reciprocal {
+  OOC_HOST_DEVICE static float value(float x) { return 1 / x; }
+  OOC_HOST_DEVICE static float derivative(float x) { return -1 / (x * x); }
+};
+
 template <class Visit>
 void with_curve(Curve curve, const Visit& visit) {
   switch (curve.kind) {
@@ -133,6 +209,24 @@ void with_curve(Curve curve, const Visit& visit) {
       return visit(Sigmoid{});
     case Curve::Kind::softplus:
       return visit(Softplus{curve.a, curve.b});
+    case Curve::Kind::hardsigmoid:
+      return visit(HardSigmoid{curve.a, curve.b});
+    case Curve::Kind::hardswish:
+      return visit(HardSwish{});
+    case Curve::Kind::mish:
+      return visit(Gated<MishGate>{});
+    case Curve::Kind::exp:
+      return visit(Exp{});
+    case Curve::Kind::log:
+      return visit(Log{});
+    case Curve::Kind::abs:
+      return visit(Abs{});
+    case Curve::Kind::erf:
+      return visit(Erf{});
+    case Curve::Kind::power:
+      if (curve.a == 2) return visit(Squaring{});
+      if (curve.a == -1) return visit(Reciprocal{});
+      return visit(Power{curve.a});
   }
 }
 

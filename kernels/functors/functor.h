@@ -38,6 +38,9 @@ class Lanes {
   std::array<T, kLanes> values_;
 };
 
+/// NaN if either is.
+OOC_HOST_DEVICE inline float larger(float a, float b) { return a > b || std::isnan(a) ? a : b; }
+
 /// False for NaN too. Every update of state asks it of the gate.
 OOC_HOST_DEVICE inline bool is_finite(const View& scalar) {
   return std::fabs(*scalar.data()) <= FLT_MAX;

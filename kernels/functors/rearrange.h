@@ -5,30 +5,64 @@
 
 namespace ooc::kernels {
 
+struct Element {
+  Pixel pixel;
+  int channel = 0;
+};
+
+// Where an element of a Reshape's result comes from.
+struct AnywhereInSample {
+  Shape from, to;
+  Permutation order;
+
+  OOC_HOST_DEVICE Element operator()(Pixel p, int c) const {
+    const std::int64_t index = order.source_of((std::int64_t{c} * to.h + p.h) * to.w + p.w);
+    const std::int64_t row = index / from.w;
+    return {{p.n, static_cast<int>(row % from.h), static_cast<int>(index % from.w)},
+            static_cast<int>(row / from.h)};
+  }
+};
+
+struct WithinPixel {
+  Permutation order;
+
+  OOC_HOST_DEVICE Element operator()(Pixel p, int c) const {
+    return {p, static_cast<int>(order.source_of(c))};
+  }
+};
+
+template <class Source>
+struct MoveElements {
+  View x, y;
+  bool accumulates;
+  Source source_of;
+
+  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
+    for (int c = channels.begin; c < channels.end; ++c) {
+      const Element source = source_of(p, c);
+      if (x.box().h.contains(source.pixel.h) && x.box().c.contains(source.channel)) {
+        y.at(p)[c] = x.at(source.pixel)[source.channel];
+      } else if (!accumulates) {
+        y.at(p)[c] = 0;
+      }
+    }
+  }
+};
+
 template <class Launcher>
 void run(Launcher& launcher, const Reshape& op, const Call& call) {
-  const Shape from = op.from;
-  const Shape to = op.to;
-  const View x = call.operands[0];
-  const View y = call.output();
-  const bool accumulates = call.accumulates;
   constexpr int kDivisionsCost = 8;
-  launcher.map(
-      y.box(),
-      [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-        for (int c = channels.begin; c < channels.end; ++c) {
-          const std::int64_t index = (std::int64_t{c} * to.h + p.h) * to.w + p.w;
-          const std::int64_t row = index / from.w;
-          const Pixel source{p.n, static_cast<int>(row % from.h), static_cast<int>(index % from.w)};
-          const auto channel = static_cast<int>(row / from.h);
-          if (x.box().h.contains(source.h) && x.box().c.contains(channel)) {
-            y.at(p)[c] = x.at(source)[channel];
-          } else if (!accumulates) {
-            y.at(p)[c] = 0;
-          }
-        }
-      },
-      kDivisionsCost);
+  const auto move = [&](auto source) {
+    launcher.map(
+        call.output().box(),
+        MoveElements<decltype(source)>{call.operands[0], call.output(), call.accumulates, source},
+        kDivisionsCost);
+  };
+  if (op.keeps_pixels()) {
+    move(WithinPixel{op.order.of_runs(std::int64_t{op.to.h} * op.to.w)});
+  } else {
+    move(AnywhereInSample{op.from, op.to, op.order});
+  }
 }
 
 template <class Launcher>

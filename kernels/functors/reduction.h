@@ -46,33 +46,60 @@ void run(Launcher& launcher, const ScaledSum& op, const Call& call) {
   });
 }
 
-template <class Launcher>
-void run(Launcher& launcher, const AxisSum& /*op*/, const Call& call) {
+struct Summing {
+  using Total = double;
+  static constexpr Total kEmpty = 0;
+  OOC_HOST_DEVICE static Total with(Total total, float term) { return total + term; }
+};
+
+struct Maximizing {
+  using Total = float;
+  static constexpr Total kEmpty = -HUGE_VALF;
+  OOC_HOST_DEVICE static Total with(Total total, float term) { return larger(total, term); }
+};
+
+template <class Rule>
+struct ReduceAxes {
+  View x, y;
+  bool accumulates;
+
+  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
+    // Where y's region has one position, x's has just that one too, or else is reduced.
+    const auto terms = [](Range of_x, Range of_y, int position) {
+      return of_y.size() == 1 ? of_x : Range{position, position + 1};
+    };
+    const Box& from = x.box();
+    const Box& to = y.box();
+    const Box pixels{terms(from.n, to.n, p.n), terms(from.h, to.h, p.h), terms(from.w, to.w, p.w)};
+    for (int c = channels.begin; c < channels.end; ++c) {
+      const Range sources = terms(from.c, to.c, c);
+      typename Rule::Total total = Rule::kEmpty;
+      if (accumulates) total = y.at(p)[c];
+      Pixel pixel{pixels.n.begin, pixels.h.begin, pixels.w.begin};
+      for (; pixel.n < pixels.n.end; advance(pixel, pixels)) {
+        for (int k = sources.begin; k < sources.end; ++k) total = Rule::with(total, x.at(pixel)[k]);
+      }
+      y.at(p)[c] = static_cast<float>(total);
+    }
+  }
+};
+
+template <class Rule, class Launcher>
+void reduce_axes(Launcher& launcher, const Call& call) {
   const View x = call.operands[0];
   const View y = call.output();
-  const bool accumulates = call.accumulates;
-  launcher.map(
-      y.box(),
-      [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-        // Where y's region has one position, x's has just that one too, or else is summed.
-        const auto terms = [](Range of_x, Range of_y, int position) {
-          return of_y.size() == 1 ? of_x : Range{position, position + 1};
-        };
-        const Box& from = x.box();
-        const Box& to = y.box();
-        const Box pixels{terms(from.n, to.n, p.n), terms(from.h, to.h, p.h),
-                         terms(from.w, to.w, p.w)};
-        for (int c = channels.begin; c < channels.end; ++c) {
-          const Range sources = terms(from.c, to.c, c);
-          double sum = accumulates ? y.at(p)[c] : 0;
-          Pixel pixel{pixels.n.begin, pixels.h.begin, pixels.w.begin};
-          for (; pixel.n < pixels.n.end; advance(pixel, pixels)) {
-            for (int k = sources.begin; k < sources.end; ++k) sum += x.at(pixel)[k];
-          }
-          y.at(p)[c] = static_cast<float>(sum);
-        }
-      },
-      static_cast<int>(x.shape().elements() / y.shape().elements()));
+  launcher.map(y.box(), ReduceAxes<Rule>{x, y, call.accumulates},
+               static_cast<int>(x.shape().elements() / y.shape().elements()));
+}
+
+template <class Launcher>
+void run(Launcher& launcher, const AxisSum& /*op*/, const Call& call) {
+  reduce_axes<Summing>(launcher, call);
+}
+
+template <class Launcher>
+void run(Launcher& launcher, const AxisMaximum& /*op*/, const Call& call) {
+  reduce_axes<Maximizing>(launcher, call);
 }
 
 }  // namespace ooc::kernels

@@ -15,6 +15,18 @@ using Sizes = std::array<int, 2>;
 
 std::string text(Sizes pair) { return fmt::format("[{}, {}]", pair[0], pair[1]); }
 
+/// Padding on each side, by axis.
+struct Margins {
+  Sizes before, after;
+
+  [[nodiscard]] int total(int axis) const { return before[axis] + after[axis]; }
+};
+
+std::string text(const Margins& margins) {
+  return fmt::format("[{}, {}, {}, {}]", margins.before[1], margins.after[1], margins.before[0],
+                     margins.after[0]);
+}
+
 /// Tracks shapes by PyTorch's documented formulas, so a wrong shape rule fails to load.
 class Generator {
  public:
@@ -47,6 +59,11 @@ class Generator {
   }
   bool chance() { return between(0, 1) == 1; }
   Sizes pair_between(int least, int most) { return {between(least, most), between(least, most)}; }
+  Margins margins_up_to(Sizes most) {
+    const auto draw = [&] { return Sizes{between(0, most[0]), between(0, most[1])}; };
+    const Sizes before = draw();
+    return {before, chance() ? before : draw()};
+  }
   [[nodiscard]] std::string last_name() const { return std::to_string(layers_.size() - 1); }
   void add(const std::string& keys) { layers_.push_back("{" + keys + "}"); }
 
@@ -65,22 +82,54 @@ class Generator {
                                 &Generator::add_activation,  &Generator::add_activation,
                                 &Generator::add_gate,        &Generator::add_pad,
                                 &Generator::add_upsample,    &Generator::add_pixel_shuffle,
-                                &Generator::add_reshape,     &Generator::add_bottleneck};
+                                &Generator::add_reshape,     &Generator::add_bottleneck,
+                                &Generator::add_slice,       &Generator::add_permute,
+                                &Generator::add_parameter,   &Generator::add_pixel_unshuffle,
+                                &Generator::add_function};
     (this->*kKinds[between(0, kKinds.size() - 1)])();
   }
 
   void add_activation() {
-    add(R"("op": )" +
-        one_of({R"("tanh")", R"("sigmoid")", R"("silu")", R"("gelu")",
-                R"("gelu", "approximate": "tanh")", R"("softplus", "beta": 2)", R"("softmax")",
-                R"("elu")", R"("scale", "factor": -1.5, "offset": 0.25)", R"("dropout", "p": 0.3)",
-                R"("relu")", R"("relu")", R"("relu6")", R"("leaky_relu", "negative_slope": 0.2)",
-                R"("elu", "alpha": 0.5)", R"("prelu")",
-                fmt::format(R"("prelu", "num_parameters": {})", channels_)},
-               10));
+    add(R"("op": )" + one_of({R"("tanh")",
+                              R"("sigmoid")",
+                              R"("silu")",
+                              R"("gelu")",
+                              R"("gelu", "approximate": "tanh")",
+                              R"("softplus", "beta": 2)",
+                              R"("softmax")",
+                              R"("elu")",
+                              R"("scale", "factor": -1.5, "offset": 0.25)",
+                              R"("dropout", "p": 0.3)",
+                              R"("mish")",
+                              R"("erf")",
+                              R"("identity")",
+                              R"("log_softmax")",
+                              R"("stochastic_depth", "p": 0.3)",
+                              R"("hardswish")",
+                              R"("hardsigmoid", "alpha": 0.7)",
+                              R"("hardtanh")",
+                              R"("abs")",
+                              R"("relu")",
+                              R"("relu")",
+                              R"("relu6")",
+                              R"("leaky_relu", "negative_slope": 0.2)",
+                              R"("elu", "alpha": 0.5)",
+                              R"("prelu")",
+                              fmt::format(R"("prelu", "num_parameters": {})", channels_)},
+                             15));
+  }
+
+  /// Those that need an image, or an input within bounds.
+  void add_function() {
+    if (between(0, 3) == 0) return add(R"("op": "dropout2d", "p": 0.3)");
+    add(R"("op": "sigmoid")");
+    add(R"("op": "scale", "offset": 0.5)");
+    add(R"("op": )" + one_of({R"("exp")", R"("log")", R"("pow", "exponent": 2)",
+                              R"("pow", "exponent": -1)", R"("pow", "exponent": 0.5)"}));
   }
 
   void add_norm() {
+    if (between(0, 4) == 0) return add(R"("op": "layer_norm", "eps": 0.1)");
     if (pixels() < 6) return;
     add(fmt::format(
         R"("op": {}, "affine": {}, "trainable": {})",
@@ -96,16 +145,31 @@ class Generator {
     combine("extra", last_name());
   }
 
+  void add_parameter() {
+    const std::string trunk = last_name();
+    const bool is_joined = between(0, 3) == 0;
+    const Dims dims{chance() ? channels_ : 1, is_joined || chance() ? size_[0] : 1,
+                    is_joined || chance() ? size_[1] : 1};
+    add(fmt::format(R"("op": "parameter", "shape": {}, "init": 0.5)", describe_dims(dims)));
+    if (between(0, 3) == 0) add(R"("op": "tanh")");
+    if (!is_joined) return combine(trunk, last_name());
+    add(fmt::format(R"("op": "concat", "inputs": ["{}", "{}"])", last_name(), trunk));
+    channels_ += static_cast<int>(dims[0]);
+  }
+
   void combine(std::string first, std::string second) {
     if (chance()) std::swap(first, second);
-    add(fmt::format(R"("op": "{}", "inputs": ["{}", "{}"])", one_of({"add", "mul"}), first,
-                    second));
+    add(fmt::format(R"("op": "{}", "inputs": ["{}", "{}"])", one_of({"add", "mul", "maximum"}, 2),
+                    first, second));
   }
 
   /// Combines the trunk with a function of itself, which has size 1 on some axes.
   void add_gate() {
     const std::string trunk = last_name();
-    if (between(0, 2) == 0) {
+    if (chance()) {
+      add(fmt::format(R"("op": "{}", "dims": [{}])", one_of({"mean", "amax"}, 1),
+                      one_of({"0", "1", "2", "0, 1", "0, 2", "1, 2", "0, 1, 2"})));
+    } else if (between(0, 2) == 0) {
       add(R"("op": "global_avg_pool")");
     } else if (chance()) {
       add(fmt::format(R"("op": "avg_pool2d", "kernel_size": {})",
@@ -153,6 +217,51 @@ class Generator {
     size_ = {size_[0] * factor, size_[1] * factor};
   }
 
+  void add_pixel_unshuffle() {
+    if (channels_ > 30) return;
+    const int factor = between(2, 3);
+    const Sizes size{ceil_div(size_[0], factor), ceil_div(size_[1], factor)};
+    add(fmt::format(R"("op": "pad", "pad": [0, {}, 0, {}])", size[1] * factor - size_[1],
+                    size[0] * factor - size_[0]));
+    add(fmt::format(R"("op": "pixel_unshuffle", "downscale_factor": {})", factor));
+    channels_ *= factor * factor;
+    size_ = size;
+  }
+
+  void add_slice() {
+    const bool is_box = chance();
+    Dims starts;
+    Dims stops;
+    Dims steps;
+    const auto cut = [&](int& size, bool keeps_all) {
+      const int first = keeps_all ? 0 : between(0, size / 3);
+      const int step = is_box ? 1 : between(1, 3);
+      size = ceil_div(size - first - (keeps_all ? 0 : between(0, size / 3)), step);
+      const bool backwards = !is_box && chance();
+      starts.push_back(backwards ? first + (size - 1) * step : first);
+      steps.push_back(backwards ? -step : step);
+      stops.push_back(starts.back() + size * steps.back());
+    };
+    cut(channels_, chance());
+    cut(size_[0], chance());
+    cut(size_[1], chance());
+    add(fmt::format(R"("op": "slice", "start": {}, "stop": {}, "step": {})", describe_dims(starts),
+                    describe_dims(stops), describe_dims(steps)));
+  }
+
+  void add_permute() {
+    const int groups = divisor_of(channels_);
+    const int bands = divisor_of(size_[0]);
+    const Dims view{groups, channels_ / groups, bands, size_[0] / bands, size_[1]};
+    Dims dims{1, 0, 2, 3, 4};
+    if (chance()) {
+      for (int axis = 1; axis < 5; ++axis) std::swap(dims[axis], dims[between(0, axis)]);
+      if (chance()) std::swap(size_[0], size_[1]);
+    }
+    add(fmt::format(R"("op": "permute", "view": {}, "dims": {}, "shape": {})", describe_dims(view),
+                    describe_dims(dims), describe_dims(Dims{channels_, size_[0], size_[1]})));
+  }
+
   void add_reshape() {
     const int moved = divisor_of(channels_);
     channels_ /= moved;
@@ -164,7 +273,8 @@ class Generator {
     if (pixels() * channels_ > 4000) add(R"("op": "global_avg_pool")");
     add(R"("op": "flatten")");
     channels_ = between(8, 60);
-    add(fmt::format(R"("op": "linear", "out_features": {}, "bias": {})", channels_, chance()));
+    add(fmt::format(R"("op": "linear", "out_features": {}, "bias": {}, "transposed": {})",
+                    channels_, chance(), chance()));
     if (between(0, 3) == 0) {
       add(chance() ? R"("op": "batch_norm", "eps": 0.01)"
                    : R"("op": "group_norm", "num_groups": 1, "eps": 0.01)");
@@ -231,11 +341,11 @@ class Generator {
     const Sizes kernel = pair_between(1, 4);
     const Sizes stride = pair_between(1, 3);
     const Sizes dilation = pair_between(1, 2);
-    Sizes padding = pair_between(0, 3);
+    Margins padding = margins_up_to({3, 3});
     for (const int axis : {0, 1}) {
       const int span = dilation[axis] * (kernel[axis] - 1) + 1;
-      while (size_[axis] + 2 * padding[axis] < span + 2 * stride[axis]) ++padding[axis];
-      size_[axis] = (size_[axis] + 2 * padding[axis] - span) / stride[axis] + 1;
+      while (size_[axis] + padding.total(axis) < span + 2 * stride[axis]) ++padding.after[axis];
+      size_[axis] = (size_[axis] + padding.total(axis) - span) / stride[axis] + 1;
     }
     add_filter("conv2d",
                fmt::format(R"("kernel_size": {}, "stride": {}, "dilation": {}, "padding": {})",
@@ -246,12 +356,11 @@ class Generator {
     const Sizes kernel = pair_between(1, 4);
     const Sizes stride = pair_between(1, size_[0] * size_[1] > 400 ? 1 : 3);
     const Sizes dilation = pair_between(1, 2);
-    Sizes padding{};
+    const Margins padding = margins_up_to({size_[0] > 6 ? 2 : 0, size_[1] > 6 ? 2 : 0});
     Sizes extra{};
     for (const int axis : {0, 1}) {
-      padding[axis] = between(0, size_[axis] > 6 ? 2 : 0);
       extra[axis] = between(0, std::max(stride[axis], dilation[axis]) - 1);
-      size_[axis] = (size_[axis] - 1) * stride[axis] - 2 * padding[axis] +
+      size_[axis] = (size_[axis] - 1) * stride[axis] - padding.total(axis) +
                     dilation[axis] * (kernel[axis] - 1) + extra[axis] + 1;
     }
     add_filter(
@@ -265,12 +374,12 @@ class Generator {
     if (std::min(size_[0], size_[1]) < 6) return;
     const Sizes kernel = pair_between(2, 3);
     const Sizes stride = pair_between(1, 3);
-    const Sizes padding = pair_between(0, 1);
+    const Margins padding = margins_up_to({kernel[0] - 1, kernel[1] - 1});
     const bool ceil_mode = chance();
     for (const int axis : {0, 1}) {
-      const int room = size_[axis] + 2 * padding[axis] - kernel[axis];
+      const int room = size_[axis] + padding.total(axis) - kernel[axis];
       int windows = (ceil_mode ? ceil_div(room, stride[axis]) : room / stride[axis]) + 1;
-      if ((windows - 1) * stride[axis] >= size_[axis] + padding[axis]) --windows;
+      if ((windows - 1) * stride[axis] >= size_[axis] + padding.before[axis]) --windows;
       size_[axis] = windows;
     }
     const std::string kind = smooth_ || chance()
