@@ -22,7 +22,8 @@ struct Arguments {
   std::optional<std::filesystem::path> out;
   std::optional<std::filesystem::path> trace;
   const CardProfile* card = nullptr;  ///< For `plan`.
-                                      // For training.
+
+  // For training.
   bool no_save = false;
   bool resume = false;
   bool overwrite = false;
@@ -47,6 +48,7 @@ inline constexpr int kSignalStatusBase = 128;
 
 int run_data(const Arguments& arguments);
 int run_doctor(const Arguments& arguments);
+int run_export(const Arguments& arguments);
 int run_init(const Arguments& arguments);
 int run_plan(const Arguments& arguments);
 int run_prediction(const Arguments& arguments);

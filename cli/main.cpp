@@ -10,6 +10,7 @@
 #include "ooc/error.h"
 #include "platform/system.h"
 #include "runtime/cards.h"
+#include "storage/file_pairs.h"
 #include "storage/hdf5_exit.h"
 
 namespace ooc::cli {
@@ -69,11 +70,21 @@ void add_machine_options(CLI::App& app, Arguments& arguments) {
            options.spill_dir);
 }
 
-void add_graph_file(CLI::App& app, Arguments& arguments) {
+void add_graph_path(CLI::App& app, Arguments& arguments) {
   add_value(app, "graph", "FILE", "The model, its data and its settings",
-            [&](const std::string& text) { arguments.graph = text; })
+            [&](const std::string& text) {
+              if (names_onnx(text)) {
+                throw InputError(fmt::format(
+                    R"({0} is a model. Write a graph.json for it with "ooc-run init {0}".)", text));
+              }
+              arguments.graph = text;
+            })
       ->required()
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+}
+
+void add_graph_file(CLI::App& app, Arguments& arguments) {
+  add_graph_path(app, arguments);
   app.add_flag("--json", arguments.json, "Print a summary as JSON to standard output");
 }
 
@@ -122,9 +133,11 @@ void add_training_options(CLI::App& app, Arguments& arguments) {
   app.footer(
       "Other commands, each with its own --help:\n"
       "  ooc-run init unet            writes a graph.json that fits your images and masks\n"
+      "  ooc-run init net.onnx        writes a graph.json for a model of your own\n"
       "  ooc-run data graph.json      shows how the samples and their labels are read\n"
       "  ooc-run plan graph.json      shows what training would need, without running it\n"
       "  ooc-run predict graph.json   runs trained weights on images or an HDF5 file\n"
+      "  ooc-run export graph.json    writes trained weights back into the ONNX model\n"
       "  ooc-run doctor               checks this machine, and reports on it");
 }
 
@@ -148,14 +161,23 @@ void add_data_options(CLI::App& app, Arguments& arguments) {
            "For the picture: a .png file or a folder (default: runs/<graph name>)", arguments.out);
 }
 
+void add_export_options(CLI::App& app, Arguments& arguments) {
+  add_graph_path(app, arguments);
+  add_path(app, "--weights", "FILE", "The safetensors file or the checkpoint that training wrote",
+           arguments.options.weights)
+      ->required();
+  add_path(app, "--out", "FILE", "The .onnx file to write", arguments.out)->required();
+  app.add_flag("--overwrite", arguments.overwrite, "Replace that file, even the graph's own model");
+}
+
 void add_init_options(CLI::App& app, Arguments& arguments) {
-  app.add_option("model", arguments.model, "unet")->required();
+  app.add_option("model", arguments.model, "unet, or an .onnx file")->required();
   app.add_option("--images", arguments.images, "In quotes, such as 'images/*.jpg'")
       ->type_name("PATTERN");
   app.add_option("--masks", arguments.masks,
                  "Where * matches the same text, such as 'masks/*_mask.png'")
       ->type_name("PATTERN");
-  add_count(app, "--width", "Channels of the first level (default: 32)", arguments.width);
+  add_count(app, "--width", "Channels of a U-Net's first level (default: 32)", arguments.width);
   add_count(app, "--depth", "How often the image is halved (default: 4, or less for small ones)",
             arguments.depth);
   add_path(app, "--out", "FILE", "The file to write (default: graph.json)", arguments.out);
@@ -178,7 +200,10 @@ constexpr std::array kNamedCommands{
                add_machine_options, run_doctor},
     Subcommand{"data", "Counts the samples and their classes, and draws masks over their images.",
                add_data_options, run_data},
-    Subcommand{"init", "Writes a graph.json that fits your data.", add_init_options, run_init},
+    Subcommand{"export", "Writes trained weights back into the graph's ONNX model.",
+               add_export_options, run_export},
+    Subcommand{"init", "Writes a graph.json that fits your data or your model.", add_init_options,
+               run_init},
     Subcommand{"predict", "Runs a trained model on any number of samples, inside a memory budget.",
                add_prediction_options, run_prediction}};
 

@@ -203,6 +203,8 @@ int run_training(const Arguments& arguments) {
   }
   run.report(run.is_unfinished() ? "Stopped by a signal" : "Finished", !run.is_unfinished());
   say("Losses      {}\nReport      {}\n", out.metrics().string(), out.report().string());
+  if (contents_of(graph)->model.file && !arguments.no_save)
+    say("To write the weights back into the ONNX model, see \"ooc-run export --help\".\n");
   if (arguments.trace) write_traces(*arguments.trace, training.usual_plan(), run.traces());
   if (arguments.json) {
     const std::optional<double> median = median_step_seconds(run.step_seconds());

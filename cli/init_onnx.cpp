@@ -1,0 +1,157 @@
+// ooc-run init net.onnx.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/console.h"
+#include "cli/init.h"
+#include "formats/graph_file.h"
+#include "graph/doubts.h"
+#include "graph/text.h"
+#include "ooc/error.h"
+#include "ooc/onnx.h"
+
+namespace ooc::cli {
+namespace {
+
+/// Most encoders halve an image five times, and their decoders need that to come out even.
+constexpr int kUsualStride = 32;
+constexpr Extent kUsualSize{256, 256};
+
+Extent extent_of(const Dims& shape) {
+  if (shape.size() != 3) return {1, 1};
+  return {static_cast<int>(shape[1]), static_cast<int>(shape[2])};
+}
+
+/// The model with its open sizes filled in.
+OnnxPorts settled(const std::string& file, const OnnxPorts& open, const Survey* survey) {
+  const Extent size = survey == nullptr ? kUsualSize : rounded_to(kUsualStride, survey->size);
+  const Dims usual{survey != nullptr && survey->is_grey ? 1 : 3, size.rows, size.columns};
+  std::vector<Dims> shapes;
+  shapes.reserve(open.inputs.size());
+  for (const OnnxPort& input : open.inputs) {
+    Dims& shape = shapes.emplace_back(input.shape);
+    if (shape == Dims{-1}) {
+      throw InputError(fmt::format(
+          R"({}: it leaves the number of features of "{}" open. Export it with that fixed.)", file,
+          input.name));
+    }
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      shape[axis] = shape[axis] < 0 ? usual[axis] : shape[axis];
+  }
+  return inspect_onnx(file, shapes);
+}
+
+void check_fit(const std::string& file, const OnnxPorts& ports, const InputSpec& labels) {
+  const Dims& input = ports.inputs.front().shape;
+  const Dims& output = ports.outputs.front().shape;
+  if (ports.inputs.size() != 1 || !InputSpec{{}, input}.can_be_image_file() || output.size() != 3) {
+    throw InputError(fmt::format(
+        R"({}: --images and --masks are for a model from one image to an image of classes, but this one takes {}{} and gives {}. Leave them out, and name your files under "data".)",
+        file, describe_dims(input), ports.inputs.size() > 1 ? " and more," : "",
+        describe_dims(output)));
+  }
+  if (labels.classes > std::max<std::int64_t>(output.front(), 2)) {
+    throw InputError(fmt::format(
+        "{}: it gives {} channel{}, but the masks have {} classes. Export it with one for each.",
+        file, output.front(), output.front() == 1 ? "" : "s", labels.classes));
+  }
+  if (!labels.class_colors.empty() && labels.classes != output.front()) {
+    throw InputError(fmt::format(
+        "{}: it gives {} channel{}, but the masks have {} colours. Export it with one for each.",
+        file, output.front(), output.front() == 1 ? "" : "s", labels.classes));
+  }
+}
+
+std::string unused_name(std::string name, const Model& model) {
+  while (std::ranges::count(model.inputs, name, &InputSpec::name) > 0 ||
+         std::ranges::count(model.layers, name, &LayerSpec::name) > 0) {
+    name += '_';
+  }
+  return name;
+}
+
+void add_model(GraphBuilder& builder, const std::string& file, const OnnxPorts& ports) {
+  for (const OnnxPort& input : ports.inputs) builder.input(input.name, {{"shape", input.shape}});
+  builder.section("model", {{"file", file}});
+}
+
+/// The loss that the first output suggests.
+struct Guess {
+  OpSpec loss;
+  std::string target;
+  Settings target_settings;  ///< Empty where the target is the model's own input.
+};
+
+Guess guess_loss(const Model& model, const Dims& output, const Survey* survey) {
+  const LayerSpec* last = source_of(model, model.layers.back().name);
+  const std::string last_op = last == nullptr ? "" : last->fields.text("op");
+  const bool gives_shares = last_op == "softmax" || last_op == "log_softmax";
+  if (survey == nullptr && !gives_shares && output == model.inputs.front().dims) {
+    const std::string& input = model.inputs.front().name;
+    return {{"mse", {{"target", input}}}, input};
+  }
+  Guess guess{.target = unused_name(survey == nullptr ? "target" : "mask", model)};
+  const bool is_binary = output.front() == 1 || (survey == nullptr && last_op == "sigmoid");
+  guess.loss = {is_binary ? "bce_with_logits" : "cross_entropy", {{"target", guess.target}}};
+  if (gives_shares || last_op == "sigmoid")
+    guess.loss.settings.emplace_back("input", last->inputs.front());
+  if (is_binary) {
+    guess.target_settings = {{"shape", output}};
+  } else if (output.size() == 1) {
+    guess.target_settings = {{"shape", Dims{}}, {"classes", output.front()}};
+  } else {
+    InputSpec labels = survey == nullptr ? InputSpec{} : survey->labels;
+    labels.classes = static_cast<int>(output.front());
+    guess.target_settings = mask_settings(labels, extent_of(output));
+  }
+  return guess;
+}
+
+}  // namespace
+
+void init_onnx(const Arguments& arguments) {
+  constexpr int kSmallestBatch = 2;  // A batch norm after a global pool needs two samples.
+  if (arguments.width || arguments.depth)
+    throw InputError(R"(--width and --depth are for "unet". Leave them out.)");
+  NewGraph graph(arguments);
+  const std::string& file = arguments.model;
+  const OnnxPorts open = inspect_onnx(file);
+  const bool has_files = !arguments.images.empty() || !arguments.masks.empty();
+  const Survey* survey = has_files ? &graph.survey() : nullptr;
+  const OnnxPorts ports = open.outputs.empty() ? settled(file, open, survey) : open;
+  if (has_files) check_fit(file, ports, survey->labels);
+  const OnnxPort& input = ports.inputs.front();
+  const OnnxPort& output = ports.outputs.front();
+
+  GraphBuilder bare;
+  add_model(bare, file, ports);
+  const Guess guess = guess_loss(contents_of(bare.build())->model, output.shape, survey);
+  add_model(graph.builder, graph.rebased(file), ports);
+  if (!guess.target_settings.empty()) graph.builder.input(guess.target, guess.target_settings);
+  graph.builder.loss(guess.loss);
+  const Extent size = extent_of(input.shape);
+  if (has_files) {
+    graph.feed_from_files(
+        input.name, guess.target,
+        survey->sizes_differ || size != survey->size || size != extent_of(output.shape));
+  }
+  const Graph written = graph.write(std::int64_t{size.rows} * size.columns, kSmallestBatch);
+
+  for (const std::string& remark : contents_of(written)->model.remarks) say("{}\n", remark);
+  say("Wrote {}: {} takes \"{}\" {}{} and gives \"{}\" {}.\nThe loss is a guess: {} against "
+      "\"{}\".\n",
+      graph.name(), file, input.name, describe_dims(input.shape),
+      open.outputs.empty() ? ", where you may change the open sizes," : "", output.name,
+      describe_dims(output.shape), guess.loss.op, guess.target);
+  if (has_files) {
+    say("If the model expects normalised images, give the input its \"mean\" and \"std\".\n"
+        "Check the labels:  ooc-run data {}\n",
+        graph.name());
+  } else {
+    say("Its data is synthetic, until you name your files under \"data\".\n");
+  }
+  say("Train:             ooc-run {}\n", graph.name());
+}
+
+}  // namespace ooc::cli
