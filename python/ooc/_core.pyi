@@ -1,0 +1,73 @@
+"""python/bindings.cpp. The headers in include/ooc state the contracts."""
+
+import enum
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+__version__: str
+
+class Backend(enum.Enum):
+    auto = 0
+    cpu = 1
+    cuda = 2
+
+class Budget:
+    @staticmethod
+    def parse(text: str, /) -> Budget: ...
+
+class Options:
+    backend: Backend
+    device: int | None
+    allow_tf32: bool
+    device_memory: Budget | None
+    host_memory: Budget | None
+    spill_dir: Path | None
+    batch_size: int | None
+    weights: Path | None
+    partial_weights: bool
+    resume: Path | None
+    def send_notices_to(self, receive: Callable[[str], None], /) -> None: ...
+
+class StepSpec:
+    outputs: list[str]
+    pauses_at: list[str]
+    other_batch_sizes: list[int]
+
+class Graph:
+    @staticmethod
+    def parse(json: str, /) -> Graph: ...
+
+class OnnxPort:
+    name: str
+    shape: list[int]
+    is_channels_last: bool
+
+class OnnxPorts:
+    inputs: list[OnnxPort]
+    outputs: list[OnnxPort]
+
+def inspect_onnx(path: Path, input_shapes: Sequence[Sequence[int]], /) -> OnnxPorts: ...
+
+class Session:
+    def __init__(self, graph: Graph, options: Options, step: StepSpec, /) -> None: ...
+    def close(self) -> None: ...
+    def summary(self) -> dict[str, Any]: ...
+    def feed(self, input: str, values: NDArray[np.float32], /) -> None: ...
+    def feed_gradient(self, layer: str, values: NDArray[np.float32], /) -> None: ...
+    def step(self) -> float: ...
+    def update(self) -> bool: ...
+    def evaluate(self) -> float | None: ...
+    def forward(self) -> float: ...
+    def backward(self) -> None: ...
+    def output(self, layer: str, /) -> NDArray[np.float32]: ...
+    def learning_rate(self) -> float: ...
+    def set_learning_rate(self, rate: float, /) -> None: ...
+    def steps_done(self) -> int: ...
+    def save_weights(self, path: Path, /) -> None: ...
+    def load_weights(self, path: Path, /) -> None: ...
+    def load_matching_weights(self, path: Path, /) -> tuple[list[str], list[str], list[str]]: ...
+    def save_checkpoint(self, path: Path, /) -> None: ...

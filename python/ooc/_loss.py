@@ -1,0 +1,67 @@
+"""A loss as the terms of a graph.json, or else as a function for PyTorch to differentiate."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ooc._arrays import Port
+from ooc._errors import InputError
+from ooc._model import Ports
+
+
+@dataclass(frozen=True)
+class Loss:
+    terms: list[dict[str, Any]] = field(default_factory=list)
+    targets: list[Port] = field(default_factory=list)
+    function: Callable[..., Any] | None = None
+
+    @property
+    def is_mean_of_samples(self) -> bool:
+        """Whether a batch has the same loss as several copies of it."""
+        return all(term.get("op") != "dice" for term in self.terms)
+
+
+def _target_of(name: str, op: object, output: Port) -> Port:
+    channels = output.shape[0]
+    if op != "cross_entropy" and (op != "dice" or channels == 1):
+        return replace(output, name=name)
+    outer = output.outer_shape[:-1] if output.is_channels_last else output.outer_shape[1:]
+    return Port(name, output.shape[1:], outer, classes=channels)
+
+
+def _from_terms(given: Sequence[object], ports: Ports, default_output: Port) -> Loss:
+    inputs = {port.name for port in ports.inputs}
+    default_target = "target"
+    while default_target in inputs | {port.name for port in ports.outputs}:
+        default_target += "_"
+    terms = []
+    targets: dict[str, Port] = {}
+    for entry in given:
+        if not isinstance(entry, str | Mapping):
+            raise InputError(
+                f"a loss is a name, a dict, a list of those or a function, not {entry!r}."
+            )
+        term: dict[str, Any] = {"op": entry} if isinstance(entry, str) else dict(entry)
+        output = ports.output(term.get("input", default_output.name))
+        term["input"] = output.name
+        target = term.setdefault("target", default_target)
+        if isinstance(target, str) and target not in inputs:
+            targets.setdefault(target, _target_of(target, term.get("op"), output))
+        terms.append(term)
+    return Loss(terms, list(targets.values()))
+
+
+def read_loss(loss: Any, ports: Ports, outputs: Sequence[Port]) -> Loss:
+    if loss is None:
+        return Loss()
+    if isinstance(loss, type):
+        raise InputError(f"the loss is a class. Give an instance, as in {loss.__name__}().")
+    if not callable(loss):
+        return _from_terms(loss if isinstance(loss, list | tuple) else [loss], ports, outputs[0])
+    if "torch" not in sys.modules:
+        raise InputError("a function as the loss needs PyTorch. Import torch, or name a loss.")
+    from ooc._torch_loss import translate
+
+    term = translate(loss, outputs[0]) if len(outputs) == 1 else None
+    return Loss(function=loss) if term is None else _from_terms([term], ports, outputs[0])

@@ -1,0 +1,8 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _on_the_cpu_in_an_empty_folder(tmp_path, monkeypatch):
+    """The budgets here are for the CPU, so any GPU is hidden."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
