@@ -1,8 +1,11 @@
 # Shortcuts over the CMake presets. CMAKE_FLAGS goes to the configure step.
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
+PYTHON = $(CURDIR)/build/python-env/bin/python
+PYTEST = PYTHONPATH=$(CURDIR)/build/python $(PYTHON) -m pytest -q
 
 .PHONY: build all cuda12 check-cuda12 demo test lint check-full check-address check-thread fuzz package packages clean
+.PHONY: with-python check-pytorch check-zoo wheel check-wheel
 .NOTPARALLEL:
 
 build:
@@ -26,16 +29,32 @@ demo: packages build
 	build/bin/ooc-run examples/demo.json --out runs/demo --overwrite \
 	    $$(test -e build/lib/libooc-cuda.so || echo --backend cpu)
 
-test: packages all
+with-python: packages
+	scripts/python-env.sh base
+	cmake --preset release $(CMAKE_FLAGS) -DOOC_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
+
+test: with-python all
 	ctest --preset release -j $(JOBS)
 	@grep -ho 'CUDA test skipped: .*' build/Testing/Temporary/LastTest.log | sort | uniq -c
+	$(PYTEST) tests/python/base
 
-lint: packages
+check-pytorch check-zoo: check-%: with-python
+	scripts/python-env.sh $*
+	cmake --build --preset release -j $(JOBS) --target ooc-python
+	$(PYTEST) --disable-warnings $(if $(filter zoo,$*),--capture=no) tests/python/$*
+
+wheel: packages
+	rm -rf build/dist
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) python3 -m pip wheel --no-deps --wheel-dir build/dist .
+
+check-wheel: wheel
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/check-wheel.sh
+
+lint: with-python
 	@scripts/install-packages.sh lint
-	cmake --preset release $(CMAKE_FLAGS)
 	scripts/lint.sh $(JOBS)
 
-check-full: test check-address check-thread fuzz
+check-full: test check-pytorch check-zoo check-wheel check-address check-thread fuzz
 	OOC_KILLS=50 build/bin/ooc-tests --gtest_filter='Overnight.Killed*'
 	scripts/check-install.sh fetched
 	OOC_RANDOM_GRAPHS=5000 build/bin/ooc-tests --gtest_filter='Tiled.Random*'
@@ -54,7 +73,7 @@ check-thread: packages
 	OOC_RANDOM_GRAPHS=20 taskset -c 0 setarch -R build-thread/bin/ooc-tests \
 	    --gtest_filter='Tiled.*:Trains.*:Checkpoints.*:Validates.*:Predicts.*:Sessions.*'
 
-fuzz: packages build
+fuzz: with-python all
 	@scripts/install-packages.sh fuzz
 	cmake --preset fuzz $(CMAKE_FLAGS)
 	cmake --build --preset fuzz -j $(JOBS)

@@ -22,7 +22,9 @@ dependencies:
   - libexif
   - libtiff
   - libjpeg-turbo
+  - libonnx
   - libpng
+  - libprotobuf
   - zlib
   - nlohmann_json=3
   - onednn=3=omp*

@@ -51,16 +51,16 @@ void check_fit(const std::string& file, const OnnxPorts& ports, const InputSpec&
         file, describe_dims(input), ports.inputs.size() > 1 ? " and more," : "",
         describe_dims(output)));
   }
-  if (labels.classes > std::max<std::int64_t>(output.front(), 2)) {
-    throw InputError(fmt::format(
-        "{}: it gives {} channel{}, but the masks have {} classes. Export it with one for each.",
-        file, output.front(), output.front() == 1 ? "" : "s", labels.classes));
+  // Only indices can leave classes out. Of two classes, one may be 255, which is then none.
+  const std::int64_t channels = output.front();
+  const bool are_indices = labels.class_colors.empty();
+  if (channels == labels.classes ||
+      (are_indices && (labels.classes == 2 ? channels == 1 : channels > labels.classes))) {
+    return;
   }
-  if (!labels.class_colors.empty() && labels.classes != output.front()) {
-    throw InputError(fmt::format(
-        "{}: it gives {} channel{}, but the masks have {} colours. Export it with one for each.",
-        file, output.front(), output.front() == 1 ? "" : "s", labels.classes));
-  }
+  throw InputError(fmt::format(
+      "{}: it gives {} channel{}, but the masks have {} classes. Export it with one for each.",
+      file, channels, channels == 1 ? "" : "s", labels.classes));
 }
 
 std::string unused_name(std::string name, const Model& model) {

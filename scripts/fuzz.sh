@@ -6,13 +6,17 @@ cd "$(dirname "$0")/.."
 export root=$PWD seconds=$2
 jobs=$1
 shift 2
-(($#)) || set -- graph image npy checkpoint safetensors metrics pattern
+(($#)) || set -- graph image npy onnx checkpoint safetensors metrics pattern
 
 seed() {
   case $1 in
     graph) cp "$root"/examples/*.json "$root/tests/fixtures/checkpoint-format-1.json" corpus ;;
     image) cp "$root"/tests/fixtures/formats/*.{bmp,gif,jpg,png,tif} corpus ;;
     npy) cp "$root"/tests/fixtures/formats/*.npy corpus ;;
+    onnx) # Every small model of the Python tests.
+      PYTHONPATH=$root/build/python "$root/build/python-env/bin/python" -m pytest --basetemp made \
+        "$root/tests/python/base" >&2
+      find made -name '*.onnx' -type f -size -16k -exec cp --backup=numbered {} corpus \; ;;
     pattern) printf '*/*_m.png' >corpus/seed ;;
     checkpoint)
       grep -aoE '\{"format":1.*"tensors":\[' "$root/tests/fixtures/checkpoint-format-1.h5" >corpus/seed

@@ -6,8 +6,8 @@ case "${1:-}" in
   build)
     packages=(g++ cmake ninja-build libbenchmark-dev libblas-dev libcli11-dev libdnnl-dev libexif-dev libfmt-dev
       libgif-dev libgmock-dev libgtest-dev libhdf5-dev libjpeg-dev libleptonica-dev libonnx-dev libpng-dev
-      libprotobuf-dev libtbb-dev libtiff-dev nlohmann-json3-dev zlib1g-dev) ;;
-  lint) packages=(clang-format clang-tidy git python3-venv) ;;
+      libprotobuf-dev libtbb-dev libtiff-dev nlohmann-json3-dev python3-dev python3-venv zlib1g-dev) ;;
+  lint) packages=(clang-format clang-tidy git) ;;
   fuzz) packages=(clang libclang-rt-dev libomp-dev) ;;
   package) packages=(patchelf xz-utils) ;;
   *) echo "usage: $0 build|lint|fuzz|package" >&2; exit 2 ;;

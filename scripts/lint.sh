@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Formatters and linters on all sources. Needs a configured build/. Usage: lint.sh JOBS
+# Formatters and linters on all sources. Needs `make with-python`. Usage: lint.sh JOBS
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -7,14 +7,11 @@ sources() { git ls-files --cached --others --exclude-standard "$@"; }
 
 sources '*.h' '*.cpp' '*.cu' | xargs clang-format --dry-run --Werror
 
-tools=build/python-tools
-[[ -x $tools/bin/mypy ]] || {
-  python3 -m venv $tools
-  $tools/bin/pip install --quiet --disable-pip-version-check ruff==0.6.9 mypy==1.11.2
-}
-sources '*.py' | xargs $tools/bin/ruff check
-sources '*.py' | xargs $tools/bin/ruff format --check
-sources '*.py' ':!tests' | xargs $tools/bin/mypy
+tools=build/python-env
+$tools/bin/uv pip install --quiet --python $tools/bin/python ruff==0.6.9 mypy==1.11.2
+sources '*.py' '*.pyi' | xargs $tools/bin/ruff check
+sources '*.py' '*.pyi' | xargs $tools/bin/ruff format --check
+sources '*.py' '*.pyi' ':!tests' | xargs $tools/bin/mypy
 
 scripts/tidy.sh "${1:-2}"
 echo "The formatters and linters found nothing."

@@ -21,7 +21,8 @@ jobs=$1
 shift
 groups=("$@")
 if ((${#groups[@]} == 0)); then
-  groups=('tests :!tests/stand_in :!tests/fuzz' tests/fuzz graph cli 'doctor runtime :!runtime/cuda' 'storage formats platform' scheduler kernels/cpu)
+  groups=('tests :!tests/stand_in :!tests/fuzz' tests/fuzz graph cli 'doctor runtime :!runtime/cuda'
+    'storage formats platform :!formats/onnx' formats/onnx python scheduler kernels/cpu)
   if grep -q runtime/cuda build/compile_commands.json; then
     groups+=('kernels/cuda runtime/cuda' 'tests/stand_in :!tests/stand_in/*_test.cpp'
       'tests/stand_in/*_test.cpp' bench/cuda)

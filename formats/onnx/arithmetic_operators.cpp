@@ -1,5 +1,6 @@
 // Sums and products of data with data, weights and constants.
 #include <algorithm>
+#include <limits>
 
 #include "formats/onnx/layout.h"
 #include "formats/onnx/operators.h"
@@ -20,8 +21,8 @@ Data combined(Translation& node, const std::string& op, const Data& a, const Dat
     node.refuse("data of different ranks in one node, which mixes up the batch");
   const Dims dims = broadcast(node, a.dims(), b.dims());
   const Axes order = cheapest_order(product_of(a.dims()) >= product_of(b.dims()) ? a : b);
-  check_holdable(node, a.dims(), dims);
-  check_holdable(node, b.dims(), dims);
+  check_holdable(node, permuted(a.dims(), order), permuted(dims, order));
+  check_holdable(node, permuted(b.dims(), order), permuted(dims, order));
   return restored(node,
                   node.add(op, {held(node, a, order), held(node, b, order)}, permuted(dims, order)),
                   order);
@@ -34,9 +35,11 @@ Constant aligned(Translation& node, const Data& x, Constant constant) {
   dims.insert(dims.begin(), x.rank() + 1 - dims.size(), 1);
   if (dims.front() != 1) {
     constant = node.loaded(constant);
-    if (dims.front() != node.batch() || !constant.elements.is_uniform()) {
-      node.refuse("a constant that varies along the batch");
-    }
+    const std::int64_t sample = product_of(std::span(dims).subspan(1));
+    bool varies = dims.front() != node.batch();
+    for (std::int64_t i = sample; !constant.elements.is_uniform() && i < constant.count(); ++i)
+      varies = varies || constant.elements[i] != constant.elements[i - sample];
+    if (varies) node.refuse("a constant that varies along the batch");
   }
   return reshaped(node, constant, {dims.begin() + 1, dims.end()});
 }
@@ -45,8 +48,10 @@ Constant aligned(Translation& node, const Data& x, Constant constant) {
 Data with_parameter(Translation& node, const Data& x, const Constant& constant, bool is_weight,
                     const std::function<Data(const Data&, const Data&)>& use) {
   Axes order = cheapest_order(x);
-  const auto varying = std::ranges::count_if(constant.dims, [](auto size) { return size > 1; });
-  if (is_weight && varying > 1) order = axes_in_order(order.size());  // As it is stored.
+  Axes varying = order;
+  std::erase_if(varying, [&](int axis) { return constant.dims[axis] == 1; });
+  if (is_weight && !std::ranges::is_sorted(varying))
+    order = axes_in_order(order.size());  // As it is stored.
   const Constant values = transposed(node, constant, order);
   const Data source = held(node, x, order);
   const Data parameter =
@@ -138,6 +143,32 @@ void import_sum(Translation& node) {
                                 : sum);
 }
 
+/// The smallest is the largest with all signs turned.
+void import_extreme(Translation& node) {
+  constexpr double kWidest = std::numeric_limits<float>::max();
+  const double sign = node.op() == "Max" ? 1 : -1;
+  std::optional<Data> result;
+  std::optional<double> bound;
+  for (std::size_t index = 0; index < node.input_count(); ++index) {
+    if (!node.is<Constant>(index)) {
+      const Data x = node.data(index);
+      result = result ? scaled(node,
+                               combined(node, "maximum", scaled(node, *result, sign),
+                                        scaled(node, x, sign)),
+                               sign)
+                      : x;
+    } else if (bound || node.constant(index).count() != 1) {
+      node.refuse("this node with more than one constant number");
+    } else {
+      bound = std::clamp(node.number("bound", 0, index), -kWidest, kWidest);
+    }
+  }
+  if (!bound) return node.give(*result);
+  node.give(mapped(
+      node, "hardtanh", *result,
+      {{"min_val", sign > 0 ? *bound : -kWidest}, {"max_val", sign > 0 ? kWidest : *bound}}));
+}
+
 }  // namespace
 
 Data combined_with_weight(Translation& node, const std::string& op, const Data& x,
@@ -148,9 +179,17 @@ Data combined_with_weight(Translation& node, const std::string& op, const Data& 
                         [&](const Data& a, const Data& b) { return combined(node, op, a, b); });
 }
 
+Data as_data(Translation& node, const Data& neighbour, const Constant& constant) {
+  const Constant values = aligned(node, neighbour, constant);
+  return node.add("parameter", {neighbour}, values.dims, {{"shape", held_form(values.dims)}},
+                  {{"weight", node.fixed_weight(values)}});
+}
+
 std::vector<Operator> arithmetic_operators() {
-  return {{"Add", Arithmetic{"add"}}, {"Div", Arithmetic{"mul", true}}, {"Mean", import_sum},
-          {"Mul", Arithmetic{"mul"}}, {"Sub", Arithmetic{"add", true}}, {"Sum", import_sum}};
+  return {{"Add", Arithmetic{"add"}},       {"Div", Arithmetic{"mul", true}},
+          {"Max", import_extreme},          {"Mean", import_sum},
+          {"Min", import_extreme},          {"Mul", Arithmetic{"mul"}},
+          {"Sub", Arithmetic{"add", true}}, {"Sum", import_sum}};
 }
 
 }  // namespace ooc::onnx_import

@@ -207,12 +207,26 @@ void fold_range(Translation& node) {
 
 void fold_product(Translation& node) {
   Constant result = node.loaded(node.constant(0));
-  if (result.dims.size() > 1 || node.flag("noop_with_empty_axes"))
-    node.refuse("a product over anything but a list");
-  double product = 1;
-  for (std::int64_t i = node.afford(result.dims); i-- > 0;) product *= result.elements[i];
-  result.dims = Dims(node.flag("keepdims", true) ? result.dims.size() : 0, 1);
-  result.elements = Elements({rounded_to(result.type, product)});
+  const Dims from = result.dims;
+  std::set<int> axes;
+  for (const std::int64_t axis : node.integers("axes", 1).value_or(Dims{}))
+    axes.insert(node.axis(axis, from.size()));
+  const bool takes_all = axes.empty() && !node.flag("noop_with_empty_axes");
+  Dims kept = from;
+  for (int axis = static_cast<int>(from.size()); axis-- > 0;) {
+    if (!takes_all && !axes.contains(axis)) continue;
+    kept[axis] = result.dims[axis] = 1;
+    if (!node.flag("keepdims", true)) result.dims.erase(result.dims.begin() + axis);
+  }
+  const Dims strides = strides_of(from);
+  std::vector<double> products(node.afford(kept), 1);
+  for (std::int64_t i = node.afford(from); i-- > 0;) {
+    std::int64_t place = 0;
+    for (std::size_t axis = 0; axis < from.size(); ++axis)
+      place = place * kept[axis] + i / strides[axis] % kept[axis];
+    products[place] = rounded_to(result.type, products[place] * result.elements[i]);
+  }
+  result.elements = Elements(std::move(products));
   node.give(result);
 }
 

@@ -37,19 +37,6 @@ void import_clip(Translation& node) {
   give_curve(node, "hardtanh", {{"min_val", least}, {"max_val", most}});
 }
 
-void import_extreme(Translation& node) {
-  const std::size_t bound = node.is<Data>(0) ? 1 : 0;
-  if (node.input_count() != 2 || !node.is<Constant>(bound) || node.constant(bound).count() != 1 ||
-      node.dims_of(bound).size() > node.dims_of(1 - bound).size()) {
-    node.refuse("this node on anything but data and one number");
-  }
-  const double limit = std::clamp(node.number("limit", 0, bound), -kWidest, kWidest);
-  const bool is_floor = node.op() == "Max";
-  node.give(
-      mapped(node, "hardtanh", node.data(1 - bound),
-             {{"min_val", is_floor ? limit : -kWidest}, {"max_val", is_floor ? kWidest : limit}}));
-}
-
 void import_power(Translation& node) {
   if (node.constant(1).count() != 1 || node.dims_of(1).size() > node.dims_of(0).size()) {
     node.refuse("a power with more than one exponent");
@@ -118,6 +105,10 @@ std::vector<Operator> curve_operators() {
        [](Translation& node) {
          give_curve(node, "elu", {{"alpha", node.number("alpha", 1)}});
        }},
+      {"Erfc",  // Not ONNX's own, but Keras writes it for a GELU.
+       [](Translation& node) {
+         node.give(scaled(node, mapped(node, "erf", node.data(0)), -1, 1));
+       }},
       {"Gelu",
        [](Translation& node) {
          give_curve(node, "gelu",
@@ -132,8 +123,6 @@ std::vector<Operator> curve_operators() {
        [](Translation& node) {
          give_curve(node, "leaky_relu", {{"negative_slope", node.number("alpha", 0.01)}});
        }},
-      {"Max", import_extreme},
-      {"Min", import_extreme},
       {"PRelu", import_prelu},
       {"Pow", import_power},
       {"Selu", import_selu},

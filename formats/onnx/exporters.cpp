@@ -113,7 +113,7 @@ void separate_merged_weights(Document& document,
 
 std::optional<std::string> warn_of_folded_norms(const Document& document) {
   // A folded convolution takes over the name of the norm's result, or gets a filter with no name.
-  const auto folded = std::ranges::count_if(document.nodes, [&](const Node& node) {
+  const bool has_folded = std::ranges::any_of(document.nodes, [&](const Node& node) {
     if (node.inputs.size() < 2) return false;
     const bool filters = node.op.starts_with("Conv") || node.op == "Gemm";
     if (is_from_keras(document)) {
@@ -124,16 +124,56 @@ std::optional<std::string> warn_of_folded_norms(const Document& document) {
                        (node.inputs[1].starts_with("onnx::Conv") &&
                         document.initializers.contains(node.inputs[1])));
   });
-  if (folded == 0) return {};
+  if (!has_folded) return {};
   return fmt::format(
-      "Warning: the export of {} has folded {} batch norm{} into fixed statistics, so it trains "
+      "Warning: the export of {} has folded batch norms into fixed statistics, so it trains "
       "unlike the original. {}",
-      document.path.string(), folded, folded == 1 ? "" : "s",
+      document.path.string(),
       is_from_keras(document)
           ? "Keras always exports them so, as if they were called with training=False. That suits "
             "fine-tuning; to train from scratch, use GroupNormalization in their place."
-          : "To keep them, export with torch.onnx.export(model, example, path, optimize=False), or "
+          : "To keep them, export with torch.onnx.export(model.train(), (example,), path, "
+            "optimize=False), or "
             "with dynamo=False, training=TrainingMode.TRAINING and do_constant_folding=False.");
+}
+
+std::optional<std::string> warn_of_dropped_biases(const Document& document) {
+  // Inner layers often have no bias on purpose. The last one hardly ever does.
+  bool last_has_none = false;
+  for (const Node& node : document.nodes) {
+    const auto weights = std::ranges::count_if(node.inputs, [&](const std::string& name) {
+      const auto found = document.initializers.find(name);
+      return found != document.initializers.end() && !found->second->dims.empty();
+    });
+    if (node.op.starts_with("Conv") || node.op == "Gemm" || node.op == "MatMul")
+      last_has_none = weights == 1;
+    if ((node.op == "Add" || node.op == "BatchNormalization") && weights > 0) last_has_none = false;
+  }
+  if (!is_from_keras(document) || !last_has_none) return {};
+  return fmt::format(
+      "Warning: the last layer of {} has no bias. Keras's export drops every bias that is all "
+      "zeros, as a new model's are. To keep them, run this before the export: for w in "
+      "model.trainable_weights: w.assign_add(1e-6 * keras.random.normal(w.shape))",
+      document.path.string());
+}
+
+std::optional<std::string> threshold_of_softplus(const Producers& producers, const Node& choice) {
+  const auto producer = [&](const std::string& name, const char* op, std::size_t inputs) {
+    const auto found = producers.find(name);
+    const bool fits = found != producers.end() && found->second->op == op &&
+                      found->second->inputs.size() == inputs;
+    return fits ? found->second : nullptr;
+  };
+  if (choice.op != "Where" || choice.inputs.size() != 3) return {};
+  const Node* test = producer(choice.inputs[0], "Greater", 2);
+  const Node* quotient = producer(choice.inputs[2], "Div", 2);
+  const Node* curve =
+      producer(quotient == nullptr ? choice.inputs[2] : quotient->inputs[0], "Softplus", 1);
+  if (test == nullptr || curve == nullptr || test->inputs[0] != curve->inputs[0]) return {};
+  const Node* product = quotient == nullptr ? nullptr : producer(curve->inputs[0], "Mul", 2);
+  const std::string& x = product == nullptr ? curve->inputs[0] : product->inputs[0];
+  if (x != choice.inputs[1] || (quotient == nullptr) != (product == nullptr)) return {};
+  return test->inputs[1];
 }
 
 bool is_channels_last(const Document& document, const Port& input) {

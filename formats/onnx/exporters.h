@@ -16,6 +16,13 @@ void separate_merged_weights(Document& document,
 
 /// A warning with the remedy, if the exporter has left signs of folding batch norms away.
 std::optional<std::string> warn_of_folded_norms(const Document& document);
+std::optional<std::string> warn_of_dropped_biases(const Document& document);
+
+using Producers = std::map<std::string, const Node*>;  ///< By their first outputs.
+
+/// PyTorch ends a softplus with a choice between it and its input. If the node is that choice, this
+/// names its threshold.
+std::optional<std::string> threshold_of_softplus(const Producers& producers, const Node& choice);
 
 /// Whether the model takes this input with its channels last.
 bool is_channels_last(const Document& document, const Port& input);

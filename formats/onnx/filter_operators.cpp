@@ -109,8 +109,10 @@ Data filtered(Translation& node, const std::string& op, const Data& x, const Dim
 }
 
 [[noreturn]] void refuse_misfit(Translation& node) {
+  const Dims input = node.dims_of(0);
   node.fail(fmt::format("its weight {} does not fit its input {}. Check the input's shape.",
-                        describe_dims(node.dims_of(1)), describe_dims(node.data(0).dims())));
+                        describe_dims(node.dims_of(1)),
+                        describe_dims(std::span(input).subspan(1))));
 }
 
 /// Fills in the padding that a wanted size implies. Returns the rows or columns that are added
@@ -175,7 +177,7 @@ void import_convolution(Translation& node) {
 
 /// Multiplies the last axis by a matrix, which is used as it is stored.
 Data multiplied(Translation& node, Constant matrix, bool has_outputs_first, const Constant* bias) {
-  const Data& x = node.data(0);
+  const Data& x = node.is<Rows>(0) ? std::get<Rows>(node.input(0)).samples : node.data(0);
   if (matrix.dims.size() != 2 || x.rank() == 0)
     node.refuse("a product of anything but data and a matrix of weights");
   if (matrix.is_transposed) {
@@ -198,26 +200,29 @@ Data multiplied(Translation& node, Constant matrix, bool has_outputs_first, cons
       order);
 }
 
-void import_matmul(Translation& node) {
-  node.give(multiplied(node, node.constant(1), false, nullptr));
-}
-
-void import_gemm(Translation& node) {
+Data general_product(Translation& node) {
   if (node.flag("transA")) node.refuse("a transpose that moves the batch axis");
   const Constant& matrix = node.constant(1);
   const bool has_outputs_first = node.flag("transB");
   const double alpha = node.number("alpha", 1);
   const double beta = node.number("beta", 1);
   if (!has_bias(node, 2))
-    return node.give(scaled(node, multiplied(node, matrix, has_outputs_first, nullptr), alpha));
+    return scaled(node, multiplied(node, matrix, has_outputs_first, nullptr), alpha);
   const Constant& bias = node.constant(2);
   const bool is_plain = alpha == 1 && beta == 1 && matrix.dims.size() == 2 && !bias.dims.empty() &&
                         bias.count() == bias.dims.back() &&
                         bias.count() == matrix.dims[has_outputs_first ? 0 : 1];
+  if (!is_plain && node.is<Rows>(0)) node.refuse("a result whose first axis is not the batch");
   const Data product = multiplied(node, matrix, has_outputs_first, is_plain ? &bias : nullptr);
-  if (is_plain || beta == 0) return node.give(scaled(node, product, alpha));
-  node.give(scaled(
-      node, combined_with_weight(node, "add", scaled(node, product, alpha / beta), bias), beta));
+  if (is_plain || beta == 0) return scaled(node, product, alpha);
+  return scaled(node, combined_with_weight(node, "add", scaled(node, product, alpha / beta), bias),
+                beta);
+}
+
+/// MatMul is a Gemm with no attributes.
+void import_product(Translation& node) {
+  const Data y = general_product(node);
+  node.is<Rows>(0) ? node.give(Rows{y}) : node.give(y);
 }
 
 void import_pool(Translation& node) {
@@ -245,8 +250,8 @@ std::vector<Operator> filter_operators() {
   return {{"AveragePool", import_pool},
           {"Conv", import_convolution},
           {"ConvTranspose", import_convolution},
-          {"Gemm", import_gemm},
-          {"MatMul", import_matmul},
+          {"Gemm", import_product},
+          {"MatMul", import_product},
           {"MaxPool", import_pool}};
 }
 

@@ -141,7 +141,7 @@ Axes cheapest_order(const Data& x, std::optional<int> channels) {
   if (channels) std::rotate(best.begin(), best.begin() + *channels, best.begin() + *channels + 1);
   Axes order = best;
   const int fixed = channels ? 1 : 0;
-  while (x.rank() <= 3 && std::next_permutation(order.begin() + fixed, order.end())) {
+  while (x.rank() <= 4 && std::next_permutation(order.begin() + fixed, order.end())) {
     if (cost_of(x, order) < cost_of(x, best)) best = order;
   }
   return best;

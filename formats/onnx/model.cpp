@@ -130,8 +130,9 @@ void import_onnx(const Fields& root, const std::filesystem::path& folder, Model&
   const onnx_import::Translated translated = file->translated(model.inputs);
   model.layers = onnx_import::specs_of(translated.layers);
   model.file = file;
-  if (const auto warning = warn_of_folded_norms(file->document()))
-    model.remarks.push_back(*warning);
+  for (const auto warn : {onnx_import::warn_of_folded_norms, onnx_import::warn_of_dropped_biases}) {
+    if (const auto warning = warn(file->document())) model.remarks.push_back(*warning);
+  }
   if (!translated.guesses.empty())
     model.remarks.push_back(onnx_import::describe_guesses(translated.guesses));
 }

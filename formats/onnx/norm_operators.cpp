@@ -119,8 +119,7 @@ void import_softmax(Translation& node) {
 }
 
 /// The reduced axes stay, with size 1.
-Data reduced(Translation& node, const std::string& op, const std::set<int>& axes) {
-  const Data& x = node.data(0);
+Data reduced(Translation& node, const std::string& op, const Data& x, const std::set<int>& axes) {
   const Axes order = cheapest_order(x);
   Dims dims = permuted(x.dims(), order);
   std::set<int> held_axes;
@@ -144,8 +143,8 @@ Data reduced(Translation& node, const std::string& op, const std::set<int>& axes
 void import_global_pool(Translation& node) {
   const Axes all = axes_in_order(data_with_channels(node).rank());
   if (all.size() == 1) return node.give(node.data(0));
-  node.give(
-      reduced(node, node.op() == "GlobalMaxPool" ? "amax" : "mean", {all.begin() + 1, all.end()}));
+  node.give(reduced(node, node.op() == "GlobalMaxPool" ? "amax" : "mean", node.data(0),
+                    {all.begin() + 1, all.end()}));
 }
 
 void import_reduction(Translation& node) {
@@ -153,10 +152,18 @@ void import_reduction(Translation& node) {
   std::set<int> axes;
   for (const std::int64_t axis : node.integers("axes", 1).value_or(Dims{}))
     axes.insert(node.sample_axis(axis, x));
-  if (axes.empty() && node.flag("noop_with_empty_axes")) return node.give(x);
+  const bool is_length = node.op() == "ReduceL2";
+  if (axes.empty() && node.flag("noop_with_empty_axes"))
+    return node.give(is_length ? mapped(node, "abs", x) : x);
   if (axes.empty()) node.refuse("this node along the batch axis");
-  Data y = reduced(node, node.op() == "ReduceMax" ? "amax" : "mean", axes);
-  if (node.op() == "ReduceSum") y = scaled(node, y, count_of(x.dims()) / count_of(y.dims()));
+  Data y = reduced(node, node.op() == "ReduceMax" ? "amax" : "mean",
+                   is_length ? mapped(node, "pow", x, {{"exponent", 2}}) : x, axes);
+  const double terms = count_of(x.dims()) / count_of(y.dims());
+  if (node.op() == "ReduceSum") y = scaled(node, y, terms);
+  if (is_length) {
+    constexpr double kTiny = 1e-37;  // Makes the gradient at a length of 0 be 0, as in PyTorch.
+    y = mapped(node, "pow", scaled(node, y, terms, kTiny), {{"exponent", 0.5}});
+  }
   if (!node.flag("keepdims", true)) {
     for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis)
       y.view.dims.erase(y.view.dims.begin() + *axis);
@@ -174,6 +181,7 @@ std::vector<Operator> norm_operators() {
           {"InstanceNormalization", import_group_norm},
           {"LayerNormalization", import_layer_norm},
           {"LogSoftmax", import_softmax},
+          {"ReduceL2", import_reduction},
           {"ReduceMax", import_reduction},
           {"ReduceMean", import_reduction},
           {"ReduceSum", import_reduction},

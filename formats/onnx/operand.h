@@ -73,7 +73,12 @@ struct Windows {
   std::int64_t end_tap = 0;
 };
 
+/// Data whose batch and leading axes have been merged, to multiply each row by a matrix.
+struct Rows {
+  Data samples;
+};
+
 using Sequence = std::vector<Data>;
-using Operand = std::variant<Data, Constant, Noise, Sequence, Windows>;
+using Operand = std::variant<Data, Constant, Noise, Rows, Sequence, Windows>;
 
 }  // namespace ooc::onnx_import

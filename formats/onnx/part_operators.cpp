@@ -243,13 +243,19 @@ void fold_concat(Translation& node) {
 }
 
 void import_concat(Translation& node) {
-  const int axis = node.sample_axis(node.integer("axis", 0), node.data(0));
-  if (node.input_count() == 1) return node.give(node.data(0));
+  std::size_t first = 0;
+  while (node.is<Constant>(first)) ++first;
+  const Data& x = node.data(first);
+  const int axis = node.sample_axis(node.integer("axis", 0), x);
+  if (node.input_count() == 1) return node.give(x);
   const Dims dims = joined_dims(node, axis + 1);
-  const Axes order = cheapest_order(node.data(0), axis);
+  const Axes order = cheapest_order(x, axis);
   std::vector<Data> parts(node.input_count());
-  for (std::size_t index = 0; index < parts.size(); ++index)
-    parts[index] = held(node, node.data(index), order);
+  for (std::size_t index = 0; index < parts.size(); ++index) {
+    const bool is_fixed = node.is<Constant>(index);
+    parts[index] =
+        held(node, is_fixed ? as_data(node, x, node.constant(index)) : node.data(index), order);
+  }
   node.give(restored(
       node, node.add("concat", parts, permuted({dims.begin() + 1, dims.end()}, order)), order));
 }

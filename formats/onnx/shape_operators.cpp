@@ -27,8 +27,11 @@ void give_reshaped(Translation& node, const Dims& dims) {
                           describe_dims(from), describe_dims(dims)));
   }
   if (node.is<Constant>(0)) return node.give(reshaped(node, node.constant(0), dims));
-  const Data& x = node.data(0);
-  node.give(x.seen_as(x.view.reshaped(sample_of(node, dims))));
+  const Data& x = node.is<Rows>(0) ? std::get<Rows>(node.input(0)).samples : node.data(0);
+  if (dims.size() != 2 || dims[0] == node.batch() || dims[0] % node.batch() != 0)
+    return node.give(x.seen_as(x.view.reshaped(sample_of(node, dims))));
+  const bool keeps_rows = x.rank() > 0 && x.dims().back() == dims[1];
+  node.give(Rows{keeps_rows ? x : x.seen_as(x.view.reshaped({dims[0] / node.batch(), dims[1]}))});
 }
 
 void import_reshape(Translation& node) {

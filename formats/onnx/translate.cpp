@@ -34,6 +34,7 @@ struct Step {
   const Node* node = nullptr;
   bool reads_data = false;
   bool is_in_pool = false;  ///< One of the nodes that spell out an adaptive pool.
+  std::optional<std::string> softplus_threshold;
 
   /// Null for an operator that is missing, or that draws noise.
   [[nodiscard]] const Import* import() const {
@@ -44,19 +45,27 @@ struct Step {
   }
 };
 
-/// The nodes that the outputs need.
-std::vector<Step> steps_of(const Document& document) {
+std::vector<Step> steps_that_outputs_need(const Document& document) {
   std::set<std::string> needed(document.outputs.begin(), document.outputs.end());
+  Producers producers;
+  for (const Node& node : document.nodes) producers[node.outputs.front()] = &node;
   std::vector<Step> steps;
   for (auto node = document.nodes.rbegin(); node != document.nodes.rend(); ++node) {
     const auto is_needed = [&](const std::string& name) {
       return !name.empty() && needed.contains(name);
     };
     if (std::ranges::none_of(node->outputs, is_needed)) continue;
-    needed.insert(node->inputs.begin(), node->inputs.end());
-    steps.push_back({&*node});
+    const auto threshold = threshold_of_softplus(producers, *node);
+    threshold ? needed.insert({*threshold, node->inputs.back()})
+              : needed.insert(node->inputs.begin(), node->inputs.end());
+    steps.push_back({.node = &*node, .softplus_threshold = threshold});
   }
   std::ranges::reverse(steps);
+  return steps;
+}
+
+std::vector<Step> steps_of(const Document& document) {
+  std::vector<Step> steps = steps_that_outputs_need(document);
   std::set<std::string> data;
   for (const Port& input : document.inputs) data.insert(input.name);
   std::set<std::string> windows;
@@ -79,9 +88,21 @@ std::vector<Step> steps_of(const Document& document) {
   return steps;
 }
 
+/// Past such a threshold, the curve and its straight line are the same in single precision.
+void keep_softplus(Translation& translation, const std::string& threshold) {
+  constexpr double kStraightFrom = 15;
+  const auto* bound = std::get_if<Constant>(&translation.value(threshold));
+  if (bound == nullptr || bound->count() != 1 ||
+      !(translation.frozen_elements(*bound)[0] >= kStraightFrom)) {
+    translation.refuse("a softplus whose threshold is below 15");
+  }
+  translation.give(translation.input(2));
+}
+
 void take(Translation& translation, const Step& step) {
   const Node& node = *step.node;
   translation.start(node);
+  if (step.softplus_threshold) return keep_softplus(translation, *step.softplus_threshold);
   if (step.is_in_pool) return import_windows(translation);
   const bool reads_noise =
       node.op != "Shape" &&
@@ -167,7 +188,8 @@ void check_operators(const Document& document) {
   std::map<std::string, std::vector<std::string>> missing;  // The nodes, by operator.
   for (const Step& step : steps_of(document)) {
     const std::string& op = step.node->op;
-    if (step.import() != nullptr || draws_noise(op) || step.is_in_pool) continue;
+    if (step.import() != nullptr || draws_noise(op) || step.is_in_pool || step.softplus_threshold)
+      continue;
     const char* place = step.reads_data ? " on data" : " on constants";
     missing[fmt::format("{}{}", op, operators().contains(op) ? place : "")].push_back(
         step.node->name);

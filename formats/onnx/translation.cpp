@@ -77,6 +77,7 @@ const Operand& Translation::input(std::size_t index) const {
 
 const Data& Translation::data(std::size_t index) const {
   if (const auto* x = std::get_if<Data>(&input(index))) return *x;
+  if (is<Rows>(index)) refuse("a result whose first axis is not the batch");
   refuse(fmt::format(R"(this node on "{}", which is no tensor computed from the model's inputs)",
                      node_->inputs[index]));
 }
@@ -90,6 +91,10 @@ const Constant& Translation::constant(std::size_t index) const {
 Dims Translation::dims_of(std::size_t index) const {
   if (is<Noise>(index)) return std::get<Noise>(input(index)).dims;
   if (is<Constant>(index)) return constant(index).dims;
+  if (is<Rows>(index)) {
+    const Dims& sample = std::get<Rows>(input(index)).samples.dims();
+    return {batch_ * product_of(sample) / sample.back(), sample.back()};
+  }
   Dims dims = data(index).dims();
   dims.insert(dims.begin(), batch_);
   return dims;

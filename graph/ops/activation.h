@@ -22,6 +22,8 @@ struct Curve {
     mish,
     exp,
     log,
+    log1p,
+    is_zero,  ///< 1 or 0.
     abs,
     erf,
     power,  ///< With the exponent a.

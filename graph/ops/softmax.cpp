@@ -40,9 +40,14 @@ Value build_log_softmax(Builder& layer) {
   const Shape pixels = x.shape.with_channels(1);
   const TensorId shifted =
       difference_of(layer, x.id, layer.apply(LargestChannel(), {x.id}, pixels));
+  // The largest power is 1. Summed apart from it, the tiny ones are not rounded away.
+  const TensorId peaks = layer.apply(Activation({Curve::Kind::is_zero}), {shifted}, x.shape);
   const TensorId powers = layer.apply(Activation({Curve::Kind::exp}), {shifted}, x.shape);
-  const TensorId log_of_sum = layer.apply(Activation({Curve::Kind::log}),
-                                          {layer.apply(AxisSum(), {powers}, pixels)}, pixels);
+  const TensorId lower = layer.apply(AxisSum(), {difference_of(layer, powers, peaks)}, pixels);
+  const TensorId ties = layer.apply(Activation({Curve::Kind::line, 1, -1}),
+                                    {layer.apply(AxisSum(), {peaks}, pixels)}, pixels);
+  const TensorId log_of_sum = layer.apply(Activation({Curve::Kind::log1p}),
+                                          {layer.apply(Add(), {lower, ties}, pixels)}, pixels);
   return {difference_of(layer, shifted, log_of_sum), x.shape, x.is_image};
 }
 

@@ -156,6 +156,16 @@ struct Log {
   OOC_HOST_DEVICE static float derivative(float x) { return 1 / x; }
 };
 
+struct LogOfOnePlus {
+  OOC_HOST_DEVICE static float value(float x) { return std::log1p(x); }
+  OOC_HOST_DEVICE static float derivative(float x) { return 1 / (1 + x); }
+};
+
+struct IsZero {
+  OOC_HOST_DEVICE static float value(float x) { return x == 0 ? 1 : 0; }
+  OOC_HOST_DEVICE static float derivative(float /*x*/) { return 0; }
+};
+
 struct Abs {
   OOC_HOST_DEVICE static float value(float x) { return std::fabs(x); }
   OOC_HOST_DEVICE static float derivative(float x) { return x == 0 ? 0 : std::copysign(1.0F, x); }
@@ -219,6 +229,10 @@ void with_curve(Curve curve, const Visit& visit) {
       return visit(Exp{});
     case Curve::Kind::log:
       return visit(Log{});
+    case Curve::Kind::log1p:
+      return visit(LogOfOnePlus{});
+    case Curve::Kind::is_zero:
+      return visit(IsZero{});
     case Curve::Kind::abs:
       return visit(Abs{});
     case Curve::Kind::erf:

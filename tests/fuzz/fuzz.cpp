@@ -10,6 +10,7 @@
 #include "formats/json_file.h"
 #include "formats/metrics_file.h"
 #include "ooc/error.h"
+#include "ooc/onnx.h"
 #include "runtime/progress.h"
 #include "storage/checkpoint.h"
 #include "storage/file_pairs.h"
@@ -91,6 +92,7 @@ const std::map<std::string, void (*)(const std::string&)> kParsers{
        as_file("sample.npy", bytes);
        read_as_each_input("*.npy", Fit::crop);
      }},
+    {"onnx", [](const std::string& bytes) { inspect_onnx(as_file("net.onnx", bytes)); }},
     {"pattern", parse_pattern},
     {"safetensors", [](const std::string& bytes) { open_safetensors(as_file("weights", bytes)); }}};
 

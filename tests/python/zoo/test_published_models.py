@@ -13,8 +13,6 @@ import pytest
 
 import ooc
 
-pytestmark = pytest.mark.zoo
-
 # All of these models have kinks, where one rounded value flips its gradient.
 CHANGE_BOUND, LOSS_BOUND, OUTPUT_BOUND = 2e-2, 5e-4, 1e-4
 RATE, CLASSES, BATCH, SIDE = 0.1, 5, 4, 64

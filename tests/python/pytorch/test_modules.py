@@ -1,0 +1,119 @@
+"""ooc.Trainer beside a training loop in PyTorch."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+import ooc
+
+
+@pytest.fixture
+def model():
+    torch.manual_seed(0)
+    return nn.Sequential(
+        nn.Conv2d(3, 8, 3, padding=1, bias=False), nn.BatchNorm2d(8), nn.Tanh(), nn.Conv2d(8, 3, 1)
+    )
+
+
+@pytest.fixture
+def samples(model):
+    x = torch.randn(10, 3, 8, 8)
+    return x, x.argmax(1)
+
+
+def focal(output, target):
+    losses = nn.functional.cross_entropy(output, target, reduction="none")
+    return ((1 - (-losses).exp()) ** 2 * losses).mean()
+
+
+@pytest.mark.parametrize(
+    "loss, make_optimizer",
+    [
+        (nn.CrossEntropyLoss(torch.tensor([1.0, 2, 3])), lambda p: torch.optim.AdamW(p, 0.01)),
+        (nn.CrossEntropyLoss(label_smoothing=0.1), lambda p: torch.optim.RMSprop(p, 0.01)),
+        (focal, lambda p: torch.optim.SGD(p, 0.1, momentum=0.9, nesterov=True, weight_decay=0.1)),
+    ],
+)
+def test_fitting_with_a_scheduler_matches_a_loop(model, samples, loss, make_optimizer):
+    model[3].bias.requires_grad_(False)
+    twin = copy.deepcopy(model)
+    loader = DataLoader(TensorDataset(*samples), batch_size=4)
+    ours, theirs = make_optimizer(model.parameters()), make_optimizer(twin.parameters())
+    schedulers = [torch.optim.lr_scheduler.StepLR(one, 1, 0.5) for one in (ours, theirs)]
+    trainer = ooc.Trainer(model, samples[0][:1], loss=loss, optimizer=ours)
+    for _ in range(2):
+        total = 0
+        for x, y in loader:
+            theirs.zero_grad()
+            value = loss(twin(x), y)
+            value.backward()
+            theirs.step()
+            total += value.item() * len(x)
+        assert trainer.fit(loader, verbose=False) == pytest.approx([total / 10], 1e-5)
+        for scheduler in schedulers:
+            scheduler.step()
+    assert model[1].num_batches_tracked == 0
+    trainer.write_back()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=1e-4, atol=1e-5)
+
+
+def test_a_loader_may_fork_workers(model, samples):
+    trainers = [
+        ooc.Trainer(model, samples[0], loss="cross_entropy", optimizer="adam") for _ in "ab"
+    ]
+    losses = [
+        trainer.fit(DataLoader(TensorDataset(*samples), 4, num_workers=workers), 2, verbose=False)
+        for workers, trainer in zip((0, 2), trainers, strict=True)
+    ]
+    assert losses[0] == losses[1]
+
+
+def test_a_batch_norm_in_eval_mode_keeps_its_statistics(model, samples):
+    model[1].eval()
+    trainer = ooc.Trainer(model, samples[0], loss="cross_entropy", optimizer="adam")
+    wanted = nn.functional.cross_entropy(model(samples[0]), samples[1]).item()
+    assert trainer.step(*samples) == pytest.approx(wanted, 1e-5)
+    trainer.write_back()
+    assert model[1].running_mean.eq(0).all()
+    assert model[1].weight.ne(1).all()
+
+
+class Pair(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(4, 2)
+
+    def forward(self, left, right):
+        return {"sum": self.linear(left + right), "product": self.linear(left * right)}
+
+
+def test_several_inputs_and_outputs():
+    model, x = Pair(), (torch.randn(3, 4), torch.randn(3, 4))
+    trainer = ooc.Trainer(model, x, output=["product", "sum"])
+    torch.testing.assert_close(trainer.predict(x), model(*x))
+
+
+def test_cuda_is_never_started(model, samples, monkeypatch):
+    started = []
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: started.append(True))
+    trainer = ooc.Trainer(model, samples[0], loss=focal, optimizer="adam")
+    trainer.step(*samples)
+    trainer.write_back()
+    assert started == []
+
+
+def test_what_cannot_be_trained_is_named(model, samples):
+    x = samples[0]
+    with pytest.raises(ooc.InputError, match=r"(?s)cannot import these.*Cos.*Sin"):
+        ooc.Trainer(type("Waves", (nn.Module,), {"forward": lambda _, x: x.sin() + x.cos()})(), x)
+    with pytest.raises(ooc.InputError, match=r"cannot export the model for an example of \[10, 2,"):
+        ooc.Trainer(model, x[:, :2])
+    with pytest.raises(ooc.InputError, match="no optimizer like"):
+        ooc.Trainer(model, x, loss="mse", optimizer=torch.optim.Adagrad(model.parameters()))
+    with pytest.raises(ooc.InputError, match=r"model\.float\(\)"):
+        ooc.Trainer(model.half(), x)
