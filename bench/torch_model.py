@@ -76,7 +76,7 @@ class FreeWeight(nn.Module):
 class TransposedLinear(nn.Linear):
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self.weight = nn.Parameter(self.weight.detach().T.contiguous())
+        self.weight: Tensor = nn.Parameter(self.weight.detach().T.contiguous())
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.linear(x, self.weight.T, self.bias)

@@ -89,7 +89,7 @@ std::optional<Skeleton> read_skeleton(const platform::File& file) {
   FileSource source(file);
   io::CopyingInputStreamAdaptor stream(&source);
   io::CodedInputStream input(&stream);
-  input.PushLimit(static_cast<int>(file.size()));
+  static_cast<void>(input.PushLimit(static_cast<int>(file.size())));
 
   Skeleton skeleton;
   const Rewrite skip_elements = [&]() -> std::optional<std::string> {

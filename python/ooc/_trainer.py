@@ -139,7 +139,7 @@ class Trainer:
             self._module.forget_counts()
         self._ports = self._worker.run(lambda: inspect(file))
         self._gives_dict = isinstance(output, list | tuple)
-        chosen: Any = output if self._gives_dict else [output]
+        chosen = output if isinstance(output, list | tuple) else [output]
         self._outputs = list(dict.fromkeys(map(self._ports.output, chosen)))
         if not self._outputs:
             raise InputError("the list of outputs is empty. Name at least one.")
