@@ -19,6 +19,8 @@ namespace fs = std::filesystem;
 
 const std::string& one_pattern(const std::vector<std::string>& given, const char* flag) {
   if (given.size() == 1) return given.front();
+  if (given.empty())
+    throw InputError(fmt::format("{0} is missing. Give it, as in {0} 'folder/*.png'.", flag));
   throw InputError(fmt::format(
       "{0} takes one pattern, in quotes so that the shell leaves it alone: {0} 'folder/*.png'.",
       flag));

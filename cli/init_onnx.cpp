@@ -42,7 +42,8 @@ OnnxPorts settled(const std::string& file, const OnnxPorts& open, const Survey* 
   return inspect_onnx(file, shapes);
 }
 
-void check_fit(const std::string& file, const OnnxPorts& ports, const InputSpec& labels) {
+void check_fit(const std::string& file, const OnnxPorts& ports, const Survey& survey) {
+  const InputSpec& labels = survey.labels;
   const Dims& input = ports.inputs.front().shape;
   const Dims& output = ports.outputs.front().shape;
   if (ports.inputs.size() != 1 || !InputSpec{{}, input}.can_be_image_file() || output.size() != 3) {
@@ -53,11 +54,9 @@ void check_fit(const std::string& file, const OnnxPorts& ports, const InputSpec&
   }
   // Only indices can leave classes out. Of two classes, one may be 255, which is then none.
   const std::int64_t channels = output.front();
-  const bool are_indices = labels.class_colors.empty();
-  if (channels == labels.classes ||
-      (are_indices && (labels.classes == 2 ? channels == 1 : channels > labels.classes))) {
-    return;
-  }
+  const bool leaves_some_out =
+      labels.class_colors.empty() && labels.classes > 2 && channels > labels.classes;
+  if (channels == labels.classes || leaves_some_out || (channels == 1 && survey.foreground)) return;
   throw InputError(fmt::format(
       "{}: it gives {} channel{}, but the masks have {} classes. Export it with one for each.",
       file, channels, channels == 1 ? "" : "s", labels.classes));
@@ -98,6 +97,8 @@ Guess guess_loss(const Model& model, const Dims& output, const Survey* survey) {
     guess.loss.settings.emplace_back("input", last->inputs.front());
   if (is_binary) {
     guess.target_settings = {{"shape", output}};
+    if (survey != nullptr && survey->foreground == 1)
+      guess.target_settings.emplace_back("std", 1.0 / 255);  // Undoes the scaling of bytes.
   } else if (output.size() == 1) {
     guess.target_settings = {{"shape", Dims{}}, {"classes", output.front()}};
   } else {
@@ -120,7 +121,7 @@ void init_onnx(const Arguments& arguments) {
   const bool has_files = !arguments.images.empty() || !arguments.masks.empty();
   const Survey* survey = has_files ? &graph.survey() : nullptr;
   const OnnxPorts ports = open.outputs.empty() ? settled(file, open, survey) : open;
-  if (has_files) check_fit(file, ports, survey->labels);
+  if (has_files) check_fit(file, ports, *survey);
   const OnnxPort& input = ports.inputs.front();
   const OnnxPort& output = ports.outputs.front();
 
@@ -144,6 +145,8 @@ void init_onnx(const Arguments& arguments) {
       graph.name(), file, input.name, describe_dims(input.shape),
       open.outputs.empty() ? ", where you may change the open sizes," : "", output.name,
       describe_dims(output.shape), guess.loss.op, guess.target);
+  if (ports.inputs.size() > 1)
+    say("The model has {} inputs, and each needs data.\n", ports.inputs.size());
   if (has_files) {
     say("If the model expects normalised images, give the input its \"mean\" and \"std\".\n"
         "Check the labels:  ooc-run data {}\n",

@@ -25,7 +25,10 @@ void add_loose_ends(const Model& model, std::vector<std::string>& doubts) {
   }
 }
 
-void add_repeated_squashing(const Model& model, std::vector<std::string>& doubts) {
+}  // namespace
+
+std::vector<std::string> doubts_about_losses(const Model& model) {
+  std::vector<std::string> doubts;
   for (const Fields& loss : model.losses) {
     const std::string op = loss.text("op");
     if (op != "cross_entropy" && op != "dice" && op != "bce_with_logits") continue;
@@ -37,9 +40,8 @@ void add_repeated_squashing(const Model& model, std::vector<std::string>& doubts
         R"(Warning: {} takes logits, but the layer "{}" is a {}. Give the loss the layer before it as its "input": "{}".)",
         op, layer->name, layer_op, layer->inputs.front()));
   }
+  return doubts;
 }
-
-}  // namespace
 
 const LayerSpec* source_of(const Model& model, std::string name) {
   for (auto layer = model.layers.rbegin(); layer != model.layers.rend(); ++layer) {
@@ -53,7 +55,7 @@ const LayerSpec* source_of(const Model& model, std::string name) {
 std::vector<std::string> doubts_about(const Model& model) {
   std::vector<std::string> doubts;
   if (!model.file) add_loose_ends(model, doubts);  // An import leaves none but further outputs.
-  add_repeated_squashing(model, doubts);
+  std::ranges::move(doubts_about_losses(model), std::back_inserter(doubts));
   return doubts;
 }
 

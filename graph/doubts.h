@@ -12,5 +12,7 @@ const LayerSpec* source_of(const Model& model, std::string name);
 
 /// One warning for each thing in a valid model that is probably a mistake.
 std::vector<std::string> doubts_about(const Model& model);
+/// Those that still hold where the caller may read any layer.
+std::vector<std::string> doubts_about_losses(const Model& model);
 
 }  // namespace ooc

@@ -185,6 +185,7 @@ void bind_session(nb::module_& module) {
              }
              return to_array(std::move(tensor));
            })
+      .def("parameter_names", [](Self self) { return self.get().parameter_names(); })
       .def("learning_rate", [](Self self) { return self.get().learning_rate(); })
       .def("set_learning_rate", [](Self self, double rate) { self.get().set_learning_rate(rate); })
       .def("steps_done", [](Self self) { return self.get().steps_done(); })

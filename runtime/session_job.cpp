@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "formats/json_file.h"
+#include "graph/doubts.h"
 #include "graph/limits.h"
 #include "graph/ops/optimizers.h"
 #include "graph/text.h"
@@ -134,6 +135,7 @@ SessionJob::SessionJob(const GraphFile& file, const Options& options,
   if (specs.empty())
     throw InputError("a session needs a step. Leave the list out to take the graph's own.");
   for (const std::string& remark : file.model.remarks) notifier_of(options)(remark);
+  for (const std::string& doubt : doubts_about_losses(file.model)) notifier_of(options)(doubt);
   StepGathering gathering(*this);
   for (const StepSpec& spec : specs) {
     if (steps.contains(spec.name))

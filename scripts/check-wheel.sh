@@ -16,7 +16,7 @@ for source in "$root"/build/dist/ooc-*.whl "git+file://$root"; do
     echo "The installed package takes the libraries above from the checkout." >&2
     exit 1
   fi
-  env/bin/pip install --quiet --disable-pip-version-check pytest torch onnx onnxscript
+  env/bin/pip install --quiet --disable-pip-version-check pytest torch onnx onnxruntime onnxscript safetensors
   env/bin/python -m pytest -q -p no:cacheprovider "$root/tests/python/pytorch/test_guide.py"
   echo "$source runs the guide and ooc-run."
 done

@@ -60,6 +60,13 @@ class MaskTally {
     return labels;
   }
 
+  [[nodiscard]] std::optional<int> foreground() const {
+    const Color& lighter = colors_.rbegin()->first;
+    const bool is_plain = colors_.size() == 2 && colors_.contains(kBlackColor) &&
+                          (lighter == kWhiteColor || lighter == Color{1, 1, 1});
+    return is_plain ? std::optional<int>(lighter[0]) : std::nullopt;
+  }
+
  private:
   void add_exact(const Image& mask) {
     for (std::size_t pixel = 0; pixel < mask.pixels();) {
@@ -156,6 +163,7 @@ Survey survey_samples(const FileSamples& samples) {
   survey.size =
       std::ranges::max_element(sizes, {}, [](const auto& entry) { return entry.second; })->first;
   survey.labels = masks.labels();
+  survey.foreground = masks.foreground();
   return survey;
 }
 

@@ -10,6 +10,8 @@ struct Survey {
   bool sizes_differ = false;
   bool is_grey = true;
   InputSpec labels;  ///< Only the classes, and their colours if the masks hold no indices.
+  /// 1 or 255, if the masks have only that grey and black.
+  std::optional<int> foreground;
 };
 
 /// Each sample is an image and its mask. Reads every mask. Throws InputError.

@@ -136,11 +136,9 @@ struct Arithmetic {
 };
 
 void import_sum(Translation& node) {
-  Data sum = node.data(0);
-  for (std::size_t index = 1; index < node.input_count(); ++index)
-    sum = combined(node, "add", sum, node.data(index));
-  node.give(node.op() == "Mean" ? scaled(node, sum, 1.0 / static_cast<double>(node.input_count()))
-                                : sum);
+  std::vector<Data> terms(std::max<std::size_t>(node.input_count(), 1));
+  for (std::size_t index = 0; index < terms.size(); ++index) terms[index] = node.data(index);
+  node.give(summed(node, terms, node.op() == "Mean"));
 }
 
 /// The smallest is the largest with all signs turned.
@@ -177,6 +175,12 @@ Data combined_with_weight(Translation& node, const std::string& op, const Data& 
     return combined_with_fixed(node, op, x, weight, unchanged);
   return with_parameter(node, x, aligned(node, x, weight), true,
                         [&](const Data& a, const Data& b) { return combined(node, op, a, b); });
+}
+
+Data summed(Translation& node, const std::vector<Data>& terms, bool averages) {
+  Data sum = terms.front();
+  for (const Data& term : std::span(terms).subspan(1)) sum = combined(node, "add", sum, term);
+  return averages ? scaled(node, sum, 1.0 / static_cast<double>(terms.size())) : sum;
 }
 
 Data as_data(Translation& node, const Data& neighbour, const Constant& constant) {

@@ -25,6 +25,13 @@ struct Node {
   std::map<std::string, Attribute> attributes;
 };
 
+/// By a node's position, the input that makes it random: a Dropout's mode, or a Mul's mask.
+using RandomInputs = std::map<int, std::string>;
+
+/// A written model only predicts. Notes in its nodes' doc strings keep what they do in training.
+inline constexpr std::string_view kDropsInTraining = "ooc: drops in training";
+inline constexpr std::string_view kMaskedInTraining = "ooc: in training, multiplied by ";
+
 struct Port {
   std::string name;
   Type type = Type::float32;
@@ -50,7 +57,7 @@ Document read_document(const std::filesystem::path& path);
 
 /// Streams the weights, so none has to fit in memory. They go to `<path>.data` if the document had
 /// external data, or else into the file. Throws RunError.
-void write_document(const Document& document, const std::filesystem::path& path,
-                    const ModelFile::Weights& weights);
+void write_document(const Document& document, const RandomInputs& random,
+                    const std::filesystem::path& path, const ModelFile::Weights& weights);
 
 }  // namespace ooc::onnx_import

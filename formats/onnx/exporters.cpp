@@ -19,10 +19,12 @@ void add_copy(Document& document, const std::string& original, const std::string
   document.initializers[name] = std::make_shared<Tensor>(std::move(copy));
 }
 
-/// PyTorch's older exporter leaves an Identity under the name of each weight that it merged.
+/// PyTorch's older exporter leaves an Identity under the name of each weight that it merged. The
+/// newer one's, whose names start with "node_", are further uses of the same weight.
 void restore_aliases(Document& document) {
   std::erase_if(document.nodes, [&](const Node& node) {
-    const bool is_alias = node.op == "Identity" && node.inputs.size() == 1 &&
+    const bool is_alias = node.op == "Identity" && node.name.starts_with("Identity_") &&
+                          node.inputs.size() == 1 &&
                           document.initializers.contains(node.inputs.front());
     if (is_alias) add_copy(document, node.inputs.front(), node.outputs.front());
     return is_alias;
@@ -111,6 +113,15 @@ void separate_merged_weights(Document& document,
   }
 }
 
+void refuse_constants_as_inputs(const Document& document) {
+  for (const Port& input : document.inputs) {
+    if (!is_from_keras(document) || !input.name.ends_with("/Sub/y:0")) continue;
+    document.fail(fmt::format(
+        R"(Keras's export has lost the statistics of a Normalization layer, and wants them as the input "{}". Use Rescaling in its place, or normalise the data.)",
+        input.name));
+  }
+}
+
 std::optional<std::string> warn_of_folded_norms(const Document& document) {
   // A folded convolution takes over the name of the norm's result, or gets a filter with no name.
   const bool has_folded = std::ranges::any_of(document.nodes, [&](const Node& node) {
@@ -118,9 +129,11 @@ std::optional<std::string> warn_of_folded_norms(const Document& document) {
     const bool filters = node.op.starts_with("Conv") || node.op == "Gemm";
     if (is_from_keras(document)) {
       return (filters || node.op == "Mul") &&
-             (mentions(node.inputs[1], "fused_bn") || mentions(node.outputs.front(), "batchnorm/"));
+             (mentions(node.inputs[1], "fused_bn") || mentions(node.inputs.back(), "batchnorm/") ||
+              mentions(node.outputs.front(), "batchnorm/"));
     }
     return filters && (node.outputs.front().starts_with("getitem") ||
+                       node.inputs.back().ends_with("weight_bias") ||
                        (node.inputs[1].starts_with("onnx::Conv") &&
                         document.initializers.contains(node.inputs[1])));
   });

@@ -18,6 +18,9 @@ void separate_merged_weights(Document& document,
 std::optional<std::string> warn_of_folded_norms(const Document& document);
 std::optional<std::string> warn_of_dropped_biases(const Document& document);
 
+/// Throws InputError.
+void refuse_constants_as_inputs(const Document& document);
+
 using Producers = std::map<std::string, const Node*>;  ///< By their first outputs.
 
 /// PyTorch ends a softplus with a choice between it and its input. If the node is that choice, this

@@ -178,7 +178,7 @@ void import_convolution(Translation& node) {
 /// Multiplies the last axis by a matrix, which is used as it is stored.
 Data multiplied(Translation& node, Constant matrix, bool has_outputs_first, const Constant* bias) {
   const Data& x = node.is<Rows>(0) ? std::get<Rows>(node.input(0)).samples : node.data(0);
-  if (matrix.dims.size() != 2 || x.rank() == 0)
+  if (matrix.dims.size() != 2 || node.dims_of(0).size() < 2)
     node.refuse("a product of anything but data and a matrix of weights");
   if (matrix.is_transposed) {
     matrix = transposed(node, matrix, {1, 0});

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "formats/graph_file.h"
@@ -35,6 +36,7 @@ class OnnxFile final : public ModelFile {
     separate_merged_weights(document_,
                             [&](const auto& name) { return choices_.learns.contains(name); });
     check_operators(document_);
+    refuse_constants_as_inputs(document_);
   }
 
   [[nodiscard]] const Document& document() const { return document_; }
@@ -45,7 +47,9 @@ class OnnxFile final : public ModelFile {
     std::vector<InputSpec> fed(document_.inputs.size());
     std::ranges::transform(document_.inputs, fed.begin(),
                            [&](const Port& port) { return input_for(port, inputs); });
-    return translate(document_, choices_, fed, names);
+    Translated result = translate(document_, choices_, fed, names);
+    std::call_once(is_translated_, [&] { random_inputs_ = result.random_inputs; });
+    return result;
   }
 
   [[nodiscard]] std::vector<LayerSpec> layers_for(
@@ -54,7 +58,7 @@ class OnnxFile final : public ModelFile {
   }
 
   void save_with(const std::filesystem::path& path, const Weights& weights) const override {
-    write_document(document_, path, weights);
+    write_document(document_, random_inputs_, path, weights);
   }
 
  private:
@@ -74,6 +78,8 @@ class OnnxFile final : public ModelFile {
 
   Document document_;
   WeightChoices choices_;
+  mutable std::once_flag is_translated_;
+  mutable RandomInputs random_inputs_;  // They are the same for any shapes.
 };
 
 WeightChoices read_choices(const Fields& fields) {

@@ -56,6 +56,7 @@ void import_noise(Translation& node) {
   Noise noise = std::get<Noise>(node.input(own));
   const bool is_mask = noise.kept_share.has_value();
   if (node.op() == "Mul" && is_mask && node.is<Data>(1 - own)) {
+    node.note_random(own);
     return node.give(masked(node, node.data(1 - own), noise));
   }
   if (node.op() == "Less" && own == 0 && !is_mask) {

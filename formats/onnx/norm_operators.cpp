@@ -147,7 +147,17 @@ void import_global_pool(Translation& node) {
                     {all.begin() + 1, all.end()}));
 }
 
+Data reduced_stack(Translation& node) {
+  const bool averages = node.op() == "ReduceMean";
+  if ((!averages && node.op() != "ReduceSum") || node.integers("axes", 1) != Dims{0} ||
+      node.flag("keepdims", true)) {
+    node.refuse("a result whose first axis is not the batch");
+  }
+  return summed(node, std::get<Stack>(node.input(0)).parts, averages);
+}
+
 void import_reduction(Translation& node) {
+  if (node.is<Stack>(0)) return node.give(reduced_stack(node));
   const Data& x = node.data(0);
   std::set<int> axes;
   for (const std::int64_t axis : node.integers("axes", 1).value_or(Dims{}))

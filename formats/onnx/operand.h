@@ -76,9 +76,15 @@ struct Windows {
 /// Data whose batch and leading axes have been merged, to multiply each row by a matrix.
 struct Rows {
   Data samples;
+  bool is_flat = false;  ///< All axes have, as PyTorch does to change a tensor's strides.
+};
+
+/// Tensors along a new axis before the batch, on their way to being summed.
+struct Stack {
+  std::vector<Data> parts;
 };
 
 using Sequence = std::vector<Data>;
-using Operand = std::variant<Data, Constant, Noise, Rows, Sequence, Windows>;
+using Operand = std::variant<Data, Constant, Noise, Rows, Sequence, Stack, Windows>;
 
 }  // namespace ooc::onnx_import

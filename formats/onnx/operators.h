@@ -43,6 +43,7 @@ Data scaled(Translation& node, const Data& x, double factor, double offset = 0);
 Data combined_with_weight(Translation& node, const std::string& op, const Data& x,
                           const Constant& weight);
 
+Data summed(Translation& node, const std::vector<Data>& terms, bool averages);
 /// A fixed layer that gives every sample the constant, with the axes of `neighbour`.
 Data as_data(Translation& node, const Data& neighbour, const Constant& constant);
 

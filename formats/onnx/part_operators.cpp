@@ -116,6 +116,18 @@ Constant gathered(Translation& node, int axis, const Dims& indices, const Dims& 
   return {result.type, dims, Elements(std::move(values)), {}, false, result.sources};
 }
 
+/// Taking all elements in their order is a reshape.
+Data unflattened(Translation& node, const Dims& indices, const Dims& dims) {
+  Dims all(indices.size());
+  std::iota(all.begin(), all.end(), 0);
+  if (indices != all || std::ssize(all) != node.dims_of(0).front() || dims.empty() ||
+      dims.front() != node.batch()) {
+    node.refuse("a part of the batch");
+  }
+  const Data& x = node.is<Rows>(0) ? std::get<Rows>(node.input(0)).samples : node.data(0);
+  return x.seen_as(x.view.reshaped({dims.begin() + 1, dims.end()}));
+}
+
 void import_gather(Translation& node) {
   const Dims from = node.dims_of(0);
   const int axis = node.axis(node.integer("axis", 0), from.size());
@@ -131,6 +143,7 @@ void import_gather(Translation& node) {
   Dims dims = from;
   dims.insert(dims.erase(dims.begin() + axis), index_dims.begin(), index_dims.end());
   if (node.is<Constant>(0)) return node.give(gathered(node, axis, indices, dims));
+  if (from.size() == 1) return node.give(unflattened(node, indices, dims));
 
   const std::int64_t step = indices.size() > 1 ? indices[1] - indices[0] : 1;
   const auto differs = [&](std::int64_t a, std::int64_t b) { return b - a != step; };
@@ -242,7 +255,26 @@ void fold_concat(Translation& node) {
   node.give(result);
 }
 
+/// With a batch of one, a new first axis looks like a new second one.
+Stack stacked(Translation& node) {
+  Stack all;
+  for (std::size_t index = 0; index < node.input_count(); ++index) {
+    if (node.is<Stack>(index)) {
+      std::ranges::copy(std::get<Stack>(node.input(index)).parts, std::back_inserter(all.parts));
+    } else if (const Dims dims = node.dims_of(index);
+               dims.size() > 1 && dims[0] == 1 && dims[1] == 1) {
+      const Data& x = node.data(index);
+      all.parts.push_back(x.seen_as(x.view.reshaped({dims.begin() + 2, dims.end()})));
+    } else {
+      node.refuse("this node along the batch axis");
+    }
+    if (all.parts.size() > limits::kLayerInputs) node.refuse("a stack of so many tensors");
+  }
+  return all;
+}
+
 void import_concat(Translation& node) {
+  if (node.integer("axis", 0) == 0 && node.input_count() > 1) return node.give(stacked(node));
   std::size_t first = 0;
   while (node.is<Constant>(first)) ++first;
   const Data& x = node.data(first);

@@ -238,6 +238,12 @@ class DocumentReader {
     for (const onnx::AttributeProto& attribute : proto.attribute()) {
       node.attributes[attribute.name()] = read_attribute(attribute);
     }
+    const std::string& note = proto.doc_string();
+    if (node.op == "Dropout" && note == kDropsInTraining) node.attributes["training_mode"] = {{1}};
+    if (node.op == "Identity" && note.starts_with(kMaskedInTraining)) {
+      node.op = "Mul";
+      node.inputs.push_back(known(note.substr(kMaskedInTraining.size())));
+    }
     document_.nodes.push_back(std::move(node));
   }
 

@@ -28,6 +28,7 @@ void give_reshaped(Translation& node, const Dims& dims) {
   }
   if (node.is<Constant>(0)) return node.give(reshaped(node, node.constant(0), dims));
   const Data& x = node.is<Rows>(0) ? std::get<Rows>(node.input(0)).samples : node.data(0);
+  if (dims.size() == 1 && dims[0] != node.batch()) return node.give(Rows{x, true});
   if (dims.size() != 2 || dims[0] == node.batch() || dims[0] % node.batch() != 0)
     return node.give(x.seen_as(x.view.reshaped(sample_of(node, dims))));
   const bool keeps_rows = x.rank() > 0 && x.dims().back() == dims[1];
@@ -76,6 +77,8 @@ void import_squeeze(Translation& node) {
 void import_unsqueeze(Translation& node) {
   Dims dims = node.dims_of(0);
   const Dims listed = node.required_integers("axes", 1);
+  if (node.is<Data>(0) && listed == Dims{0} && node.batch() > 1)
+    return node.give(Stack{{node.data(0)}});
   for (const int axis : axes_among(node, listed, dims.size() + listed.size())) {
     dims.insert(dims.begin() + std::min<std::int64_t>(axis, std::ssize(dims)), 1);
   }

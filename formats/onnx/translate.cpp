@@ -179,6 +179,7 @@ Translated translate_for(std::int64_t batch, const Document& document, const Wei
   }
   result.layers = translation.finish(outputs);
   result.guesses = translation.guesses();
+  result.random_inputs = translation.random_inputs();
   return result;
 }
 

@@ -9,6 +9,7 @@ struct Translated {
   std::vector<Layer> layers;
   std::vector<OnnxPort> outputs;
   std::set<std::string> guesses;  ///< As in Translation.
+  RandomInputs random_inputs;
 };
 
 /// Fails with a list of all the operators that the outputs need and that ooc lacks.

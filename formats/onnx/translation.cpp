@@ -32,7 +32,7 @@ std::optional<std::string> module_of(const std::map<std::string, GivenWeight>& g
 
 Elements::Elements(std::vector<double> values) {
   if (!values.empty() && std::ranges::count(values, values.front()) == std::ssize(values)) {
-    values = {values.front()};
+    values = std::vector<double>(1, values.front());
   }
   values_ = std::make_shared<const std::vector<double>>(std::move(values));
 }
@@ -77,7 +77,7 @@ const Operand& Translation::input(std::size_t index) const {
 
 const Data& Translation::data(std::size_t index) const {
   if (const auto* x = std::get_if<Data>(&input(index))) return *x;
-  if (is<Rows>(index)) refuse("a result whose first axis is not the batch");
+  if (is<Rows>(index) || is<Stack>(index)) refuse("a result whose first axis is not the batch");
   refuse(fmt::format(R"(this node on "{}", which is no tensor computed from the model's inputs)",
                      node_->inputs[index]));
 }
@@ -93,6 +93,7 @@ Dims Translation::dims_of(std::size_t index) const {
   if (is<Constant>(index)) return constant(index).dims;
   if (is<Rows>(index)) {
     const Dims& sample = std::get<Rows>(input(index)).samples.dims();
+    if (std::get<Rows>(input(index)).is_flat) return {batch_ * product_of(sample)};
     return {batch_ * product_of(sample) / sample.back(), sample.back()};
   }
   Dims dims = data(index).dims();

@@ -87,6 +87,9 @@ class Translation {
   GivenWeight weight(const Constant& constant);
   GivenWeight fixed_weight(const Constant& constant);
   void note_guess(const std::string& weight) { guesses_.insert(weight); }
+  void note_random(std::size_t index) {
+    if (has_input(index)) random_inputs_[node_->position] = node_->inputs[index];
+  }
 
   /// Adds a layer whose result has `dims`, in their held form.
   Data add(const std::string& op, const std::vector<Data>& inputs, const Dims& dims,
@@ -98,6 +101,7 @@ class Translation {
   std::vector<Layer> finish(const std::vector<Data>& outputs);
   /// Initializers that are trained although their node does not say that they are weights.
   [[nodiscard]] const std::set<std::string>& guesses() const { return guesses_; }
+  [[nodiscard]] const RandomInputs& random_inputs() const { return random_inputs_; }
 
  private:
   std::string free_name(const std::string& wanted);
@@ -111,6 +115,7 @@ class Translation {
   std::set<std::string> taken_;
   std::map<std::string, std::string> held_fixed_;  // Initializers, and where that happens.
   std::set<std::string> trained_, guesses_;
+  RandomInputs random_inputs_;
   double constant_elements_ = 0;
 };
 

@@ -99,20 +99,41 @@ void write_elements(const Entry& entry, const platform::File& file, Bytes offset
   }
 }
 
+/// Nothing reads the outputs that only training has, or the import would have failed.
+void leave_training(onnx::NodeProto& proto, const std::string* chance) {
+  if (proto.op_type() == "BatchNormalization") {
+    proto.mutable_output()->DeleteSubrange(1, proto.output_size() - 1);
+    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
+      if (attribute.name() == "training_mode") attribute.set_i(0);
+    }
+  }
+  if (chance == nullptr) return;
+  if (proto.op_type() == "Dropout") {
+    proto.mutable_input()->RemoveLast();
+    proto.set_doc_string(std::string(kDropsInTraining));
+  } else {
+    proto.mutable_input()->DeleteSubrange(proto.input(0) == *chance ? 0 : 1, 1);
+    proto.set_op_type("Identity");
+    proto.set_doc_string(std::string(kMaskedInTraining) + *chance);
+  }
+}
+
 /// The document may have dropped nodes, and given others copies of their initializers.
-void take_nodes(const Document& document, onnx::GraphProto& graph) {
+void take_nodes(const Document& document, const RandomInputs& random, onnx::GraphProto& graph) {
   google::protobuf::RepeatedPtrField<onnx::NodeProto> nodes;
   for (const Node& node : document.nodes) {
     onnx::NodeProto& proto = *nodes.Add() = graph.node(node.position);
     proto.mutable_input()->Assign(node.inputs.begin(), node.inputs.end());
+    const auto chance = random.find(node.position);
+    leave_training(proto, chance == random.end() ? nullptr : &chance->second);
   }
   graph.mutable_node()->Swap(&nodes);
 }
 
 }  // namespace
 
-void write_document(const Document& document, const std::filesystem::path& path,
-                    const ModelFile::Weights& weights) {
+void write_document(const Document& document, const RandomInputs& random,
+                    const std::filesystem::path& path, const ModelFile::Weights& weights) {
   constexpr std::int64_t kFirstWithUnlistedInitializers = 4;
   onnx::ModelProto model;
   static_cast<void>(model.ParseFromString(document.skeleton));  // It has been parsed before.
@@ -120,7 +141,7 @@ void write_document(const Document& document, const std::filesystem::path& path,
   const std::unique_ptr<onnx::GraphProto> graph(model.release_graph());
   const std::filesystem::path data_path = std::filesystem::path(path) += ".data";
   const std::vector<Entry> entries = list_entries(document, *graph, data_path.filename());
-  take_nodes(document, *graph);
+  take_nodes(document, random, *graph);
   graph->clear_initializer();
 
   platform::ReplacementFile output(path);

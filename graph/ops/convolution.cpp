@@ -109,11 +109,12 @@ Value apply_filter(Builder& layer, const Convolution& op, const Dims& filter, Sh
   const double fan_in = layer.input().is_image ? std::accumulate(filter.begin() + 1, filter.end(),
                                                                  1.0, std::multiplies<>())
                                                : layer.input().shape.c;
-  const Initial initial{.spread = static_cast<float>(1 / std::sqrt(fan_in))};
-  const TensorId weight = layer.parameter("weight", filter, initial);
+  const auto spread = static_cast<float>(1 / std::sqrt(fan_in));
+  const TensorId weight = layer.parameter("weight", filter, {.spread = spread});
   const Value product = layer.result(op, {layer.input().id, weight}, output);
   if (!layer.fields().flag("bias", true)) return product;
-  return layer.result(Add(), {product.id, layer.parameter("bias", {output.c}, initial)}, output);
+  return layer.result(Add(), {product.id, layer.parameter("bias", {output.c}, {.spread = spread})},
+                      output);
 }
 
 std::array<Padding, 2> read_padding_or_name(const Fields& fields,

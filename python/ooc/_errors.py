@@ -42,6 +42,7 @@ def in_pythons_terms(message: str) -> str:
     def keyword(flag: re.Match[str]) -> str:
         return flag[1].replace("-", "_") + (f'="{flag[2]}"' if flag[2] else "")
 
+    message = message.replace("call load_matching_weights", "give partial=True or partial_weights")
     return _FLAG.sub(keyword, message)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ooc._arrays import Port
+from ooc._arrays import Array, Port
 from ooc._errors import InputError
 from ooc._model import Ports
 
@@ -16,10 +16,18 @@ class Loss:
     targets: list[Port] = field(default_factory=list)
     function: Callable[..., Any] | None = None
 
-    @property
-    def is_mean_of_samples(self) -> bool:
-        """Whether a batch has the same loss as several copies of it."""
-        return all(term.get("op") != "dice" for term in self.terms)
+    def is_mean_of_samples(self, batch: Mapping[str, Array]) -> bool:
+        """Whether each sample has a loss of its own, and all count alike."""
+        classes = {port.name: port.classes for port in self.targets}
+
+        def weighs_samples(term: Mapping[str, Any]) -> bool:
+            if term["op"] != "cross_entropy":
+                return bool(term["op"] == "dice")
+            labels = batch[term["target"]]
+            is_ignored = (labels < 0) | (labels >= classes[term["target"]])
+            return "weight" in term or (is_ignored | (labels == term.get("ignore_index"))).any()
+
+        return not any(map(weighs_samples, self.terms))
 
 
 def _target_of(name: str, op: object, output: Port) -> Port:
@@ -43,8 +51,11 @@ def _from_terms(given: Sequence[object], ports: Ports, default_output: Port) -> 
                 f"a loss is a name, a dict, a list of those or a function, not {entry!r}."
             )
         term: dict[str, Any] = {"op": entry} if isinstance(entry, str) else dict(entry)
-        output = ports.output(term.get("input", default_output.name))
-        term["input"] = output.name
+        source = term.setdefault("input", default_output.name)
+        output = default_output  # Whose shape an inner layer has too, such as that of the logits.
+        if not isinstance(source, str) or source in (port.name for port in ports.outputs):
+            output = ports.output(source)
+            term["input"] = output.name
         target = term.setdefault("target", default_target)
         if isinstance(target, str) and target not in inputs:
             targets.setdefault(target, _target_of(target, term.get("op"), output))

@@ -1,7 +1,7 @@
 """PyTorch's losses: translated where ooc has the same, and otherwise run on the CPU."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,11 @@ def evaluate(function: Callable[..., Any], output: Any, target: Any) -> float:
 
 
 def differentiate(
-    function: Callable[..., Any], outputs: Mapping[str, Array], as_dict: bool, target: Any
+    function: Callable[..., Any],
+    outputs: Mapping[str, Array],
+    as_dict: bool,
+    target: Any,
+    weights: Sequence[torch.Tensor],
 ) -> tuple[float, dict[str, Array]]:
     """The loss, and its gradient by each output."""
     with torch.inference_mode(False), torch.enable_grad():
@@ -93,7 +97,16 @@ def differentiate(
         value = float(loss.detach())
         if not math.isfinite(value):
             raise RunError(f"the loss is {value}. The weights are those before the step.")
-        gradients = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)
+        found = torch.autograd.grad(loss, [*leaves.values(), *weights], allow_unused=True)
+    if any(gradient is not None for gradient in found[len(leaves) :]):
+        raise InputError(
+            "the loss reads the module's parameters, but ooc trains its own copy. For a penalty on "
+            "their squares, give the optimizer weight_decay."
+        )
+    gradients = [
+        torch.zeros_like(leaf) if gradient is None else gradient
+        for leaf, gradient in zip(leaves.values(), found, strict=False)
+    ]
     if not all(gradient.isfinite().all() for gradient in gradients):
         raise RunError("the loss's gradient is not finite. The weights are those before the step.")
     return value, {name: gradient.numpy() for name, gradient in zip(leaves, gradients, strict=True)}

@@ -1,95 +1,42 @@
-"""A torch.nn.Module into an ONNX file, and trained weights back into the module."""
+"""A torch.nn.Module's tensors: which of them learn, and their way to ooc and back."""
 
-import contextlib
-import io
-import logging
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
+import safetensors
 import torch
+from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.dropout import _DropoutNd
-from torch.utils import _pytree
+from torch.nn.modules.instancenorm import _InstanceNorm
 
-from ooc._arrays import Array, as_array, count_samples
-from ooc._errors import InputError, notify
+from ooc._arrays import Array
+from ooc._errors import InputError, RunError, notify
 from ooc._model import ModelFile
+from ooc._torch_export import convert
+from ooc._torch_gradients import find_cut_off
+from ooc._torch_optimizer import TorchOptimizer
 
 _COUNTER = "num_batches_tracked"
 
 
-@contextlib.contextmanager
-def _quietly_on_the_cpu() -> Iterator[None]:
-    """The exporter would start CUDA, if only to save the state of its random numbers."""
-    silenced = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with (
-            warnings.catch_warnings(),
-            contextlib.redirect_stderr(io.StringIO()),
-            mock.patch.object(torch.cuda, "is_available", lambda: False),
-            torch.random.fork_rng(devices=[]),
-        ):
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(silenced)
-
-
-def _example_tensors(example: Any) -> dict[str, torch.Tensor]:
-    if example is None:
-        raise InputError("a module needs an example batch, as in ooc.Trainer(model, example, ...).")
-    if not isinstance(example, Mapping):
-        values = example if isinstance(example, tuple | list) else [example]
-        example = {f"input{i}" if len(values) > 1 else "input": x for i, x in enumerate(values)}
-    arrays = {name: as_array(value, name) for name, value in example.items()}
-    if not arrays or count_samples(arrays) == 0:
-        raise InputError("the example is empty. Give a batch of at least one sample.")
-    # Only shapes are traced. Batch norm may refuse one sample, and squeeze() would drop its axis.
-    return {
-        name: torch.from_numpy(np.zeros((max(len(array), 2), *array.shape[1:]), np.float32))
-        for name, array in arrays.items()
-    }
-
-
-def _output_names(program: Any) -> list[str]:
-    """The keys of a dict or the fields of a named tuple, and otherwise "output0" and so on."""
-    results = program.graph_signature.user_outputs
-    tree = _pytree.tree_unflatten(range(len(results)), program.call_spec.out_spec)
-    names = []
-    for path, index in _pytree.tree_flatten_with_path(tree)[0]:
-        parts = [
-            str(getattr(key, "key", getattr(key, "name", getattr(key, "idx", "")))) for key in path
-        ]
-        name = ".".join(parts)
-        if isinstance(results[index], str):  # The exporter leaves out what is not a tensor.
-            names.append(f"output{name}" if not name or name[0].isdigit() else name)
-    return names
-
-
-def _reason_of(error: BaseException) -> str:
-    while error.__cause__ is not None:
-        error = error.__cause__
-    return f"{type(error).__name__}: " + str(error).strip().partition("\n")[0]
-
-
 class TorchModule:
-    def __init__(self, module: Any, optimized: Sequence[torch.Tensor] | None) -> None:
-        """`optimized` lists the parameters that the optimizer holds, if it is PyTorch's."""
+    def __init__(self, module: Any, optimizer: TorchOptimizer | None) -> None:
         self._module: nn.Module = getattr(module, "_orig_mod", module)  # From torch.compile.
+        self._optimizer = optimizer
         self._check_tensors()
-        own = {id(parameter) for parameter in module.parameters()}
-        self._optimized = own if optimized is None else {id(tensor) for tensor in optimized}
-        if not self._optimized <= own:
+        if optimizer is not None and not optimizer.held() <= set(map(id, module.parameters())):
             raise InputError(
                 "the optimizer holds parameters that are not the model's. Make it after the last "
                 "change to the model."
             )
+        self.learning = self._learning_parameters()
+        self._edits = self._count_edits()
+        self._in_use: set[int] = set()  # The tensors that the export reads.
+        self._unused: dict[str, torch.Tensor] = {}  # Loaded from a file, for the others.
         # ooc counts batches from 0, unless a file of weights says otherwise.
         self._earlier_counts = {
             name: int(tensor) for name, tensor in self._tensors().items() if name.endswith(_COUNTER)
@@ -113,10 +60,40 @@ class TorchModule:
             if tensor.is_floating_point() and tensor.dtype != torch.float32:
                 raise InputError(f'"{name}" is {tensor.dtype}. Call model.float().')
 
+    def _learning_parameters(self) -> dict[int, torch.Tensor]:
+        held = None if self._optimizer is None else self._optimizer.held()
+        return {
+            id(tensor): tensor
+            for tensor in self._module.parameters()
+            if tensor.requires_grad and (held is None or id(tensor) in held)
+        }
+
+    def _count_edits(self) -> int:
+        return sum(tensor._version for tensor in self._module.parameters())
+
+    def check_unchanged(self) -> None:
+        """The plan is made for the module as it was."""
+        if self._learning_parameters().keys() != self.learning.keys():
+            raise InputError(
+                "the parameters that learn have changed since the trainer was made. Call "
+                "write_back() before such a change, and make a new trainer after it."
+            )
+        if self._edits != self._count_edits():
+            self._edits = self._count_edits()
+            notify(
+                "The module's weights have changed, but the trainer goes on with its own copy. "
+                "To train those of the module, make a new trainer."
+            )
+
     def _live_statistics(self) -> set[int]:
         """The buffers of the batch norms that are in training mode."""
         live: set[int] = set()
         for name, layer in self._module.named_modules():
+            if isinstance(layer, _InstanceNorm) and layer.training and layer.track_running_stats:
+                raise InputError(
+                    f'the instance norm "{name}" keeps running statistics. Make it with '
+                    "track_running_stats=False."
+                )
             if not isinstance(layer, _BatchNorm):
                 continue
             if layer.running_mean is None or (layer.training and not layer.track_running_stats):
@@ -139,31 +116,9 @@ class TorchModule:
                 "and no dropout, as it would in PyTorch. To have both, call model.train() first."
             )
 
-    def _convert(self, inputs: dict[str, torch.Tensor], by_keyword: bool) -> Any:
-        arguments = ((), inputs) if by_keyword else (tuple(inputs.values()), {})
-        try:
-            with _quietly_on_the_cpu():
-                program = torch.export.export(self._module, *arguments, strict=False)
-                return torch.onnx.export(
-                    program,
-                    input_names=list(inputs),
-                    output_names=_output_names(program),
-                    dynamo=True,
-                    optimize=False,  # Or it folds batch norms away, and merges equal weights.
-                    verbose=False,
-                )
-        except ImportError as error:
-            raise InputError(f"{error}. To export a module, install ooc[torch].") from error
-        except Exception as error:
-            shapes = ", ".join(str(list(tensor.shape)) for tensor in inputs.values())
-            raise InputError(
-                f"PyTorch cannot export the model for an example of {shapes}. {_reason_of(error)}"
-            ) from error
-
-    def export(self, example: Any, path: Path) -> ModelFile:
-        inputs = _example_tensors(example)
+    def export(self, example: Any, path: Path, trains: bool) -> ModelFile:
         live = self._live_statistics()
-        program = self._convert(inputs, isinstance(example, Mapping))
+        traced, program = convert(self._module, example)
         tensors = self._tensors()
         for name in program.exported_program.graph_signature.buffers_to_mutate.values():
             if id(tensors.get(name)) not in live:
@@ -171,19 +126,20 @@ class TorchModule:
                     f'the model\'s forward changes the buffer "{name}", which ONNX cannot express. '
                     "Put that layer in eval mode, or remove it."
                 )
+        one_name = {id(tensor): name for name, tensor in tensors.items()}
+        learning = {name: one_name[id(t)] for name, t in tensors.items() if id(t) in self.learning}
+        cut_off = find_cut_off(traced, learning.get) if trains else set()
         frozen, trained = [], []
-        for name in program.model.graph.initializers:
-            tensor = tensors.get(name)
-            if tensor is not None and tensor.requires_grad and id(tensor) in self._optimized:
+        for name, value in program.model.graph.initializers.items():
+            if value.uses() and name in tensors:
+                self._in_use.add(id(tensors[name]))
+            if name in learning and learning[name] not in cut_off:
                 trained.append(name)
-            elif id(tensor) not in live:
+            elif id(tensors.get(name)) not in live:
                 frozen.append(name)
         program.save(path, external_data=True)
         shapes = [tuple(map(int, output.shape[1:])) for output in program.model.graph.outputs]
         return ModelFile(path, example, frozen, trained, shapes)
-
-    def forget_counts(self) -> None:
-        self._earlier_counts = {}
 
     def complete(self, weights: Mapping[str, Array]) -> dict[str, Array]:
         """ooc's weights under all of the module's names for them, with the whole counts."""
@@ -209,3 +165,57 @@ class TorchModule:
         with torch.no_grad():
             for name, array in weights.items():
                 tensors[name].copy_(torch.from_numpy(array))
+            for name, tensor in self._unused.items():
+                tensors[name].copy_(tensor)
+        self._edits = self._count_edits()
+
+    def save(self, weights: Mapping[str, Array], path: Path) -> None:
+        """Writes all that `load_state_dict` wants, with the tensors that ooc does not hold."""
+        ours = {name: torch.from_numpy(array) for name, array in self.complete(weights).items()}
+        state = {
+            name: ours.get(name, self._unused.get(name, tensor))
+            for name, tensor in self._module.state_dict().items()
+        }
+        # A tied tensor must be stored anew under each further name.
+        stored: set[int] = set()
+        for name, tensor in state.items():
+            state[name] = tensor.clone() if tensor.data_ptr() in stored else tensor.contiguous()
+            stored.add(tensor.data_ptr())
+        try:
+            save_file(state, path)
+        except safetensors.SafetensorError as error:
+            raise RunError(f"{path}: {error}.") from None
+
+    def set_aside(self, source: Path, held: Collection[str], rest: Path) -> dict[str, Any]:
+        """Finds the module's tensors in a file that ooc does not hold, such as unused ones.
+
+        If there are any, the file's others are written to `rest`.
+        """
+        try:
+            found = load_file(source)
+        except (OSError, safetensors.SafetensorError):
+            return {}  # A checkpoint, or a file that the library will say more about.
+        tensors = self._tensors()
+        held_tensors = {id(tensors[name]) for name in held if name in tensors}
+        spare = {
+            name: found.pop(name)
+            for name, own in tensors.items()
+            if name in found and name not in held and found[name].shape == own.shape
+            if not name.endswith(_COUNTER)
+        }
+        for name, tensor in spare.items():
+            is_built_in = id(tensors[name]) in self._in_use - held_tensors
+            if is_built_in and not torch.equal(tensor.to(tensors[name].dtype), tensors[name]):
+                raise InputError(
+                    f'{source}: the export has built "{name}" into the model, so it cannot change. '
+                    "Load this file into the module before you make the trainer."
+                )
+        if spare:
+            save_file(found, rest)
+        return {
+            name: t.clone() for name, t in spare.items() if id(tensors[name]) not in held_tensors
+        }
+
+    def note_loaded(self, unused: Mapping[str, torch.Tensor]) -> None:
+        self._unused.update(unused)
+        self._earlier_counts = {}

@@ -35,7 +35,10 @@ class TorchOptimizer:
             )
         self._optimizer = optimizer
         self.settings = self._read()
-        self.parameters = [p for group in optimizer.param_groups for p in group["params"]]
+
+    def held(self) -> set[int]:
+        """The identities of its parameters."""
+        return {id(p) for group in self._optimizer.param_groups for p in group["params"]}
 
     def _read(self) -> dict[str, Any]:
         op, keys = _OPS[type(self._optimizer)]

@@ -6,6 +6,7 @@ import json
 import math
 import operator
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -34,7 +35,7 @@ from ooc._loss import read_loss
 from ooc._model import ModelFile, inspect
 from ooc._runner import Plan, Runner
 from ooc._summary import PlanSummary
-from ooc._weights import WeightsReport, map_saved_weights
+from ooc._weights import WeightsReport, load_into, map_saved_weights
 from ooc._worker import Result, Worker
 
 if TYPE_CHECKING:
@@ -124,7 +125,6 @@ class Trainer:
         options.backend, options.device = _core.Backend[backend], device
         options.allow_tf32 = bool(allow_tf32)
         options.spill_dir = _absolute(spill_dir or ".")
-        options.weights, options.partial_weights = _absolute(weights), bool(partial_weights)
         options.resume = _absolute(resume)
         budgets = _budget("device_memory", device_memory), _budget("host_memory", host_memory)
 
@@ -135,9 +135,10 @@ class Trainer:
         self._trains = optimizer is not None
         settings = self._read_optimizer(optimizer)
         file = self._read_model(model, example, _names(frozen), _names(trained))
-        if self._module is not None and weights is not None:
-            self._module.forget_counts()
-        self._ports = self._worker.run(lambda: inspect(file))
+        loads_later = self._module is not None and weights is not None and resume is None
+        if not loads_later:
+            options.weights, options.partial_weights = _absolute(weights), bool(partial_weights)
+        self._ports = self._import(lambda: inspect(file))
         self._gives_dict = isinstance(output, list | tuple)
         chosen = output if isinstance(output, list | tuple) else [output]
         self._outputs = list(dict.fromkeys(map(self._ports.output, chosen)))
@@ -149,7 +150,7 @@ class Trainer:
         if clip_grad_norm is not None:
             train["clip_grad_norm"] = clip_grad_norm
         text = self._graph_text(file, settings, train)
-        graph = self._worker.run(lambda: _core.Graph.parse(text))
+        graph = self._import(lambda: _core.Graph.parse(text))
         step = _core.StepSpec()
         step.outputs = [port.name for port in self._outputs]
         if self._trains and self._loss.function is not None:
@@ -161,6 +162,23 @@ class Trainer:
         self._rate = self._call(self._first_plan)
         if self._optimizer is not None and resume is not None:
             self._optimizer.set_rate(self._rate)
+        if loads_later and weights is not None:
+            report = self.load_weights(weights, partial=partial_weights)
+            if str(report):
+                notify(f"{weights} was loaded in part. {report}")
+
+    def _import(self, job: Callable[[], Result]) -> Result:
+        """Whoever gave a module has seen no file, and has exported nothing."""
+        try:
+            return self._worker.run(job)
+        except InputError as error:
+            if self._module is None:
+                raise
+            message = str(error).replace(str(self._folder / "model.onnx"), "the model")
+            message = message.replace('list the weight as "frozen"', "call requires_grad_(False)")
+            raise InputError(
+                re.sub(", and export it again|,? before the export", "", message)
+            ) from None
 
     def _make_folder(self, parent: FilePath | None) -> None:
         try:
@@ -202,10 +220,10 @@ class Trainer:
             raise InputError("frozen and trained are for ONNX files. Use requires_grad_().")
         from ooc._torch_module import TorchModule
 
-        self._module = TorchModule(model, self._optimizer.parameters if self._optimizer else None)
+        self._module = TorchModule(model, self._optimizer)
         if self._trains:
             self._module.warn_if_in_eval_mode()
-        return self._module.export(example, self._folder / "model.onnx")
+        return self._module.export(example, self._folder / "model.onnx", self._trains)
 
     def _graph_text(
         self, file: ModelFile, optimizer: dict[str, Any] | None, train: dict[str, Any]
@@ -326,6 +344,8 @@ class Trainer:
     def step(self, x: Any, y: Any = None) -> float:
         """Trains on one batch, and returns its loss."""
         self._require_optimizer()
+        if self._module is not None:
+            self._module.check_unchanged()
         batch, size = self._take(x, y)
         rate = self.learning_rate
         function = self._loss.function
@@ -362,13 +382,17 @@ class Trainer:
             runner.session.backward()
 
         with self._turn:
-            loss, gradients = differentiate(function, self._call(forward), self._gives_dict, y)
+            weights = [] if self._module is None else list(self._module.learning.values())
+            outputs = self._call(forward)
+            loss, gradients = differentiate(function, outputs, self._gives_dict, y, weights)
             self._call(backward)
         return loss
 
     def fit(self, loader: Iterable[Any], epochs: int = 1, *, verbose: bool = True) -> list[float]:
         """Trains on each `(x, y)` of the loader, and returns each epoch's mean loss."""
         self._require_optimizer()
+        if not isinstance(epochs, int | np.integer):
+            raise InputError("fit takes batches and a number of epochs, as in fit([(x, y)], 10).")
         if epochs > 1 and isinstance(loader, Iterator):
             raise InputError("an iterator lasts for one epoch. Give a DataLoader or a list.")
         sizes = _batches.foreseen_sizes(loader)
@@ -441,7 +465,7 @@ class Trainer:
 
         def job(runner: Runner) -> float:
             fitting = [size for size in runner.plan.batch_sizes if size % count == 0]
-            size = min(fitting) if fitting and self._loss.is_mean_of_samples else count
+            size = min(fitting) if fitting and self._loss.is_mean_of_samples(part) else count
             runner.require([size])
             runner.feed(part, size)
             loss = runner.session.evaluate()
@@ -457,7 +481,7 @@ class Trainer:
 
             yield evaluate(self._loss.function, self.predict(x), y), size
             return
-        for part in self._parts(batch):
+        for part in self._parts(batch) if self._loss.is_mean_of_samples(batch) else [batch]:
             yield self._evaluate_part(part), count_samples(part)
 
     def evaluate(self, x: Any, y: Any = None) -> float:
@@ -499,21 +523,27 @@ class Trainer:
         target = Path(path).absolute()
         if target.suffix not in (".safetensors", ".onnx"):
             raise InputError(f"{path}: the name must end in .safetensors or .onnx.")
+        if self._module is not None and target.suffix == ".safetensors":
+            return self._module.save(self._current_weights(), target)
         self._call(lambda runner: runner.session.save_weights(target))
 
     def load_weights(self, path: FilePath, *, partial: bool = False) -> WeightsReport:
         """From safetensors or a checkpoint. With `partial`, only what fits by name and shape."""
-        source = Path(path).absolute()
+        source, rest = Path(path).absolute(), self._folder / "rest.safetensors"
 
         def job(runner: Runner) -> WeightsReport:
-            runner.has_changed = True
-            if partial:
-                report = WeightsReport(*runner.session.load_matching_weights(source))
-            else:
-                runner.session.load_weights(source)
-                report = WeightsReport([], [], [])
+            session, unused = runner.session, {}
             if self._module is not None:
-                self._module.forget_counts()
+                unused = self._module.set_aside(source, session.parameter_names(), rest)
+            runner.has_changed = True
+            try:
+                report = load_into(session, rest if rest.exists() else source, partial)
+            except InputError as error:
+                raise InputError(str(error).replace(str(rest), str(source))) from None
+            finally:
+                rest.unlink(missing_ok=True)
+            if self._module is not None:
+                self._module.note_loaded(unused)
             return report
 
         return self._call(job)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ooc import _core
 from ooc._arrays import Array
 
 
@@ -17,6 +18,26 @@ class WeightsReport:
     missing: list[str]  # The file lacks them.
     unexpected: list[str]  # The model lacks them.
     mismatched: list[str]  # Their shapes differ.
+
+    def __str__(self) -> str:
+        most = 5
+        groups = {
+            "Missing": self.missing,
+            "Unexpected": self.unexpected,
+            "Of another shape": self.mismatched,
+        }
+        return " ".join(
+            f"{title} ({len(names)}): {', '.join(names[:most])}{', ...' * (len(names) > most)}."
+            for title, names in groups.items()
+            if names
+        )
+
+
+def load_into(session: _core.Session, path: Path, partial: bool) -> WeightsReport:
+    if partial:
+        return WeightsReport(*session.load_matching_weights(path))
+    session.load_weights(path)
+    return WeightsReport([], [], [])
 
 
 def map_saved_weights(path: Path) -> dict[str, Array]:

@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
 node = helper.make_node
 
@@ -24,7 +24,7 @@ def make_model(nodes, inputs, weights=None, outputs=("y",), opset=21):
         [port(name) for name in outputs],
         [numpy_helper.from_array(np.asarray(v), name) for name, v in (weights or {}).items()],
     )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
 
 
 def save_model(*arguments, path="net.onnx", **keywords):
@@ -64,8 +64,11 @@ def weights_of(path):
 
 
 def run_reference(path, x):
-    model = onnx.load(path)
-    return ReferenceEvaluator(model).run(None, {model.graph.input[0].name: x})[0]
+    """With no optimiser, which would remove a dropout that was left on."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(path, options)
+    return session.run(None, {session.get_inputs()[0].name: np.asarray(x)})[0]
 
 
 def ooc_run(*arguments, status=0):

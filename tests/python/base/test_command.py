@@ -39,7 +39,7 @@ def read_graph(path="graph.json"):
 )
 def test_from_init_to_export_and_prediction(classes, ending, loss):
     onnx.save(segmenter(classes, ending=ending), "net.onnx")
-    write_pairs((0, 1, 2) if classes == 3 else (0, 255))
+    write_pairs({1: (0, 1), 2: (0, 255), 3: (0, 1, 2)}[classes])
     ooc_run("init", "net.onnx", *FILES, "--out", "deep/graph.json")
     graph = read_graph("deep/graph.json")
     assert (graph["inputs"]["x"], graph["loss"]) == ({"shape": [3, 32, 64]}, loss)

@@ -129,6 +129,14 @@ def test_a_loss_that_overflows_is_a_run_error():
     assert_same_weights(trainer, make_trainer())
 
 
+def test_a_loss_on_a_softmax_is_warned_of_with_its_remedy():
+    onnx.save(segmenter(ending="Softmax"), "softmax.onnx")
+    with pytest.warns(ooc.Notice, match='as its "input": "head"'):
+        ooc.Trainer("softmax.onnx", X, loss="cross_entropy")
+    mended = ooc.Trainer("softmax.onnx", X, loss={"op": "cross_entropy", "input": "head"})
+    assert mended.evaluate(X, Y) == make_trainer().evaluate(X, Y)
+
+
 def test_closing_leaves_no_files():
     os.mkdir("spill")
     with make_trainer(spill_dir="spill") as trainer:

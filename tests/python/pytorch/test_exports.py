@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from models import run_reference
 from torch import nn
 from torch.nn import functional
 
@@ -92,6 +93,16 @@ LAYERS = {
         nn.BatchNorm1d(6),
         nn.LogSoftmax(1),
     ],
+    "reuse": lambda: [
+        Formula(
+            lambda p, x: p.norm(x) * p.norm(x.tanh()) * p.gain.clone(),
+            norm=nn.BatchNorm2d(8),
+            gain=gain(),
+        ),
+        Formula(lambda _, x: torch.stack([x, x.tanh()]).sum(0)),
+        Formula(lambda _, x: x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)),
+        nn.AdaptiveAvgPool2d(1),
+    ],
     "adaptive pools": lambda: [nn.AdaptiveAvgPool2d((5, 3)), nn.AdaptiveAvgPool2d((10, 6))],
 }
 
@@ -154,6 +165,9 @@ def test_a_step_matches_pytorch(name, export):
     assert trainer.step(x, y) == pytest.approx(loss.item(), 1e-5)
     after = model.eval()(x).detach()
     assert (trainer.predict(x) - after).norm() < 1e-2 * (after - before).norm()
+    trainer.save("trained.onnx")
+    elsewhere = torch.tensor(run_reference("trained.onnx", x))
+    assert (elsewhere - after).norm() < 1e-2 * (after - before).norm()
 
 
 @pytest.mark.parametrize("dynamo", [True, False])
@@ -183,3 +197,17 @@ def test_dropout_acts_only_in_training(export, layer, draws):
     torch.testing.assert_close(seen[0], 2 * whole * kept)
     assert 0.25 < kept.float().mean() < 0.75
     assert (kept == kept[..., :1, :1]).all() == (draws == 1)
+
+    # Written back, it predicts in any runtime, and in ooc it still drops.
+    for path in ("once.onnx", "twice.onnx"):
+        trainer.save(path)
+        torch.testing.assert_close(torch.tensor(run_reference(path, x)), trainer.predict(x))
+        trainer = ooc.Trainer(path, x, loss=record, optimizer=SGD)
+        trainer.step(x)
+        assert 0.25 < (seen[-1] != 0).float().mean() < 0.75
+
+
+def test_weights_that_the_older_exporter_merged_keep_their_names():
+    model = nn.Sequential(nn.LayerNorm(4), nn.Linear(4, 4), nn.LayerNorm(4))
+    torch.onnx.export(model.eval(), (torch.ones(2, 4),), "net.onnx", dynamo=False)
+    assert ooc.Trainer("net.onnx").state_dict().keys() == model.state_dict().keys()

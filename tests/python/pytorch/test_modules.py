@@ -4,7 +4,9 @@ import copy
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
 import ooc
@@ -109,11 +111,105 @@ def test_cuda_is_never_started(model, samples, monkeypatch):
 
 def test_what_cannot_be_trained_is_named(model, samples):
     x = samples[0]
-    with pytest.raises(ooc.InputError, match=r"(?s)cannot import these.*Cos.*Sin"):
+    with pytest.raises(ooc.InputError, match=r"(?s)^the model: .*Cos: node .forward/.*Sin"):
         ooc.Trainer(type("Waves", (nn.Module,), {"forward": lambda _, x: x.sin() + x.cos()})(), x)
     with pytest.raises(ooc.InputError, match=r"cannot export the model for an example of \[10, 2,"):
         ooc.Trainer(model, x[:, :2])
+    with pytest.raises(ooc.InputError, match="track_running_stats=False"):
+        ooc.Trainer(nn.InstanceNorm2d(3, track_running_stats=True), x)
     with pytest.raises(ooc.InputError, match="no optimizer like"):
         ooc.Trainer(model, x, loss="mse", optimizer=torch.optim.Adagrad(model.parameters()))
     with pytest.raises(ooc.InputError, match=r"model\.float\(\)"):
         ooc.Trainer(model.half(), x)
+
+
+class Staged(nn.Module):
+    def __init__(self, formula):
+        super().__init__()
+        self.first, self.second, self.unused = (nn.Linear(4, 4) for _ in range(3))
+        self.alias, self.formula = self.second, formula
+        self.register_buffer("variance", torch.rand(4) + 1)
+
+    def forward(self, x):
+        return self.second(self.formula(self.first, x)) * self.variance.sqrt()
+
+
+X = torch.linspace(-1, 1, 12).view(3, 4)
+
+
+def staged_trainer(formula=lambda layer, x: layer(x), **arguments):
+    model = Staged(formula)
+    settings = {"loss": "mse", "optimizer": torch.optim.SGD(model.parameters(), 0.1)}
+    return model, ooc.Trainer(model, X, **(settings | arguments))
+
+
+def without_gradients(layer, x):
+    with torch.no_grad():
+        return layer(x)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda layer, x: layer(x).detach(),
+        without_gradients,
+        lambda layer, x: checkpoint(layer, x, use_reentrant=False),
+        lambda layer, x: checkpoint(layer, x, use_reentrant=True),
+    ],
+)
+def test_gradients_stop_where_they_do_in_pytorch(formula):
+    model, trainer = staged_trainer(formula)
+    twin = copy.deepcopy(model)
+    nn.functional.mse_loss(twin(X.clone().requires_grad_()), X).backward()
+    torch.optim.SGD(twin.parameters(), 0.1).step()
+    trainer.step(X, X)
+    trainer.write_back()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
+
+
+class Reversal(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: x.clone())
+    backward = staticmethod(lambda _, gradient: -gradient)
+
+
+def test_gradients_that_would_differ_are_not_passed_over():
+    with pytest.warns(ooc.Notice, match="backward of Reversal"):
+        staged_trainer(lambda layer, x: Reversal.apply(layer(x)))
+    with pytest.raises(ooc.InputError, match=r'a part of the gradient of "first\.'):
+        staged_trainer(lambda layer, x: layer(x) * layer(x).detach())
+    model, trainer = staged_trainer(loss=lambda out: out.sum() + model.first.weight.abs().sum())
+    with pytest.raises(ooc.InputError, match="reads the module's parameters"):
+        trainer.step(X)
+
+
+def test_later_changes_to_the_module_are_not_passed_over():
+    model, trainer = staged_trainer()
+    nn.init.zeros_(model.first.weight)
+    with pytest.warns(ooc.Notice, match="goes on with its own copy"):
+        trainer.step(X, X)
+    model.first.requires_grad_(False)
+    with pytest.raises(ooc.InputError, match="make a new trainer"):
+        trainer.step(X, X)
+
+
+def test_a_file_of_weights_has_the_modules_whole_state():
+    model, trainer = staged_trainer()
+    trainer.step(X, X)
+    trainer.save("trained.safetensors")
+    trainer.write_back()
+    torch.testing.assert_close(load_file("trained.safetensors"), dict(model.state_dict()))
+
+    with pytest.raises(ooc.InputError, match='has built "variance" into the model'):
+        staged_trainer(weights="trained.safetensors")
+    other = Staged(model.formula)
+    other.variance.copy_(model.variance)
+    ooc.Trainer(other, X, weights="trained.safetensors").write_back()
+    torch.testing.assert_close(other.state_dict(), model.state_dict())
+
+
+@pytest.mark.parametrize("settings", [{"ignore_index": 0}, {"weight": torch.tensor([9.0, 1, 1])}])
+def test_evaluation_weighs_samples_as_the_loss_does(model, samples, settings):
+    x, y = samples
+    y[:4], loss = 0, nn.CrossEntropyLoss(**settings)
+    trainer = ooc.Trainer(model, x[:4], loss=loss)
+    assert trainer.evaluate(x, y) == pytest.approx(loss(model.eval()(x), y).item(), 1e-5)

@@ -77,8 +77,16 @@ def test_a_step_matches_keras(name):
     assert np.linalg.norm(trainer.predict(x) - after) < 1e-3 * np.linalg.norm(after - before)
 
 
+def test_a_normalization_that_the_export_loses_is_refused():
+    model = chain((8, 8, 3), layers.Normalization(mean=[1, 2, 3], variance=[4, 5, 6]))
+    with pytest.raises(ooc.InputError, match="Use Rescaling"):
+        ooc.Trainer(export(model, np.zeros((1, 8, 8, 3), np.float32)))
+
+
 def test_what_the_export_loses_is_reported():
-    model = chain((8, 8, 3), layers.Conv2D(4, 3), layers.BatchNormalization(), layers.Dense(2))
+    norm = layers.BatchNormalization()
+    model = chain((8, 8, 3), layers.Conv2D(4, 3, use_bias=False), norm, layers.Dense(2))
+    norm.set_weights(np.random.default_rng(0).random((4, 4)))
     with pytest.warns(ooc.Notice) as notices:
         ooc.Trainer(export(model, np.zeros((1, 8, 8, 3), np.float32)))
     said = " ".join(str(notice.message) for notice in notices)

@@ -72,8 +72,8 @@ def build(name):
     import segmentation_models_pytorch as smp
     import torchvision
 
-    if name == "smp_unet":
-        return smp.Unet(encoder_weights=None, classes=CLASSES)
+    if name.startswith("smp_"):
+        return smp.create_model(name.removeprefix("smp_"), encoder_weights=None, classes=CLASSES)
     more = {"weights_backbone": None} if name.startswith(("fcn", "deeplab")) else {}
     return torchvision.models.get_model(name, num_classes=CLASSES, **more)
 
@@ -84,7 +84,7 @@ def prepare(model):
     from torchvision.ops import StochasticDepth
 
     for layer in model.modules():
-        if isinstance(layer, torch.nn.Dropout | StochasticDepth):
+        if isinstance(layer, torch.nn.Dropout | torch.nn.Dropout2d | StochasticDepth):
             layer.p = 0.0
     with torch.no_grad():
         for tensor in model.parameters():
@@ -127,6 +127,8 @@ def run_pytorch(model, images, labels):
         "fcn_resnet50",
         "deeplabv3_mobilenet_v3_large",
         "smp_unet",
+        "smp_fpn",
+        "convnext_tiny",
     ],
 )
 def test_pytorch_model(name):
@@ -257,7 +259,7 @@ def test_fine_tuning_with_a_new_head(pretrained):
     torch.manual_seed(0)
     model = timm.create_model("resnet18", num_classes=CLASSES)
     images, labels = stripes(16)
-    with pytest.warns(ooc.Notice, match=r'gave 100 of .* 102 .* shape \(2\): "fc.bias"'):
+    with pytest.warns(ooc.Notice, match=r"in part\. Of another shape \(2\): fc.bias"):
         trainer = ooc.Trainer(
             model,
             images,

@@ -1,0 +1,106 @@
+"""A torch.nn.Module into an ONNX program, on the CPU."""
+
+import contextlib
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+from torch.utils import _pytree
+
+from ooc._arrays import as_array, count_samples
+from ooc._errors import InputError
+from ooc._torch_gradients import watching_custom_functions
+
+
+@contextlib.contextmanager
+def _quietly_on_the_cpu() -> Iterator[None]:
+    """The exporter would start CUDA, if only to save the state of its random numbers."""
+    silenced = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with (
+            warnings.catch_warnings(),
+            contextlib.redirect_stderr(io.StringIO()),
+            mock.patch.object(torch.cuda, "is_available", lambda: False),
+            torch.random.fork_rng(devices=[]),
+        ):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(silenced)
+
+
+def _example_tensors(example: Any) -> dict[str, torch.Tensor]:
+    if example is None:
+        raise InputError("a module needs an example batch, as in ooc.Trainer(model, example, ...).")
+    if not isinstance(example, Mapping):
+        values = example if isinstance(example, tuple | list) else [example]
+        example = {f"input{i}" if len(values) > 1 else "input": x for i, x in enumerate(values)}
+    arrays = {name: as_array(value, name) for name, value in example.items()}
+    if not arrays or count_samples(arrays) == 0:
+        raise InputError("the example is empty. Give a batch of at least one sample.")
+    # Only shapes are traced. Batch norm may refuse one sample, and squeeze() would drop its axis.
+    return {
+        name: torch.from_numpy(np.zeros((max(len(array), 2), *array.shape[1:]), np.float32))
+        for name, array in arrays.items()
+    }
+
+
+def _output_names(program: Any) -> list[str]:
+    """The keys of a dict or the fields of a named tuple, and otherwise "output0" and so on."""
+    results = program.graph_signature.user_outputs
+    tree = _pytree.tree_unflatten(range(len(results)), program.call_spec.out_spec)
+    names = []
+    for path, index in _pytree.tree_flatten_with_path(tree)[0]:
+        parts = [
+            str(getattr(key, "key", getattr(key, "name", getattr(key, "idx", "")))) for key in path
+        ]
+        name = ".".join(parts)
+        if isinstance(results[index], str):  # The exporter leaves out what is not a tensor.
+            names.append(f"output{name}" if not name or name[0].isdigit() else name)
+    return names
+
+
+def _reason_of(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return f"{type(error).__name__}: " + str(error).strip().partition("\n")[0]
+
+
+def _name_nodes_after_layers(graph: Any) -> None:
+    """For messages. A namespace is like ": Net/head: Head/conv2d_3: aten.conv2d.default"."""
+    for node in graph:
+        scopes = node.metadata_props.get("namespace", "").split("/")
+        if len(scopes) > 1:
+            node.name = f"{scopes[-2].partition(':')[0] or 'forward'}/{node.name}"
+
+
+def convert(module: Any, example: Any) -> tuple[Any, Any]:
+    """The module as PyTorch traces it, and as ONNX."""
+    inputs = _example_tensors(example)
+    arguments = ((), inputs) if isinstance(example, Mapping) else (tuple(inputs.values()), {})
+    try:
+        with watching_custom_functions(), _quietly_on_the_cpu(), torch.enable_grad():
+            traced = torch.export.export(module, *arguments, strict=False)
+            program = torch.onnx.export(
+                traced,
+                input_names=list(inputs),
+                output_names=_output_names(traced),
+                dynamo=True,
+                optimize=False,  # Or it folds batch norms away, and merges equal weights.
+                verbose=False,
+            )
+    except ImportError as error:
+        raise InputError(f"{error}. To export a module, install ooc[torch].") from error
+    except Exception as error:
+        shapes = ", ".join(str(list(tensor.shape)) for tensor in inputs.values())
+        raise InputError(
+            f"PyTorch cannot export the model for an example of {shapes}. {_reason_of(error)}"
+        ) from error
+    _name_nodes_after_layers(program.model.graph)
+    return traced, program
