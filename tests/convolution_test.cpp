@@ -30,9 +30,13 @@ struct Case {
       if (kind == 1) return Window{3, 1, 1, between(0, 2)};
       return Window{between(1, 5), between(1, 3), between(1, 2), between(0, 4)};
     };
-    op.geometry = {window(), window(), kind == 3 ? between(1, 3) : 1};
+    const bool is_depthwise = kind == 3 && seed % 5 < 2;
+    op.geometry = {window(), window(), kind == 3 ? between(1, is_depthwise ? 80 : 3) : 1};
     const auto& [rows, columns, groups] = op.geometry;
-    const auto channels = [&] { return between(0, 19) == 0 ? between(257, 270) : between(1, 28); };
+    const auto channels = [&] {
+      if (is_depthwise) return 1;
+      return between(0, 19) == 0 ? between(257, 270) : between(1, 28);
+    };
     const Shape x{between(1, 2), between(9, 22), between(9, 22), groups * channels()};
     const auto windows = [&](const Window& w, int size) {
       return (size + 2 * w.padding - w.span()) / w.stride + 1;

@@ -39,7 +39,7 @@ void Launcher::convolve(const Convolution& op, const Call& call) {
   const auto convolution = ConvolutionCall::of(op, call);
   const Scratch scratch(call.scratch, call.scratch_bytes);
   if (try_winograd(convolution, scratch) || try_folded(convolution, scratch) ||
-      try_unfolded(convolution, scratch))
+      try_unfolded(convolution, scratch) || try_depthwise(convolution))
     return;
   if (std::int64_t{convolution.x_group_size()} * convolution.y_group_size() >= kSmallestGemm) {
     convolve_by_taps(convolution);

@@ -26,6 +26,9 @@ bool try_folded(const ConvolutionCall& call, Scratch scratch);
 Bytes unfolded_scratch(const ConvolutionCall& call, Bytes allowance);
 bool try_unfolded(const ConvolutionCall& call, Scratch scratch);
 
+/// For one input and one output channel in each group. It needs no scratch.
+bool try_depthwise(const ConvolutionCall& call);
+
 /// One GEMM per tap and row, on the tensors where they lie. Suits every call, with no scratch.
 void convolve_by_taps(const ConvolutionCall& call);
 
