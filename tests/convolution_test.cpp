@@ -195,6 +195,13 @@ TEST(Exponentials, MatchTheCLibraryToAFewUnitsInTheLastPlace) {
     ASSERT_NEAR(kernels::hyperbolic_tangent(x), std::tanh(exact), 4e-7 * std::abs(std::tanh(exact)))
         << x;
   }
+  for (int step = -4096; step <= 4096; ++step) {
+    const double x = step / 512.0;  // Its square is exact too.
+    ASSERT_NEAR(kernels::error_complement(static_cast<float>(x)), std::erfc(x), 5e-7 * std::erfc(x))
+        << x;
+  }
+  EXPECT_EQ(kernels::error_complement(-INFINITY), 2);
+  EXPECT_TRUE(std::isnan(kernels::error_complement(NAN)));
   EXPECT_EQ(kernels::exponential(-INFINITY), 0);
   EXPECT_EQ(kernels::exponential(89), INFINITY);
   EXPECT_EQ(kernels::hyperbolic_tangent(-INFINITY), -1);

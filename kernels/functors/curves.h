@@ -64,7 +64,7 @@ struct Tanh {
 
 /// The standard normal distribution function.
 struct Normal {
-  OOC_HOST_DEVICE static float value(float x) { return 0.5F * std::erfc(-0.70710678F * x); }
+  OOC_HOST_DEVICE static float value(float x) { return 0.5F * error_complement(-0.70710678F * x); }
   OOC_HOST_DEVICE static float derivative(float x) {
     return 0.39894228F * exponential(-0.5F * x * x);
   }

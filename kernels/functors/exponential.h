@@ -13,6 +13,7 @@ namespace ooc::kernels {
 OOC_HOST_DEVICE inline float exponential(float x) { return std::exp(x); }
 OOC_HOST_DEVICE inline float exponential_less_one(float x) { return std::expm1(x); }
 OOC_HOST_DEVICE inline float hyperbolic_tangent(float x) { return std::tanh(x); }
+OOC_HOST_DEVICE inline float error_complement(float x) { return std::erfc(x); }
 
 #else
 
@@ -54,6 +55,24 @@ inline float exponential_less_one(float x) {
 inline float hyperbolic_tangent(float x) {
   const float less_one = exponential_less_one(-2 * std::fabs(x));
   return std::copysign(less_one / (less_one + 2), x);
+}
+
+/// erfc. The series is a least-squares fit of erfc(z) exp(z^2) / t, for z up to 10.
+inline float error_complement(float x) {
+  const float t = 2 / (2 + std::fabs(x));
+  const float u = t - 0.5F;
+  float series = 0.0120534201F;
+  series = series * u - 0.0674794425F;
+  series = series * u + 0.0462636971F;
+  series = series * u + 0.0973505421F;
+  series = series * u - 0.102922499F;
+  series = series * u - 0.172023309F;
+  series = series * u + 0.145741354F;
+  series = series * u + 0.558943102F;
+  series = series * u + 0.687160957F;
+  series = series * u + 0.510791357F;
+  const float tail = t * series * exponential(-x * x);
+  return x < 0 ? 2 - tail : tail;
 }
 
 #endif
