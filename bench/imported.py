@@ -42,7 +42,9 @@ def measure(name: str, args: argparse.Namespace) -> str:
     x = torch.randn(args.batch_size, 3, args.side, args.side)
     y = torch.randint(CLASSES, x[:, 0].shape if segments else (len(x),))
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
-    trainer = ooc.Trainer(copy.deepcopy(model), x, loss="cross_entropy", optimizer="sgd", backend="cpu")
+    trainer = ooc.Trainer(
+        copy.deepcopy(model), x, loss="cross_entropy", optimizer="sgd", backend="cpu"
+    )
     trainer.replan(device_memory=int(args.share * trainer.summary.in_core_bytes))
 
     def step_pytorch() -> None:
