@@ -12,7 +12,7 @@ namespace {
 constexpr int kBlockChannels = 32;
 constexpr int kBandPixels = 128;  // With a block's channels, both operands stay in the first cache.
 
-using Block = std::array<float, kBlockChannels>;
+using ChannelBlock = std::array<float, kBlockChannels>;
 
 /// Calls body(first channel, count). A whole block's count is a constant, so that loops unroll.
 template <class Body>
@@ -61,7 +61,7 @@ void filter_band(const ConvolutionCall& call, int sample, Range band, int first,
   for (int tap = 0; tap < call.taps(); ++tap) {
     const Pixel place{first, tap / call.columns.size, tap % call.columns.size};
     const float* const stored = &call.w.at(place)[call.w.box().c.begin];
-    Block weights;
+    ChannelBlock weights;
     for (int c = 0; c < count; ++c) weights[c] = stored[c * call.taps()];
     each_meeting(call, sample, kIsForward ? band : call.y.box().h,
                  kIsForward ? call.x.box().h : band, place, [&](const Meeting& row) {
@@ -94,7 +94,7 @@ void sum_tap(const ConvolutionCall& call, Pixel place, Count count) {
   std::array<double, kBlockChannels> sums{};
   for (int sample = call.y.box().n.begin; sample < call.y.box().n.end; ++sample) {
     each_meeting(call, sample, call.y.box().h, call.x.box().h, place, [&](const Meeting& row) {
-      Block row_sums{};
+      ChannelBlock row_sums{};
       for (int i = 0; i < row.pixels; ++i)
         add_products(row_sums.data(), row.x + i * row.x_step, row.y + i * row.y_step, count);
       for (int c = 0; c < count; ++c) sums[c] += row_sums[c];
