@@ -34,7 +34,7 @@ for file in "$root"/bin/* "$root"/lib/*; do
 done
 
 archive=build/$name.tar.xz
-tar --create --xz --file "$archive" --directory build/package "$name"
+XZ_OPT='-3 --threads=0' tar --create --xz --file "$archive" --directory build/package "$name"
 bytes=$(stat --format=%s "$archive")
 echo "$archive: $((bytes / 1024 / 1024)) MiB"
 ((bytes < most_bytes)) || { echo "The archive is over its limit of 40 MiB." >&2; exit 1; }
