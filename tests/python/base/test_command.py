@@ -30,19 +30,21 @@ def read_graph(path="graph.json"):
 
 
 @pytest.mark.parametrize(
-    "classes, ending, loss",
+    "classes, greys, ending, loss",
     [
-        (2, "Identity", {"op": "cross_entropy", "target": "mask"}),
-        (3, "Softmax", {"op": "cross_entropy", "target": "mask", "input": "head"}),
-        (1, "Sigmoid", {"op": "bce_with_logits", "target": "mask", "input": "head"}),
+        (2, (0, 255), "Identity", {"op": "cross_entropy", "target": "mask"}),
+        (3, (0, 1, 2), "Softmax", {"op": "cross_entropy", "target": "mask", "input": "head"}),
+        (1, (0, 1), "Sigmoid", {"op": "bce_with_logits", "target": "mask", "input": "head"}),
+        (1, (0, 255), "Sigmoid", {"op": "bce_with_logits", "target": "mask", "input": "head"}),
     ],
 )
-def test_from_init_to_export_and_prediction(classes, ending, loss):
+def test_from_init_to_export_and_prediction(classes, greys, ending, loss):
     onnx.save(segmenter(classes, ending=ending), "net.onnx")
-    write_pairs({1: (0, 1), 2: (0, 255), 3: (0, 1, 2)}[classes])
+    write_pairs(greys)
     ooc_run("init", "net.onnx", *FILES, "--out", "deep/graph.json")
     graph = read_graph("deep/graph.json")
     assert (graph["inputs"]["x"], graph["loss"]) == ({"shape": [3, 32, 64]}, loss)
+    assert graph["inputs"]["mask"].get("std", 1) == pytest.approx(1 / 255 if greys == (0, 1) else 1)
     assert "Warning" not in ooc_run("deep/graph.json", "--steps", "3", "--device-memory", "256KiB")
 
     weights = "runs/graph/best.safetensors"
