@@ -177,7 +177,7 @@ void import_convolution(Translation& node) {
 
 /// Multiplies the last axis by a matrix, which is used as it is stored.
 Data multiplied(Translation& node, Constant matrix, bool has_outputs_first, const Constant* bias) {
-  const Data& x = node.is<Rows>(0) ? std::get<Rows>(node.input(0)).samples : node.data(0);
+  const Data& x = node.samples(0);
   if (matrix.dims.size() != 2 || node.dims_of(0).size() < 2)
     node.refuse("a product of anything but data and a matrix of weights");
   if (matrix.is_transposed) {
@@ -212,7 +212,7 @@ Data general_product(Translation& node) {
   const bool is_plain = alpha == 1 && beta == 1 && matrix.dims.size() == 2 && !bias.dims.empty() &&
                         bias.count() == bias.dims.back() &&
                         bias.count() == matrix.dims[has_outputs_first ? 0 : 1];
-  if (!is_plain && node.is<Rows>(0)) node.refuse("a result whose first axis is not the batch");
+  if (!is_plain && node.is<Rows>(0)) node.refuse_moved_batch();
   const Data product = multiplied(node, matrix, has_outputs_first, is_plain ? &bias : nullptr);
   if (is_plain || beta == 0) return scaled(node, product, alpha);
   return scaled(node, combined_with_weight(node, "add", scaled(node, product, alpha / beta), bias),

@@ -151,7 +151,7 @@ Data reduced_stack(Translation& node) {
   const bool averages = node.op() == "ReduceMean";
   if ((!averages && node.op() != "ReduceSum") || node.integers("axes", 1) != Dims{0} ||
       node.flag("keepdims", true)) {
-    node.refuse("a result whose first axis is not the batch");
+    node.refuse_moved_batch();
   }
   return summed(node, std::get<Stack>(node.input(0)).parts, averages);
 }

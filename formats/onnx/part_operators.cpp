@@ -124,7 +124,7 @@ Data unflattened(Translation& node, const Dims& indices, const Dims& dims) {
       dims.front() != node.batch()) {
     node.refuse("a part of the batch");
   }
-  const Data& x = node.is<Rows>(0) ? std::get<Rows>(node.input(0)).samples : node.data(0);
+  const Data& x = node.samples(0);
   return x.seen_as(x.view.reshaped({dims.begin() + 1, dims.end()}));
 }
 

@@ -14,7 +14,7 @@ namespace {
 Dims sample_of(Translation& node, const Dims& dims) {
   node.check_dims(dims);
   if (dims.empty() || dims.front() != node.batch()) {
-    node.refuse("a result whose first axis is not the batch");
+    node.refuse_moved_batch();
   }
   if (product_of(dims) == 0) node.refuse("data with no elements");
   return {dims.begin() + 1, dims.end()};
@@ -27,7 +27,7 @@ void give_reshaped(Translation& node, const Dims& dims) {
                           describe_dims(from), describe_dims(dims)));
   }
   if (node.is<Constant>(0)) return node.give(reshaped(node, node.constant(0), dims));
-  const Data& x = node.is<Rows>(0) ? std::get<Rows>(node.input(0)).samples : node.data(0);
+  const Data& x = node.samples(0);
   if (dims.size() == 1 && dims[0] != node.batch()) return node.give(Rows{x, true});
   if (dims.size() != 2 || dims[0] == node.batch() || dims[0] % node.batch() != 0)
     return node.give(x.seen_as(x.view.reshaped(sample_of(node, dims))));
@@ -105,7 +105,7 @@ void import_transpose(Translation& node) {
 
 void give_tiled(Translation& node, const Dims& repeats) {
   const Dims from = node.dims_of(0);
-  if (repeats.size() != from.size()) node.refuse("a result whose first axis is not the batch");
+  if (repeats.size() != from.size()) node.refuse_moved_batch();
   node.check_dims(repeats);
   const auto bulk = [](Dims sizes) {
     std::ranges::replace(sizes, 0, 1);

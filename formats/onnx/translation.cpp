@@ -77,9 +77,13 @@ const Operand& Translation::input(std::size_t index) const {
 
 const Data& Translation::data(std::size_t index) const {
   if (const auto* x = std::get_if<Data>(&input(index))) return *x;
-  if (is<Rows>(index) || is<Stack>(index)) refuse("a result whose first axis is not the batch");
+  if (is<Rows>(index) || is<Stack>(index)) refuse_moved_batch();
   refuse(fmt::format(R"(this node on "{}", which is no tensor computed from the model's inputs)",
                      node_->inputs[index]));
+}
+
+const Data& Translation::samples(std::size_t index) const {
+  return is<Rows>(index) ? std::get<Rows>(input(index)).samples : data(index);
 }
 
 const Constant& Translation::constant(std::size_t index) const {
@@ -92,7 +96,7 @@ Dims Translation::dims_of(std::size_t index) const {
   if (is<Noise>(index)) return std::get<Noise>(input(index)).dims;
   if (is<Constant>(index)) return constant(index).dims;
   if (is<Rows>(index)) {
-    const Dims& sample = std::get<Rows>(input(index)).samples.dims();
+    const Dims& sample = samples(index).dims();
     if (std::get<Rows>(input(index)).is_flat) return {batch_ * product_of(sample)};
     return {batch_ * product_of(sample) / sample.back(), sample.back()};
   }

@@ -36,6 +36,9 @@ class Translation {
   [[noreturn]] void fail(const std::string& message) const;
   /// Fails, saying that ooc does not import `what`.
   [[noreturn]] void refuse(const std::string& what) const;
+  [[noreturn]] void refuse_moved_batch() const {
+    refuse("a result whose first axis is not the batch");
+  }
 
   // The node's inputs. Each fails if the input is missing or of another kind.
   [[nodiscard]] std::size_t input_count() const { return node_->inputs.size(); }
@@ -46,6 +49,8 @@ class Translation {
     return has_input(index) && std::holds_alternative<Kind>(input(index));
   }
   [[nodiscard]] const Data& data(std::size_t index) const;
+  /// The same, or the data that Rows stand for.
+  [[nodiscard]] const Data& samples(std::size_t index) const;
   [[nodiscard]] const Constant& constant(std::size_t index) const;
   /// With the batch.
   [[nodiscard]] Dims dims_of(std::size_t index) const;

@@ -460,12 +460,12 @@ class Trainer:
             results = {name: sys.modules["torch"].from_numpy(a) for name, a in results.items()}
         return results if self._gives_dict else results[self._outputs[0].name]
 
-    def _evaluate_part(self, part: Mapping[str, Array]) -> float:
+    def _evaluate_part(self, part: Mapping[str, Array], may_repeat: bool) -> float:
         count = count_samples(part)
 
         def job(runner: Runner) -> float:
             fitting = [size for size in runner.plan.batch_sizes if size % count == 0]
-            size = min(fitting) if fitting and self._loss.is_mean_of_samples(part) else count
+            size = min(fitting) if fitting and may_repeat else count
             runner.require([size])
             runner.feed(part, size)
             loss = runner.session.evaluate()
@@ -481,8 +481,9 @@ class Trainer:
 
             yield evaluate(self._loss.function, self.predict(x), y), size
             return
-        for part in self._parts(batch) if self._loss.is_mean_of_samples(batch) else [batch]:
-            yield self._evaluate_part(part), count_samples(part)
+        is_mean = self._loss.is_mean_of_samples(batch)
+        for part in self._parts(batch) if is_mean else [batch]:
+            yield self._evaluate_part(part, may_repeat=is_mean), count_samples(part)
 
     def evaluate(self, x: Any, y: Any = None) -> float:
         """The mean loss in eval mode: of the samples x and y, or of all batches of a loader x."""
