@@ -1,4 +1,4 @@
-// Tensor geometry. Every tensor is fp32 with four axes, stored in the order n, h, w, c.
+// Tensor geometry. Every tensor is fp32 with the four axes n, h, w, c.
 #pragma once
 
 #include <algorithm>
@@ -92,20 +92,31 @@ struct Box {
   friend constexpr bool operator==(const Box&, const Box&) = default;
 };
 
-/// Distances, in elements, between neighbours along n, h and w. Channels are always adjacent.
+/// The order of a box's elements in memory: n, h, w, c or n, c, h, w. Homes are channels last.
+enum class Layout { channels_last, channels_first };
+
+/// Distances, in elements, between neighbours along each axis.
 struct Strides {
   std::int64_t n = 0;
   std::int64_t h = 0;
   std::int64_t w = 0;
+  std::int64_t c = 1;
 
-  static constexpr Strides dense(Shape shape) {
-    const std::int64_t row = std::int64_t{shape.w} * shape.c;
-    return {row * shape.h, row, shape.c};
+  static constexpr Strides dense(Shape shape, Layout layout = Layout::channels_last) {
+    const std::int64_t plane = std::int64_t{shape.h} * shape.w;
+    if (layout == Layout::channels_first) return {plane * shape.c, shape.w, 1, plane};
+    return {plane * shape.c, std::int64_t{shape.w} * shape.c, shape.c, 1};
+  }
+  /// Whether a box of this shape is one block in that layout. Some are so in both.
+  [[nodiscard]] constexpr bool is_dense(Shape shape, Layout layout) const {
+    const Strides packed = dense(shape, layout);
+    return (shape.n == 1 || n == packed.n) && (shape.h == 1 || h == packed.h) &&
+           (shape.w == 1 || w == packed.w) && (shape.c == 1 || c == packed.c);
   }
   /// Elements from the first corner of `outer` to that of `inner`.
   [[nodiscard]] constexpr std::int64_t distance(const Box& outer, const Box& inner) const {
     return (inner.n.begin - outer.n.begin) * n + (inner.h.begin - outer.h.begin) * h +
-           (inner.w.begin - outer.w.begin) * w + (inner.c.begin - outer.c.begin);
+           (inner.w.begin - outer.w.begin) * w + (inner.c.begin - outer.c.begin) * c;
   }
 };
 

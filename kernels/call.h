@@ -47,11 +47,11 @@ class View {
       : data_(data),
         box_(box),
         strides_{box.n.size() > 1 ? strides.n : 0, box.h.size() > 1 ? strides.h : 0,
-                 box.w.size() > 1 ? strides.w : 0},
+                 box.w.size() > 1 ? strides.w : 0, box.c.size() > 1 ? strides.c : 1},
         origin_(strides_.distance(box, Box{})) {}
 
-  static constexpr View dense(float* data, const Box& box) {
-    return {data, box, Strides::dense(box.shape())};
+  static constexpr View dense(float* data, const Box& box, Layout layout = Layout::channels_last) {
+    return {data, box, Strides::dense(box.shape(), layout)};
   }
 
   [[nodiscard]] constexpr const Box& box() const { return box_; }
@@ -59,7 +59,15 @@ class View {
   /// The region's first element.
   [[nodiscard]] constexpr float* data() const { return data_; }
 
-  /// The channels of a pixel. Only those in the box may be touched.
+  [[nodiscard]] constexpr Strides strides() const { return strides_; }
+  [[nodiscard]] constexpr bool is_dense(Layout layout) const {
+    return strides_.is_dense(shape(), layout);
+  }
+
+  [[nodiscard]] constexpr float* element(Pixel pixel, int channel) const {
+    return at(pixel) + channel * strides_.c;
+  }
+  /// The channels of a pixel, where they are adjacent. Only those in the box may be touched.
   [[nodiscard]] constexpr float* at(Pixel pixel) const {
     return data_ + (origin_ + pixel.n * strides_.n + pixel.h * strides_.h + pixel.w * strides_.w);
   }
@@ -68,8 +76,8 @@ class View {
 
   /// From the region's first element to the end of its last.
   [[nodiscard]] constexpr Bytes extent_bytes() const {
-    const float* last = at({box_.n.end - 1, box_.h.end - 1, box_.w.end - 1});
-    return (last + box_.c.end - data_) * sizeof(float);
+    const float* last = element({box_.n.end - 1, box_.h.end - 1, box_.w.end - 1}, box_.c.end - 1);
+    return (last + 1 - data_) * sizeof(float);
   }
   /// The same region in a copy of the memory.
   [[nodiscard]] constexpr View moved_to(float* data) const { return {data, box_, strides_}; }

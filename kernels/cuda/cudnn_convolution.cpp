@@ -126,7 +126,8 @@ std::vector<int> CudnnConvolution::algorithms(const ConvolutionCall& call, Bytes
 std::vector<Method> CudnnConvolution::methods(const ConvolutionCall& call, Bytes scratch_bytes) {
   std::vector<Method> methods;
   for (const bool planar : {false, true}) {
-    const Bytes staging = staging_bytes(call, planar);
+    const Bytes staging =
+        staging_bytes(call, planar ? Layout::channels_first : Layout::channels_last);
     if (staging > scratch_bytes) continue;
     describe(call, planar);
     for (const int algorithm : algorithms(call, scratch_bytes - staging)) {
@@ -185,7 +186,10 @@ cudnnStatus_t CudnnConvolution::run(const ConvolutionCall& call, Method method, 
   const std::array<Box, 3> boxes = shown_boxes(call);
   std::array<Operand, 3> shown = given;
   for (std::size_t i = 0; i < shown.size(); ++i) {
-    if (!method.planar && boxes[i] == given[i].box) continue;
+    const View& view = i == 0 ? call.x : i == 1 ? call.w : call.y;
+    if (boxes[i] == given[i].box &&
+        view.is_dense(method.planar ? Layout::channels_first : Layout::channels_last))
+      continue;
     shown[i] = {reinterpret_cast<float*>(scratch.data()), boxes[i], method.planar};
     scratch = scratch.subspan(staging_room(boxes[i]));
     if (i == result) continue;

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "kernels/functors/convolution.h"
+#include "kernels/convolution_call.h"
 
 namespace ooc::kernels::cuda {
 
@@ -32,6 +32,22 @@ constexpr Frame frame_of(const ConvolutionCall& call) {
       {x.n, rows ? x.h : call.rows.x_under(y.h), columns ? x.w : call.columns.x_under(y.w), x.c},
       rows.value_or(0),
       columns.value_or(0)};
+}
+
+/// cuBLAS takes a 1x1 convolution whose pixels, of all samples, are one axis of a matrix.
+constexpr bool goes_to_cublas(const ConvolutionCall& call) {
+  return call.is_matrix_product() && call.groups() == 1 &&
+         (call.is_dense(Layout::channels_last) || call.x.shape().n == 1);
+}
+
+constexpr Bytes staging_room(const Box& box) { return align_up(box.bytes(), 256); }
+
+/// For the copies that cuDNN is shown in place of the operands that it cannot use where they lie.
+constexpr Bytes staging_bytes(const ConvolutionCall& call, Layout layout) {
+  const auto room = [&](const View& view, const Box& shown) {
+    return shown == view.box() && view.is_dense(layout) ? 0 : staging_room(shown);
+  };
+  return room(call.x, frame_of(call).box) + room(call.w, call.w.box()) + room(call.y, call.y.box());
 }
 
 }  // namespace ooc::kernels::cuda

@@ -49,7 +49,7 @@ TunedConvolution::Sizes TunedConvolution::sizes_of(const ConvolutionCall& call,
   const Shape x = frame.box.shape();
   // clang-format off
   return {static_cast<int>(call.pass), static_cast<std::int64_t>(scratch_bytes),
-          static_cast<std::int64_t>(staging_bytes(call, false)),
+          static_cast<std::int64_t>(staging_bytes(call, Layout::channels_last)),
           x.n, x.h, x.w, x.c, call.y.shape().c, call.groups(),
           call.rows.size, call.rows.stride, call.rows.dilation, frame.row_padding,
           call.columns.size, call.columns.stride, call.columns.dilation, frame.column_padding};

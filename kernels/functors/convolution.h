@@ -2,54 +2,10 @@
 // resort, and the reference that the fast algorithms are tested against.
 #pragma once
 
-#include "graph/ops/convolution.h"
+#include "kernels/convolution_call.h"
 #include "kernels/functors/windows.h"
 
 namespace ooc::kernels {
-
-/// A convolution launch, by role instead of by position. All three views are dense.
-struct ConvolutionCall {
-  Convolution::Pass pass = Convolution::Pass::forward;
-  Window rows, columns;
-  View x, w, y;
-  bool accumulates = false;
-
-  static ConvolutionCall of(const Convolution& op, const Call& call) {
-    return {op.pass,
-            op.geometry.rows,
-            op.geometry.columns,
-            call.operands[op.x()],
-            call.operands[op.w()],
-            call.operands[op.y()],
-            call.accumulates};
-  }
-  /// With no data, for asking about sizes.
-  static ConvolutionCall of(const Convolution& op, Regions regions) {
-    Call call;
-    for (std::size_t i = 0; i < regions.size(); ++i) call.operands[i] = {nullptr, regions[i], {}};
-    return of(op, call);
-  }
-
-  [[nodiscard]] constexpr int taps() const { return rows.size * columns.size; }
-  /// In this launch, which may hold only some of the layer's.
-  [[nodiscard]] constexpr int groups() const { return x.shape().c / w.shape().c; }
-  [[nodiscard]] constexpr int x_group_size() const { return w.shape().c; }
-  [[nodiscard]] constexpr int y_group_size() const { return y.shape().c / groups(); }
-  /// Whether it is a plain product of matrices, pixels by channels.
-  [[nodiscard]] constexpr bool is_matrix_product() const {
-    return rows.is_identity() && columns.is_identity() && x.box().h == y.box().h &&
-           x.box().w == y.box().w;
-  }
-
-  /// What to add to a channel of the filter to get the one of x that it meets under `y_channel`.
-  [[nodiscard]] constexpr int x_channel_shift(int y_channel) const {
-    const int group = (y_channel - y.box().c.begin) / y_group_size();
-    return x.box().c.begin + group * x_group_size() - w.box().c.begin;
-  }
-  constexpr void store(float& destination, double sum) const {
-    destination = static_cast<float>(accumulates ? destination + sum : sum);
-  }
-};
 
 struct DirectForward : ConvolutionCall {
   OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
@@ -61,7 +17,7 @@ struct DirectForward : ConvolutionCall {
           sum += x.at(tap)[k + shift] * w.at({c, i, j})[k];
         }
       });
-      store(y.at(p)[c], sum);
+      y.at(p)[c] = static_cast<float>(accumulates ? y.at(p)[c] + sum : sum);
     }
   }
 };
@@ -79,7 +35,7 @@ struct DirectInputGradient : ConvolutionCall {
           sum += y.at(window)[source] * w.at({source, i, j})[k];
         }
       });
-      store(x.at(p)[c], sum);
+      x.at(p)[c] = static_cast<float>(accumulates ? x.at(p)[c] + sum : sum);
     }
   }
 };
@@ -101,7 +57,7 @@ struct DirectWeightGradient : ConvolutionCall {
           sum += row_sum;
         }
       }
-      store(w.at(tap)[k], sum);
+      w.at(tap)[k] = static_cast<float>(accumulates ? w.at(tap)[k] + sum : sum);
     }
   }
 };
