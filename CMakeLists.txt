@@ -57,8 +57,8 @@ endif()
 target_compile_options(ooc_internal INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 
 file(GLOB library_sources CONFIGURE_DEPENDS
-  doctor/*.cpp formats/*.cpp formats/onnx/*.cpp graph/*.cpp graph/ops/*.cpp platform/*_linux.cpp
-  runtime/*.cpp scheduler/*.cpp storage/*.cpp storage/codecs/*.cpp)
+  doctor/*.cpp formats/*.cpp formats/onnx/*.cpp graph/*.cpp graph/ops/*.cpp kernels/*.cpp
+  platform/*_linux.cpp runtime/*.cpp scheduler/*.cpp storage/*.cpp storage/codecs/*.cpp)
 file(GLOB cpu_kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 # These let loops vectorise, and keep infinities, NaNs and the order of sums. GCC's -O3 is slower:
 # it merges the pixel loop of a sum into the channel loop, which then stays scalar.

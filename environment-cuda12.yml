@@ -6,6 +6,7 @@ dependencies:
   - cuda-cudart-dev
   - cuda-cuobjdump
   - cuda-nvcc
+  - cuda-nvdisasm
   - cuda-nvtx-dev
   - libcublas-dev
   - cudnn=9.10.2

@@ -46,7 +46,7 @@ set_target_properties(ooc-cuda-functors PROPERTIES
   POSITION_INDEPENDENT_CODE ON CUDA_STANDARD 20 CUDA_EXTENSIONS OFF)
 target_include_directories(ooc-cuda-functors PRIVATE . include ${CUDNN_INCLUDE_DIR})
 target_compile_options(ooc-cuda-functors PRIVATE
-  --extended-lambda --expt-relaxed-constexpr -Werror=cross-execution-space-call
+  --expt-relaxed-constexpr -Werror=cross-execution-space-call
   -Wno-deprecated-gpu-targets -Xptxas=--warn-on-spills
   $<$<BOOL:${OOC_WERROR}>:-Xptxas=--warning-as-error>)
 

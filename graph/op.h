@@ -78,6 +78,15 @@ class Op {
     return nullptr;
   }
 
+  /// One operator that also does the work of `producer`, whose result, this input, is not stored.
+  /// It takes the producer's inputs, and then this one's others. Null if there is no such thing.
+  [[nodiscard]] virtual std::shared_ptr<const Op> absorbing(const Op& /*producer*/,
+                                                            std::size_t /*input*/) const {
+    return nullptr;
+  }
+  /// One operator that adds a further, last input to this one's result. Null if there is none.
+  [[nodiscard]] virtual std::shared_ptr<const Op> with_addend() const { return nullptr; }
+
   /// Appends the nodes that turn the output's gradient into the inputs'.
   virtual void differentiate(Backward& backward) const;
 };

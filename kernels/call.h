@@ -71,8 +71,12 @@ class View {
   [[nodiscard]] constexpr float* at(Pixel pixel) const {
     return data_ + (origin_ + pixel.n * strides_.n + pixel.h * strides_.h + pixel.w * strides_.w);
   }
-  /// The same, for tensors that keep a few values per channel along w.
-  [[nodiscard]] constexpr float* column(int index) const { return at({0, 0, index}); }
+  /// From `data` to an element, in 32-bit arithmetic, whose overflows on the way cancel.
+  [[nodiscard]] constexpr std::uint32_t short_offset(Pixel pixel, int channel) const {
+    const auto low = [](std::int64_t value) { return static_cast<std::uint32_t>(value); };
+    return low(origin_) + low(pixel.n) * low(strides_.n) + low(pixel.h) * low(strides_.h) +
+           low(pixel.w) * low(strides_.w) + low(channel) * low(strides_.c);
+  }
 
   /// From the region's first element to the end of its last.
   [[nodiscard]] constexpr Bytes extent_bytes() const {
@@ -84,6 +88,10 @@ class View {
 
   [[nodiscard]] constexpr View part(const Box& inner) const {
     return {data_ + strides_.distance(box_, inner), inner, strides_};
+  }
+  /// For tensors that keep a few values per channel along w.
+  [[nodiscard]] constexpr View column(int index) const {
+    return part({box_.n, box_.h, {index, index + 1}, box_.c});
   }
 
  private:

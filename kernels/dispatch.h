@@ -1,10 +1,22 @@
-// The list of kernels, shared by all backends. A backend supplies a Launcher:
+// The list of kernels, shared by all backends. A backend supplies a Launcher, whose calls run a
+// functor in any order and in parallel:
 //
-//   static constexpr int kLanes;   the most channels that one call of a functor handles
-//   void map(Box, Functor, int cost = 1);
-//       calls functor(Pixel, Range channels) over the box, in any order and in parallel;
-//       `cost` is the work per element, in simple operations
-//   void convolve(const Convolution&, const Call&);
+//   map(sizes, functor, operands...)
+//       functor(elements...) at each position. See kernels/operands.h.
+//   copy(from, to)
+//       A map that is also fast between layouts.
+//   reduce(Total, sizes, results, functor, operands...)
+//       functor(totals..., elements...) adds a position's terms to its Functor::kTotals totals, 1
+//       or 2. Launcher::Sum is the backend's sum. The order of the terms never depends on timing.
+//   gather(result, sources, functor, cost = 1)
+//       functor(Pixel)(run) for each run of the result's channels, where the functor finds its own
+//       pixels of the sources. `run.load(source, pixel)` gives an array by lane,
+//       `run.store(result, pixel, value_of_lane)` writes one, `run.lanes(value)` makes a local one,
+//       and `run.each(body)` visits the lanes. `cost` is the work per element, in simple
+//       operations.
+//   for_each(result, functor, cost = 1)
+//       functor(Pixel, Range channels), for kernels that find their own channels too.
+//   convolve(op, call)
 #pragma once
 
 #include <string>

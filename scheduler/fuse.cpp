@@ -39,6 +39,26 @@ bool stays_virtual(const Program& program, int index, const Recipe& recipe,
          (readers.size() == 1 && readers.front() <= index + kNearbyNodes);
 }
 
+/// Lets the node compute one of its virtual inputs in its own pass, if its operator can.
+void absorb_an_input(Program& program, Node& node, const std::vector<bool>& stored,
+                     const std::vector<int>& producer) {
+  for (std::size_t index = 0; index < node.inputs.size(); ++index) {
+    if (stored[node.inputs[index]]) continue;
+    const Node& source = program.nodes[producer[node.inputs[index]]];
+    const auto broadcasts = [&](TensorId input) {
+      return program.shape(input) != source.shapes.back();
+    };
+    auto fused = node.op->absorbing(*source.op, index);
+    if (!fused || std::ranges::any_of(node.inputs, broadcasts)) continue;
+    node.op = std::move(fused);
+    node.inputs.erase(node.inputs.begin() + static_cast<int>(index));
+    node.shapes.erase(node.shapes.begin() + static_cast<int>(index));
+    node.inputs.insert(node.inputs.begin(), source.inputs.begin(), source.inputs.end());
+    node.shapes.insert(node.shapes.begin(), source.shapes.begin(), source.shapes.end() - 1);
+    return;
+  }
+}
+
 /// Finds the tensors that are reread. Each must come from a node that can be cut any way, so where
 /// one does not, its rereaders get a copy.
 std::vector<std::optional<Rereader>> prepare_rereading(Program& program) {
@@ -76,7 +96,8 @@ std::shared_ptr<const FusedProgram> fuse(Program program) {
   std::vector<Recipe> recipes(tensors);
 
   for (int index = 0; index < std::ssize(program.nodes); ++index) {
-    const Node& node = program.nodes[index];
+    Node& node = program.nodes[index];
+    absorb_an_input(program, node, stored, producer);
     for (const TensorId output : node.outputs) producer[output] = index;
     const TensorId output = node.outputs.front();
     if (!node.op->traits().recomputable || program.tensors[output].role != Role::temporary ||

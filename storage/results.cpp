@@ -37,7 +37,7 @@ class Scaling {
 
  private:
   static Sampling linear(int from, int to) {
-    return {Sampling::Kind::linear, from, to, 0, static_cast<double>(from) / to};
+    return {Sampling::Kind::linear, from, to, 0, Spacing(1.0 * from / to)};
   }
 
   std::span<const float> source_row(int row) {

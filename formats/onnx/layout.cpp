@@ -18,7 +18,8 @@ struct Shortcut {
 bool repeats_exactly(std::int64_t size, std::int64_t times) {
   if (size * times > limits::kDimension) return false;
   const Sampling sampling{Sampling::Kind::nearest, static_cast<int>(size),
-                          static_cast<int>(size * times), 0, 1.0 / static_cast<double>(times)};
+                          static_cast<int>(size * times), 0,
+                          Spacing(1.0 / static_cast<double>(times))};
   for (int x = 1; x < size; ++x) {
     const int first = x * static_cast<int>(times);
     if (sampling.source(first).first != x || sampling.source(first - 1).first != x - 1)

@@ -127,10 +127,10 @@ class Interpolation {
   [[nodiscard]] bool is_nearest() const { return is_nearest_; }
 
   [[nodiscard]] bool equals(const Scaling& along, Sampling::Kind kind, bool by_size) const {
-    Sampling ours{kind, along.from, along.to, 0, 1.0 * along.from / along.to};
-    if (!by_size && along.to != along.from) ours.step = 1 / along.scale;
+    Sampling ours{kind, along.from, along.to, 0, Spacing(1.0 * along.from / along.to)};
+    if (!by_size && along.to != along.from) ours.step = Spacing(1 / along.scale);
     if (kind == Sampling::Kind::linear_by_corners)
-      ours.step = along.to == 1 ? 0 : (along.from - 1.0) / (along.to - 1);
+      ours.step = Spacing(along.to == 1 ? 0 : (along.from - 1.0) / (along.to - 1));
     // This is how PyTorch exports its own, whose rounding is then the one to keep.
     if (is_nearest_ && placing_ == "asymmetric" && rounding_ == "floor")
       return !by_size || along.scale == 1.0 * along.to / along.from;

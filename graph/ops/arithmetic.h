@@ -39,6 +39,10 @@ struct Broadcast final : NamedOp<Broadcast> {
 struct Add final : ElementwiseOp<Add> {
   static constexpr std::string_view kName = "add";
   [[nodiscard]] bool works_in_place(std::size_t /*input*/) const override { return true; }
+  [[nodiscard]] std::shared_ptr<const Op> absorbing(const Op& producer,
+                                                    std::size_t /*input*/) const override {
+    return producer.with_addend();
+  }
   void differentiate(Backward& backward) const override;
 };
 

@@ -20,6 +20,10 @@ struct GroupSums final : NamedOp<GroupSums> {
   explicit GroupSums(int size) : size(size) {}
   [[nodiscard]] Work work(Shapes shapes) const override;
   [[nodiscard]] Box region(Shapes shapes, std::size_t operand, const Work& work) const override;
+  [[nodiscard]] Bytes scratch_bytes(Regions regions) const override {
+    return partial_totals_bytes(regions.front().shape().elements() / 2,
+                                regions.back().shape().elements() / 2);
+  }
   void differentiate(Backward& backward) const override;
 
   int size;
@@ -34,24 +38,15 @@ struct ScaledSum final : ElementwiseOp<ScaledSum> {
   double factor;
 };
 
-/// Reduces x along the axes on which the output has the size 1. One thread takes each result.
-template <class Derived>
-struct AxisReduction : NamedOp<Derived> {
-  [[nodiscard]] Traits traits() const override { return {.pointwise = true}; }
-  [[nodiscard]] Work work(Shapes shapes) const override {
-    return Work::of(Box::of(shapes.front()));
-  }
-};
-
 /// (x) -> its sums, as plain floats. This is for short sums, and ChannelSum for those over whole
 /// images.
-struct AxisSum final : AxisReduction<AxisSum> {
+struct AxisSum final : ReductionOp<AxisSum> {
   static constexpr std::string_view kName = "axis_sum";
   void differentiate(Backward& backward) const override;
 };
 
 /// (x) -> its maxima. Equal elements share the gradient.
-struct AxisMaximum final : AxisReduction<AxisMaximum> {
+struct AxisMaximum final : ReductionOp<AxisMaximum> {
   static constexpr std::string_view kName = "axis_maximum";
   void differentiate(Backward& backward) const override;
 };

@@ -115,7 +115,7 @@ Value build_upsample(Builder& layer) {
     Sampling sampling{kind, size};
     if (fields.has("size")) {
       sampling.y_size = fields.pair("size", {1, limits::kDimension})[axis];
-      sampling.step = 1.0 * size / sampling.y_size;
+      sampling.step = Spacing(1.0 * size / sampling.y_size);
     } else {
       const auto factors = fields.numbers("scale_factor", {0, limits::kDimension});
       if (factors.empty() || factors.size() > 2) {
@@ -127,10 +127,10 @@ Value build_upsample(Builder& layer) {
         fields.fail(fmt::format("\"scale_factor\" leaves nothing of its input {}. Raise it.",
                                 layer.input().describe()));
       }
-      sampling.step = sampling.y_size == size ? 1 : 1 / factor;
+      sampling.step = Spacing(sampling.y_size == size ? 1 : 1 / factor);
     }
     if (kind == Kind::linear_by_corners) {
-      sampling.step = sampling.y_size == 1 ? 0 : (size - 1.0) / (sampling.y_size - 1);
+      sampling.step = Spacing(sampling.y_size == 1 ? 0 : (size - 1.0) / (sampling.y_size - 1));
     }
     return sampling;
   };

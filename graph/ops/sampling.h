@@ -15,9 +15,30 @@ struct Blend {
   }
 };
 
+/// The distance in x between neighbours in y, in the forms that a GPU is quick with: no fp64.
+struct Spacing {
+  static constexpr std::int64_t kOne = std::int64_t{1} << 32;
+
+  constexpr explicit Spacing(double step = 1)
+      : fixed(static_cast<std::int64_t>(step * kOne)),
+        finer(static_cast<std::uint32_t>((step * kOne - static_cast<double>(fixed)) * kOne)),
+        rounded(static_cast<float>(step)),
+        inverse(step == 0 ? 0 : static_cast<float>(1 / step)) {}
+
+  /// In units of 1 / kOne.
+  [[nodiscard]] constexpr std::int64_t times(std::uint32_t count) const {
+    return fixed * count + static_cast<std::int64_t>(std::uint64_t{finer} * count >> 32);
+  }
+
+  std::int64_t fixed;
+  std::uint32_t finer;  ///< The next 32 bits.
+  float rounded;
+  float inverse;
+};
+
 /// Along one axis, where each position of y takes its value from x: by padding or by scaling.
 ///
-/// Each position comes from a single rounded product, so that the planner and the kernels agree
+/// Each position comes from a single product, so that the planner and the kernels agree
 /// on it whether or not a compiler fuses multiplications with additions.
 struct Sampling {
   enum class Kind { constant, reflect, replicate, nearest, linear, linear_by_corners };
@@ -26,7 +47,7 @@ struct Sampling {
   int x_size = 1;
   int y_size = 1;
   int padding = 0;  ///< Before x's first position. A negative one crops.
-  double step = 1;  ///< When scaling: the distance in x between neighbours in y.
+  Spacing step{};   ///< When scaling.
 
   /// Outside x only for constant padding.
   [[nodiscard]] constexpr Blend source(int y) const {
@@ -35,16 +56,16 @@ struct Sampling {
       return {x, x};
     }
     if (kind == Kind::nearest) {  // In single precision, as in PyTorch.
-      const auto below = static_cast<int>(static_cast<float>(y) * static_cast<float>(step));
+      const auto below = static_cast<int>(static_cast<float>(y) * step.rounded);
       const int x = std::min(below, x_size - 1);
       return {x, x};
     }
-    const int shift = kind == Kind::linear ? 1 : 0;
-    const double halves = step * (2 * y + shift);
-    const int first = std::clamp((static_cast<int>(halves) - shift) / 2, 0, x_size - 1);
-    const auto share = static_cast<float>((halves - shift) / 2 - first);
-    if (share < 0 || first == x_size - 1) return {first, first};
-    return {first, first + 1, share};
+    const std::int64_t centring = kind == Kind::linear ? (step.fixed - Spacing::kOne) >> 1 : 0;
+    const std::int64_t position = step.times(y) + centring;
+    const int first = std::clamp(static_cast<int>(position >> 32), 0, x_size - 1);
+    if (position < 0 || first == x_size - 1) return {first, first};
+    const auto fraction = static_cast<std::uint32_t>(position);
+    return {first, first + 1, static_cast<float>(fraction) * 0x1p-32F};
   }
 
   /// Holds every position that these positions of y read.
@@ -85,9 +106,9 @@ struct Sampling {
   /// The first position of y whose blend starts at `x` or later, or else y's size.
   [[nodiscard]] constexpr int first_from(int x) const {
     if (x <= 0) return 0;
-    if (x >= x_size || step == 0) return y_size;
-    const double estimate = (kind == Kind::linear ? x + 0.5 : x) / step;
-    auto y = static_cast<int>(std::min<double>(estimate, y_size));
+    if (x >= x_size || step.fixed == 0) return y_size;
+    const float centre = static_cast<float>(x) + (kind == Kind::linear ? 0.5F : 0);
+    auto y = static_cast<int>(std::min(centre * step.inverse, static_cast<float>(y_size)));
     while (y > 0 && source(y - 1).first >= x) --y;
     while (y < y_size && source(y).first < x) ++y;
     return y;

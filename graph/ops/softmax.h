@@ -1,30 +1,21 @@
 // Softmax over the channels, in three passes, so that it is exact when they are split.
 #pragma once
 
-#include "graph/op.h"
+#include "graph/ops/sums.h"
 #include "graph/program.h"
 
 namespace ooc {
 
 class Builder;
 
-/// Reduces the channels of each pixel of its first input to one value.
-template <class Derived>
-struct ChannelReduction : NamedOp<Derived> {
-  [[nodiscard]] Traits traits() const override { return {.pointwise = true}; }
-  [[nodiscard]] Work work(Shapes shapes) const override {
-    return Work::of(Box::of(shapes.front()));
-  }
-};
-
 /// (x) -> its largest channel, as a shift that cancels out and so passes no gradient on.
-struct LargestChannel final : ChannelReduction<LargestChannel> {
+struct LargestChannel final : ReductionOp<LargestChannel> {
   static constexpr std::string_view kName = "largest_channel";
   void differentiate(Backward& /*backward*/) const override {}
 };
 
 /// (x, largest) -> the sum of exp(x - largest).
-struct ExponentialSum final : ChannelReduction<ExponentialSum> {
+struct ExponentialSum final : ReductionOp<ExponentialSum> {
   static constexpr std::string_view kName = "exponential_sum";
 };
 

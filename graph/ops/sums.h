@@ -1,5 +1,5 @@
-// Reductions. A sum is taken in double precision and kept as two floats, the rounded value and the
-// remainder, so that it does not depend on the tiling and still needs no second element type.
+// Reductions. A sum is taken with at least 45 bits and kept as two floats, the rounded value and
+// the remainder, so that it does not depend on the tiling and still needs no second element type.
 #pragma once
 
 #include "graph/op.h"
@@ -11,29 +11,40 @@ constexpr Shape sums_shape(int count, int channels, int samples = 1) {
   return {samples, 1, 2 * count, channels};
 }
 
-/// Into how many runs of pixels a launch divides each of its sums: enough to fill a GPU, and a
-/// function of the sizes alone, so that the result is too.
-constexpr int partial_sum_count(Shape terms, Shape sums) {
-  constexpr std::int64_t kShortestRun = 64;
-  constexpr std::int64_t kThreads = 16384;
-  constexpr std::int64_t kMostRuns = 512;
-  const std::int64_t runs = std::min({terms.pixels() / sums.n / kShortestRun,
-                                      kThreads / (std::int64_t{sums.n} * sums.c), kMostRuns});
-  return static_cast<int>(std::max<std::int64_t>(runs, 1));
+/// Room for the partial totals of a reduction: enough of them to fill a GPU, and none for a short
+/// one. It depends on the sizes alone, so the order of the terms does too.
+constexpr Bytes partial_totals_bytes(std::int64_t terms, std::int64_t results, int totals = 1) {
+  constexpr std::int64_t kShortestRun = 256;
+  constexpr std::int64_t kMostPartials = 65536;
+  constexpr std::int64_t kMostRuns = 1024;
+  const std::int64_t runs =
+      std::min({terms / results / kShortestRun, kMostPartials / results, kMostRuns});
+  return runs > 1 ? runs * results * totals * sizeof(double) : 0;
 }
 
-/// Sums terms over the pixels of the first input, into an output of `sums_shape`: sample by sample
-/// if that has several.
+/// Reduces its first input along the axes on which its output has the size 1.
 template <class Derived>
-class SumOp : public NamedOp<Derived> {
+class ReductionOp : public NamedOp<Derived> {
  public:
   [[nodiscard]] Traits traits() const override { return {.pointwise = true}; }
   [[nodiscard]] Work work(Shapes shapes) const override {
     return Work::of(Box::of(shapes.front()));
   }
+  [[nodiscard]] Bytes scratch_bytes(Regions regions) const override {
+    return partial_totals_bytes(regions.front().shape().elements(),
+                                regions.back().shape().elements());
+  }
+};
+
+/// Sums terms over the pixels of the first input, into an output of `sums_shape`: sample by sample
+/// if that has several.
+template <class Derived>
+class SumOp : public ReductionOp<Derived> {
+ public:
   [[nodiscard]] Bytes scratch_bytes(Regions regions) const final {
     const Shape sums = regions.back().shape();
-    return sums.bytes() * partial_sum_count(regions.front().shape(), sums);
+    return partial_totals_bytes(regions.front().shape().pixels() * sums.c,
+                                std::int64_t{sums.n} * sums.c, sums.w / 2);
   }
 };
 

@@ -17,12 +17,6 @@ struct Window {
   [[nodiscard]] constexpr int x_at(int y, int tap) const {
     return y * stride - padding + tap * dilation;
   }
-  /// The tap of the window at `y` that lies on `x`, or -1 in a gap. The window must span `x`.
-  [[nodiscard]] constexpr int tap_on(int y, int x) const {
-    const int distance = x - x_at(y, 0);
-    if (dilation == 1) return distance;
-    return distance % dilation == 0 ? distance / dilation : -1;
-  }
   /// From the first to the last position of x under these windows, padding included.
   [[nodiscard]] constexpr Range x_under(Range y) const {
     return {x_at(y.begin, 0), x_at(y.end - 1, 0) + span()};

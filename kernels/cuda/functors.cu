@@ -1,4 +1,4 @@
-// The only file that nvcc compiles: one kernel template, instantiated for every functor.
+// The only file that nvcc compiles: the kernel templates, instantiated for every functor.
 #include "kernels/cuda/functors.h"
 
 #include <vector>
@@ -9,36 +9,22 @@
 
 namespace ooc::kernels::cuda {
 
-constexpr unsigned kBlockThreads = 256;
-/// Allows 128 registers a thread. Left to itself, ptxas spills to fit more blocks.
-constexpr unsigned kLeastResidentBlocks = 2;
-
-/// The functor comes last, here and in any struct that holds one: a lambda is larger on the host.
-template <class Functor>
-__global__ void __launch_bounds__(kBlockThreads, kLeastResidentBlocks)
-    map_kernel(Box box, Range indices, Functor functor) {
-  const unsigned index = indices.begin + blockIdx.x * kBlockThreads + threadIdx.x;
-  if (index < static_cast<unsigned>(indices.end)) map_element(box, index, functor);
-}
-
 std::vector<const void*>& all_kernels() {
   static std::vector<const void*> kernels;
   return kernels;
 }
 
 /// Naming it anywhere lists the kernel when the module loads.
-template <class Functor>
-const bool kListed = (all_kernels().push_back(reinterpret_cast<const void*>(&map_kernel<Functor>)),
-                      true);
+template <auto kKernel>
+const bool kListed = (all_kernels().push_back(reinterpret_cast<const void*>(kKernel)), true);
 
-struct StreamGrid {
+struct StreamQueue {
   cudaStream_t stream;
 
-  template <class Functor>
-  void launch(const Box& box, Range indices, const Functor& functor, int /*cost*/) const {
-    static_cast<void>(kListed<Functor>);
-    const unsigned blocks = ceil_div<unsigned>(indices.size(), kBlockThreads);
-    map_kernel<<<blocks, kBlockThreads, 0, stream>>>(box, indices, functor);
+  template <auto kKernel, class... Arguments>
+  void launch(const LaunchShape& shape, const Arguments&... arguments) const {
+    static_cast<void>(kListed<kKernel>);
+    kKernel<<<shape.blocks, shape.threads, shape.shared_bytes, stream>>>(arguments...);
     check(cudaGetLastError(), "a kernel launch");
   }
 
@@ -46,7 +32,7 @@ struct StreamGrid {
 };
 
 void launch_functors(const Call& call, cudaStream_t stream) {
-  Launcher<StreamGrid> launcher{{stream}};
+  Launcher launcher(StreamQueue{stream});
   dispatch(launcher, call);
 }
 

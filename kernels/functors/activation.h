@@ -10,76 +10,86 @@ namespace ooc::kernels {
 template <class Function>
 struct ApplyCurve {
   Function curve;
-  View x, y;
 
-  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
-    each(channels, [&](int c) { y.at(p)[c] = curve.value(x.at(p)[c]); });
-  }
+  OOC_HOST_DEVICE void operator()(float x, float& y) const { y = curve.value(x); }
 };
 
 template <class Function>
 struct ApplyDerivative {
   Function curve;
-  View dy, x, dx;
 
-  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
-    each(channels, [&](int c) { dx.at(p)[c] = dy.at(p)[c] * curve.derivative(x.at(p)[c]); });
+  OOC_HOST_DEVICE void operator()(float dy, float x, float& dx) const {
+    dx = dy * curve.derivative(x);
+  }
+};
+
+struct ApplyLeak {
+  OOC_HOST_DEVICE void operator()(float value, float x, float slope, float& y) const {
+    y = value * Rectifier{slope}.derivative(x);
+  }
+};
+
+struct LeakTerms {
+  static constexpr int kTotals = 1;
+
+  template <class Sum>
+  OOC_HOST_DEVICE void operator()(Sum& sum, float dy, float x) const {
+    sum.add(dy * std::min(x, 0.0F));
+  }
+};
+
+struct DropOut {
+  View x, y;
+  Random random;
+  Strides whole;
+  float share, gain;
+
+  OOC_HOST_DEVICE auto operator()(Pixel p) const {
+    const std::int64_t first = p.n * whole.n + p.h * whole.h + p.w * whole.w;
+    return [=, this](const auto& run) {
+      const auto values = run.load(x, p);
+      run.store(y, p, [&](int i) {
+        return values[i] * (random.uniform(first + run.first + i) < share ? 0 : gain);
+      });
+    };
   }
 };
 
 template <class Launcher>
 void run(Launcher& launcher, const Activation& op, const Call& call) {
-  with_curve(op.curve, [&](auto curve) {
-    launcher.map(call.output().box(),
-                 ApplyCurve<decltype(curve)>{curve, call.operands[0], call.output()});
+  with_best_form(op.curve, [&](auto curve) {
+    map_to(launcher, call, ApplyCurve<decltype(curve)>{curve}, Read(call.operands[0]));
   });
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const ActivationGradient& op, const Call& call) {
-  with_curve(op.curve, [&](auto curve) {
-    launcher.map(
-        call.output().box(),
-        ApplyDerivative<decltype(curve)>{curve, call.operands[0], call.operands[1], call.output()});
+  with_best_form(op.curve, [&](auto curve) {
+    map_to(launcher, call, ApplyDerivative<decltype(curve)>{curve}, Read(call.operands[0]),
+           Read(call.operands[1]));
   });
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const Leak& /*op*/, const Call& call) {
-  const View value = call.operands[0];
-  const View x = call.operands[call.operand_count - 3];
-  const View slopes = call.operands[call.operand_count - 2];
-  const View y = call.output();
-  launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    each(channels, [&](int c) {
-      y.at(p)[c] = value.at(p)[c] * Rectifier{slopes.at(p)[c]}.derivative(x.at(p)[c]);
-    });
-  });
+  const View& x = call.operands[call.operand_count - 3];
+  const View& slopes = call.operands[call.operand_count - 2];
+  map_to(launcher, call, ApplyLeak{}, Read(call.operands[0]), Read(x), Parameter(slopes));
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const LeakSums& /*op*/, const Call& call) {
-  const View dy = call.operands[0];
-  const View x = call.operands[1];
-  sum_pixels(launcher, call,
-             [=] OOC_HOST_DEVICE(Pixel p, Range channels, Sum<Launcher> & sum, Sum<Launcher>&) {
-               each(channels, [&](int c) { sum[c] += dy.at(p)[c] * std::min(x.at(p)[c], 0.0F); });
-             });
+  const View& dy = call.operands[0];
+  sum_pixels(launcher, call, dy.shape(), LeakTerms{}, Read(dy), Read(call.operands[1]));
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const Dropout& op, const Call& call) {
-  const View x = call.operands[0];
-  const View y = call.output();
+  const View& x = call.operands[0];
   const Random random = Random(call.step.random_key).fork(op.layer_key);
-  const Strides strides = op.strides;
-  const float share = op.share;
-  const float gain = share < 1 ? 1 / (1 - share) : 0;
-  launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    const std::int64_t first = p.n * strides.n + p.h * strides.h + p.w * strides.w;
-    each(channels,
-         [&](int c) { y.at(p)[c] = x.at(p)[c] * (random.uniform(first + c) < share ? 0 : gain); });
-  });
+  const float gain = op.share < 1 ? 1 / (1 - op.share) : 0;
+  launcher.gather(call.output(), {&x, 1},
+                  DropOut{x, call.output(), random, op.strides, op.share, gain});
 }
 
 }  // namespace ooc::kernels

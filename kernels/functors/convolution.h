@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/convolution_call.h"
+#include "kernels/functors/totals.h"
 #include "kernels/functors/windows.h"
 
 namespace ooc::kernels {
@@ -14,28 +15,29 @@ struct DirectForward : ConvolutionCall {
       float sum = 0;
       each_tap(rows, columns, p, x.box(), [&](Pixel tap, int i, int j) {
         for (int k = w.box().c.begin; k < w.box().c.end; ++k) {
-          sum += x.at(tap)[k + shift] * w.at({c, i, j})[k];
+          sum += get(x, tap, k + shift) * get(w, {c, i, j}, k);
         }
       });
-      y.at(p)[c] = static_cast<float>(accumulates ? y.at(p)[c] + sum : sum);
+      put(y, p, c, accumulates ? get(y, p, c) + sum : sum);
     }
   }
 };
 
 struct DirectInputGradient : ConvolutionCall {
   OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
+    const WindowsOver windows(rows, columns, p, y.box());
     for (int c = channels.begin; c < channels.end; ++c) {
       const int group = (c - x.box().c.begin) / x_group_size();
       const Range sources =
           Range{0, y_group_size()}.shifted(y.box().c.begin + group * y_group_size());
       const int k = c - x_channel_shift(sources.begin);
       float sum = 0;
-      each_window(rows, columns, p, y.box(), [&](Pixel window, int i, int j) {
+      windows.each([&](Pixel window, int i, int j) {
         for (int source = sources.begin; source < sources.end; ++source) {
-          sum += y.at(window)[source] * w.at({source, i, j})[k];
+          sum += get(y, window, source) * get(w, {source, i, j}, k);
         }
       });
-      x.at(p)[c] = static_cast<float>(accumulates ? x.at(p)[c] + sum : sum);
+      put(x, p, c, accumulates ? get(x, p, c) + sum : sum);
     }
   }
 };
@@ -46,18 +48,18 @@ struct DirectWeightGradient : ConvolutionCall {
     const Range tap_columns = columns.y_with_tap_in(x.box().w, tap.w).within(y.box().w);
     const int shift = x_channel_shift(tap.n);
     for (int k = channels.begin; k < channels.end; ++k) {
-      double sum = 0;
+      CompensatedSum sum;
       for (int n = y.box().n.begin; n < y.box().n.end; ++n) {
         for (int h = tap_rows.begin; h < tap_rows.end; ++h) {
           float row_sum = 0;
           for (int column = tap_columns.begin; column < tap_columns.end; ++column) {
             const Pixel source{n, rows.x_at(h, tap.h), columns.x_at(column, tap.w)};
-            row_sum += y.at({n, h, column})[tap.n] * x.at(source)[k + shift];
+            row_sum += get(y, {n, h, column}, tap.n) * get(x, source, k + shift);
           }
-          sum += row_sum;
+          sum.add(row_sum);
         }
       }
-      w.at(tap)[k] = static_cast<float>(accumulates ? w.at(tap)[k] + sum : sum);
+      deliver(sum, address_of(w, tap, k), 0, accumulates);
     }
   }
 };
@@ -66,13 +68,13 @@ template <class Launcher>
 void convolve_directly(Launcher& launcher, const ConvolutionCall& call) {
   switch (call.pass) {
     case Convolution::Pass::forward:
-      return launcher.map(call.y.box(), DirectForward{call}, call.taps() * call.x_group_size());
+      return launcher.for_each(call.y, DirectForward{call}, call.taps() * call.x_group_size());
     case Convolution::Pass::input_gradient:
-      return launcher.map(call.x.box(), DirectInputGradient{call},
-                          call.taps() * call.y_group_size());
+      return launcher.for_each(call.x, DirectInputGradient{call},
+                               call.taps() * call.y_group_size());
     case Convolution::Pass::weight_gradient:
-      return launcher.map(call.w.box(), DirectWeightGradient{call},
-                          static_cast<int>(call.y.shape().pixels()));
+      return launcher.for_each(call.w, DirectWeightGradient{call},
+                               static_cast<int>(call.y.shape().pixels()));
   }
 }
 

@@ -1,74 +1,93 @@
 #pragma once
 
 #include "graph/ops/cross_entropy.h"
-#include "kernels/functors/exponential.h"
-#include "kernels/functors/sums.h"
+#include "kernels/functors/softmax.h"
 
 namespace ooc::kernels {
 
+/// Reads one logit of each pixel, however many classes there are.
+struct CrossEntropyTerms {
+  static constexpr int kTotals = 2;
+  LabelRule rule;
+  View weights;
+  Range classes;  ///< Those in this piece of work. It counts the pixels that have one of them.
+  int class_stride;
+
+  template <class Sum>
+  OOC_HOST_DEVICE void operator()(Sum& loss, Sum& weight, float label_value, const float* logits,
+                                  float largest, float sum) const {
+    const auto label = static_cast<int>(label_value);
+    if (!rule.counts(label) || !classes.contains(label)) return;
+    const float logit = load(logits + (label - classes.begin) * class_stride);
+    const float class_weight = get(weights, {}, label);
+    loss.add(class_weight * (largest - logit + std::log(sum)));
+    weight.add(class_weight);
+  }
+};
+
+struct CrossEntropyDerivative {
+  LabelRule rule;
+  View logits, largest, sum, labels, weights, gradient, dx;
+
+  OOC_HOST_DEVICE auto operator()(Pixel p) const {
+    const auto label = static_cast<int>(get(labels, p));
+    const float scale = rule.counts(label) ? get(gradient) * get(weights, {}, label) : 0;
+    const float top = get(largest, p);
+    const float divisor = get(sum, p);
+    return [=, this](const auto& run) {
+      const auto values = run.load(logits, p);
+      run.store(dx, p, [&](int i) {
+        const float probability = probability_of(values[i], top, divisor);
+        return scale * (i == label - run.first ? probability - 1 : probability);
+      });
+    };
+  }
+};
+
+/// y = factor * numerator / sum 1, where the numerator is sum 0 or else a gradient.
+struct OverSecondSum {
+  View sums, gradient, y;
+  double factor;
+  bool has_gradient;
+
+  OOC_HOST_DEVICE void operator()(Pixel /*p*/, Range /*channels*/) const {
+    const double numerator = factor * (has_gradient ? get(gradient) : read_sum(sums, 0, 0));
+    const double denominator = read_sum(sums, 1, 0);
+    put(y, {}, 0, denominator == 0 ? 0 : static_cast<float>(numerator / denominator));
+  }
+};
+
 template <class Launcher>
 void run(Launcher& launcher, const CrossEntropy& op, const Call& call) {
-  const LabelRule rule = op.rule;
-  const View logits = call.operands[0];
-  const View largest = call.operands[1];
-  const View sum = call.operands[2];
-  const View labels = call.operands[3];
-  const View weights = call.operands[4];
-  sum_pixels(launcher, call,
-             [=] OOC_HOST_DEVICE(Pixel p, Range, Sum<Launcher> & loss, Sum<Launcher> & weight) {
-               // A pixel is counted by the one piece of work that holds its label's channel.
-               const auto label = static_cast<int>(*labels.at(p));
-               if (!rule.counts(label) || !logits.box().c.contains(label)) return;
-               const float below_largest = *largest.at(p) - logits.at(p)[label];
-               loss[0] += weights.at(p)[label] * (below_largest + std::log(*sum.at(p)));
-               weight[0] += weights.at(p)[label];
-             });
+  const auto& views = call.operands;
+  const View& logits = views[0];
+  const View& labels = views[3];
+  const CrossEntropyTerms terms{op.rule, views[4], logits.box().c,
+                                static_cast<int>(logits.strides().c)};
+  AddressIn first_logit(logits);
+  first_logit.strides.back() = 0;
+  sum_pixels(launcher, call, labels.shape(), terms, Read(labels), first_logit, Read(views[1]),
+             Read(views[2]));
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const CrossEntropyGradient& op, const Call& call) {
-  const LabelRule rule = op.rule;
-  const View logits = call.operands[0];
-  const View largest = call.operands[1];
-  const View sum = call.operands[2];
-  const View labels = call.operands[3];
-  const View weights = call.operands[4];
-  const View gradient = call.operands[5];
-  const View dx = call.output();
-  launcher.map(dx.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    const auto label = static_cast<int>(*labels.at(p));
-    const float scale = rule.counts(label) ? *gradient.data() * weights.at(p)[label] : 0;
-    each(channels, [&](int c) {
-      const float probability = exponential(logits.at(p)[c] - *largest.at(p)) / *sum.at(p);
-      dx.at(p)[c] = scale * (c == label ? probability - 1 : probability);
-    });
-  });
-}
-
-OOC_HOST_DEVICE inline float over_second_sum(double numerator, const View& sums) {
-  const double denominator = read_sum(sums, 1, 0);
-  return denominator == 0 ? 0 : static_cast<float>(numerator / denominator);
+  const auto& views = call.operands;
+  launcher.gather(call.output(), {views.data(), 1},
+                  CrossEntropyDerivative{op.rule, views[0], views[1], views[2], views[3], views[4],
+                                         views[5], call.output()});
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const Ratio& op, const Call& call) {
-  const View sums = call.operands[0];
-  const View y = call.output();
-  const double factor = op.factor;
-  launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel, Range) {
-    *y.data() = over_second_sum(factor * read_sum(sums, 0, 0), sums);
-  });
+  launcher.for_each(call.output(),
+                    OverSecondSum{call.operands[0], {}, call.output(), op.factor, false});
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const RatioGradient& op, const Call& call) {
-  const View gradient = call.operands[0];
-  const View sums = call.operands[1];
-  const View y = call.output();
-  const double factor = op.factor;
-  launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel, Range) {
-    *y.data() = over_second_sum(factor * *gradient.data(), sums);
-  });
+  launcher.for_each(call.output(), OverSecondSum{call.operands[1], call.operands[0], call.output(),
+                                                 op.factor, true});
 }
 
 }  // namespace ooc::kernels

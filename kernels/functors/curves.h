@@ -197,7 +197,7 @@ struct Reciprocal {
 };
 
 template <class Visit>
-void with_curve(Curve curve, const Visit& visit) {
+OOC_HOST_DEVICE void with_curve(Curve curve, const Visit& visit) {
   switch (curve.kind) {
     case Curve::Kind::line:
       return visit(Line{curve.a, curve.b});
@@ -242,6 +242,32 @@ void with_curve(Curve curve, const Visit& visit) {
       if (curve.a == -1) return visit(Reciprocal{});
       return visit(Power{curve.a});
   }
+}
+
+/// A switch costs a GPU little, since all threads take one branch. So one kernel serves all curves.
+struct AnyCurve {
+  Curve curve;
+
+  [[nodiscard]] OOC_HOST_DEVICE float value(float x) const {
+    with_curve(curve, [&](auto known) { x = known.value(x); });
+    return x;
+  }
+  [[nodiscard]] OOC_HOST_DEVICE float derivative(float x) const {
+    with_curve(curve, [&](auto known) { x = known.derivative(x); });
+    return x;
+  }
+};
+
+/// Visits the curve as the type that suits the backend.
+template <class Visit>
+void with_best_form(Curve curve, const Visit& visit) {
+#ifdef OOC_FOR_GPU
+  if (curve.kind == Curve::Kind::line) return visit(Line{curve.a, curve.b});
+  if (curve.kind == Curve::Kind::rectifier) return visit(Rectifier{curve.a});
+  visit(AnyCurve{curve});
+#else
+  with_curve(curve, visit);
+#endif
 }
 
 }  // namespace ooc::kernels

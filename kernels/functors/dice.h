@@ -8,72 +8,93 @@ namespace ooc::kernels {
 /// Labels as one-hot vectors, or numbers as they are.
 struct DiceTarget {
   LabelRule rule;
-  View view;
 
-  [[nodiscard]] OOC_HOST_DEVICE bool counts(Pixel p) const {
-    return rule.classes == 0 || rule.counts(static_cast<int>(*view.at(p)));
+  [[nodiscard]] OOC_HOST_DEVICE bool counts(float stored) const {
+    return rule.classes == 0 || rule.counts(static_cast<int>(stored));
   }
-  [[nodiscard]] OOC_HOST_DEVICE float at(Pixel p, int c) const {
-    if (rule.classes == 0) return view.at(p)[c];
-    return static_cast<float>(static_cast<int>(*view.at(p)) == c);
+  [[nodiscard]] OOC_HOST_DEVICE float value(float stored, int channel) const {
+    return rule.classes == 0 ? stored : static_cast<float>(static_cast<int>(stored) == channel);
+  }
+};
+
+struct DiceTerms {
+  static constexpr int kTotals = 2;
+  DiceTarget target;
+
+  template <class Sum>
+  OOC_HOST_DEVICE void operator()(Sum& both, Sum& either, float x, float stored,
+                                  int channel) const {
+    const float wanted = target.value(stored, channel);
+    both.add(target.counts(stored) ? x * wanted : 0);
+    either.add(target.counts(stored) ? x + wanted : 0);
+  }
+};
+
+struct DiceTermsDerivative {
+  DiceTarget target;
+
+  OOC_HOST_DEVICE void operator()(float stored, int channel, float of_both, float of_either,
+                                  float& dx) const {
+    dx = target.counts(stored) ? of_both * target.value(stored, channel) + of_either : 0;
+  }
+};
+
+struct DiceScore {
+  OOC_HOST_DEVICE DiceScore(const View& sums, int channel, double smooth)
+      : divisor(read_sum(sums, 1, channel) + smooth),
+        value((2 * read_sum(sums, 0, channel) + smooth) / divisor) {}
+
+  double divisor, value;
+};
+
+struct DiceLoss {
+  View sums, y;
+  double smooth;
+
+  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
+    each(channels,
+         [&](int c) { put(y, p, c, static_cast<float>(1 - DiceScore(sums, c, smooth).value)); });
+  }
+};
+
+struct DiceLossDerivative {
+  View sums, dy, gradient;
+  double smooth;
+
+  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
+    each(channels, [&](int c) {
+      const DiceScore score(sums, c, smooth);
+      const double share = get(dy, p, c) / score.divisor;
+      put(gradient, {0, 0, 0}, c, static_cast<float>(-2 * share));
+      put(gradient, {0, 0, 1}, c, static_cast<float>(score.value * share));
+    });
   }
 };
 
 template <class Launcher>
 void run(Launcher& launcher, const DiceSums& op, const Call& call) {
-  const View x = call.operands[0];
-  const DiceTarget target{op.rule, call.operands[1]};
-  sum_pixels(
-      launcher, call,
-      [=] OOC_HOST_DEVICE(Pixel p, Range channels, Sum<Launcher> & both, Sum<Launcher> & either) {
-        if (!target.counts(p)) return;
-        each(channels, [&](int c) {
-          both[c] += x.at(p)[c] * target.at(p, c);
-          either[c] += x.at(p)[c] + target.at(p, c);
-        });
-      });
+  const View& x = call.operands[0];
+  sum_pixels(launcher, call, x.shape(), DiceTerms{{op.rule}}, Read(x), Read(call.operands[1]),
+             channel_numbers(x.box()));
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const DiceSumsGradient& op, const Call& call) {
-  const DiceTarget target{op.rule, call.operands[0]};
-  const View gradient = call.operands[1];
-  const View dx = call.output();
-  launcher.map(dx.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    const bool counts = target.counts(p);
-    each(channels, [&](int c) {
-      dx.at(p)[c] = counts ? gradient.column(0)[c] * target.at(p, c) + gradient.column(1)[c] : 0;
-    });
-  });
+  const View& gradient = call.operands[1];
+  map_to(launcher, call, DiceTermsDerivative{{op.rule}}, Read(call.operands[0]),
+         channel_numbers(call.output().box()), Parameter(gradient.column(0)),
+         Parameter(gradient.column(1)));
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const Dice& op, const Call& call) {
-  const View sums = call.operands[0];
-  const View y = call.output();
-  const double smooth = op.smooth;
-  launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    each(channels, [&](int c) {
-      const double score = (2 * read_sum(sums, 0, c) + smooth) / (read_sum(sums, 1, c) + smooth);
-      y.at(p)[c] = static_cast<float>(1 - score);
-    });
-  });
+  launcher.for_each(call.output(), DiceLoss{call.operands[0], call.output(), op.smooth});
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const DiceGradient& op, const Call& call) {
-  const View sums = call.operands[0];
-  const View dy = call.operands[1];
-  const View gradient = call.output();
-  const double smooth = op.smooth;
-  launcher.map(dy.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    each(channels, [&](int c) {
-      const double divisor = read_sum(sums, 1, c) + smooth;
-      const double score = (2 * read_sum(sums, 0, c) + smooth) / divisor;
-      gradient.column(0)[c] = static_cast<float>(-2 * dy.at(p)[c] / divisor);
-      gradient.column(1)[c] = static_cast<float>(score * dy.at(p)[c] / divisor);
-    });
-  });
+  const View& dy = call.operands[1];
+  launcher.for_each(dy, DiceLossDerivative{call.operands[0], dy, call.output(), op.smooth});
 }
 
 }  // namespace ooc::kernels

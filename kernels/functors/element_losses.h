@@ -52,22 +52,15 @@ void with_discrepancy(Discrepancy kind, const Visit& visit) {
 
 template <class Loss>
 struct ApplyLoss {
-  View x, target, weights, y;
-
-  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
-    each(channels,
-         [&](int c) { y.at(p)[c] = Loss::value(x.at(p)[c], target.at(p)[c], weights.at(p)[c]); });
+  OOC_HOST_DEVICE void operator()(float x, float target, float weight, float& y) const {
+    y = Loss::value(x, target, weight);
   }
 };
 
 template <class Loss>
 struct ApplyLossDerivative {
-  View x, target, weights, dy, dx;
-
-  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
-    each(channels, [&](int c) {
-      dx.at(p)[c] = dy.at(p)[c] * Loss::derivative(x.at(p)[c], target.at(p)[c], weights.at(p)[c]);
-    });
+  OOC_HOST_DEVICE void operator()(float x, float target, float weight, float dy, float& dx) const {
+    dx = dy * Loss::derivative(x, target, weight);
   }
 };
 
@@ -75,8 +68,8 @@ template <class Launcher>
 void run(Launcher& launcher, const ElementLoss& op, const Call& call) {
   const auto& views = call.operands;
   with_discrepancy(op.kind, [&](auto loss) {
-    launcher.map(call.output().box(),
-                 ApplyLoss<decltype(loss)>{views[0], views[1], views[2], views[3]});
+    map_to(launcher, call, ApplyLoss<decltype(loss)>{}, Read(views[0]), Read(views[1]),
+           Parameter(views[2]));
   });
 }
 
@@ -84,8 +77,8 @@ template <class Launcher>
 void run(Launcher& launcher, const ElementLossGradient& op, const Call& call) {
   const auto& views = call.operands;
   with_discrepancy(op.kind, [&](auto loss) {
-    launcher.map(call.output().box(), ApplyLossDerivative<decltype(loss)>{
-                                          views[0], views[1], views[2], views[3], views[4]});
+    map_to(launcher, call, ApplyLossDerivative<decltype(loss)>{}, Read(views[0]), Read(views[1]),
+           Parameter(views[2]), Read(views[3]));
   });
 }
 

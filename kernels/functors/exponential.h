@@ -8,7 +8,7 @@
 
 namespace ooc::kernels {
 
-#ifdef __CUDACC__
+#ifdef OOC_FOR_GPU
 
 OOC_HOST_DEVICE inline float exponential(float x) { return std::exp(x); }
 OOC_HOST_DEVICE inline float exponential_less_one(float x) { return std::expm1(x); }

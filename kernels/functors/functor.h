@@ -1,49 +1,85 @@
-// What every functor builds on. A functor handles a run of channels of one pixel: one channel on a
-// GPU, and on a CPU as many as vectorise well. It captures by value, and names no backend.
+// What every functor builds on. A functor is an operator's arithmetic. It captures by value, names
+// no backend, and touches memory only through the functions here.
 #pragma once
 
 #include <cfloat>
 #include <cmath>
 
-#include "kernels/call.h"
+#include "kernels/operands.h"
 
 #ifdef __CUDACC__
 #define OOC_HOST_DEVICE __host__ __device__
+#define OOC_UNROLL _Pragma("unroll")
+#define OOC_KEEP_LOOP _Pragma("unroll 1")
+#define OOC_FOR_GPU
 #else
 #define OOC_HOST_DEVICE
+#define OOC_UNROLL
+#define OOC_KEEP_LOOP
+#endif
+
+// The stand-in defines it, to check each access and find where the card's bytes are kept.
+#ifndef OOC_ACCESS
+#define OOC_ACCESS(pointer, writes) (pointer)
 #endif
 
 namespace ooc::kernels {
 
-/// Calls `body` for each channel. The calls must be independent, though they may work in place.
+template <class T>
+OOC_HOST_DEVICE inline T load(const T* address) {
+  return *OOC_ACCESS(address, false);
+}
+
+template <class T>
+OOC_HOST_DEVICE inline void store(T* address, T value) {
+  *OOC_ACCESS(address, true) = value;
+}
+
+/// A GPU multiplies 64 bits slowly, so its views are under 2^31 elements. A CPU's are channels
+/// last, which lets its loops vectorise.
+OOC_HOST_DEVICE inline float* address_of(const View& view, Pixel pixel, int channel) {
+#ifdef OOC_FOR_GPU
+  return view.data() + view.short_offset(pixel, channel);
+#else
+  return view.at(pixel) + channel;
+#endif
+}
+
+OOC_HOST_DEVICE inline float get(const View& view, Pixel pixel = {}, int channel = 0) {
+  return load(address_of(view, pixel, channel));
+}
+
+OOC_HOST_DEVICE inline void put(const View& view, Pixel pixel, int channel, float value) {
+  store(address_of(view, pixel, channel), value);
+}
+
+/// Calls `body` for each index. The calls must be independent, though they may work in place.
 template <class Body>
-OOC_HOST_DEVICE inline void each(Range channels, const Body& body) {
+OOC_HOST_DEVICE inline void each(Range indices, const Body& body) {
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
 #pragma GCC ivdep
 #endif
-  for (int channel = channels.begin; channel < channels.end; ++channel) body(channel);
+  for (int index = indices.begin; index < indices.end; ++index) body(index);
 }
 
-/// One local value for each channel of a run, indexed like the tensor. Starts as `initial`.
-template <class T, int kLanes>
-class Lanes {
- public:
-  OOC_HOST_DEVICE Lanes(Range channels, T initial) : first_(channels.begin) {
-    each(channels, [&](int channel) { (*this)[channel] = initial; });
-  }
-  OOC_HOST_DEVICE T& operator[](int channel) { return values_[kLanes == 1 ? 0 : channel - first_]; }
+/// Maps the operands to the call's output, which the functor takes last.
+template <class Launcher, class Functor, class... Operands>
+void map_to(Launcher& launcher, const Call& call, const Functor& functor,
+            const Operands&... operands) {
+  launcher.map(axes_of(call.output().shape()), functor, operands..., Write(call.output()));
+}
 
- private:
-  int first_;
-  std::array<T, kLanes> values_;
+struct Identity {
+  template <class From, class To>
+  OOC_HOST_DEVICE void operator()(From x, To& y) const {
+    y = static_cast<To>(x);
+  }
 };
 
 /// NaN if either is.
 OOC_HOST_DEVICE inline float larger(float a, float b) { return a > b || std::isnan(a) ? a : b; }
 
-/// False for NaN too. Every update of state asks it of the gate.
-OOC_HOST_DEVICE inline bool is_finite(const View& scalar) {
-  return std::fabs(*scalar.data()) <= FLT_MAX;
-}
+/// False for NaN too.
+OOC_HOST_DEVICE inline bool is_finite(float value) { return std::fabs(value) <= FLT_MAX; }
 
 }  // namespace ooc::kernels

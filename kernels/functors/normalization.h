@@ -6,6 +6,16 @@
 
 namespace ooc::kernels {
 
+struct MomentTerms {
+  static constexpr int kTotals = 2;
+
+  template <class Sum>
+  OOC_HOST_DEVICE void operator()(Sum& sum, Sum& squares, float x) const {
+    sum.add(x);
+    squares.add_square(x);
+  }
+};
+
 struct MeanAndVariance {
   double mean = 0;
   double variance = 0;
@@ -20,153 +30,159 @@ OOC_HOST_DEVICE inline MeanAndVariance read_moments(const View& moments, double 
 
 OOC_HOST_DEVICE inline void write_statistics(const View& statistics, Pixel p, int c,
                                              MeanAndVariance values, double eps) {
-  statistics.at({p.n, 0, kMeanColumn})[c] = static_cast<float>(values.mean);
-  statistics.at({p.n, 0, kInverseDeviationColumn})[c] =
-      static_cast<float>(1 / std::sqrt(values.variance + eps));
+  put(statistics, {p.n, 0, kMeanColumn}, c, static_cast<float>(values.mean));
+  put(statistics, {p.n, 0, kInverseDeviationColumn}, c,
+      static_cast<float>(1 / std::sqrt(values.variance + eps)));
 }
 
-/// One pixel for each sample of a view, for kernels that write all its columns at once.
-inline Box channels_of(const View& view) { return {view.box().n, {0, 1}, {0, 1}, view.box().c}; }
+struct StatisticsOfMoments {
+  View moments, statistics;
+  double count, eps;
 
-template <class Launcher>
-void run(Launcher& launcher, const Moments& /*op*/, const Call& call) {
-  const View x = call.operands[0];
-  sum_pixels(
-      launcher, call,
-      [=] OOC_HOST_DEVICE(Pixel p, Range channels, Sum<Launcher> & sum, Sum<Launcher> & squares) {
-        each(channels, [&](int c) {
-          const double value = x.at(p)[c];
-          sum[c] += value;
-          squares[c] += value * value;
-        });
-      });
-}
-
-template <class Launcher>
-void run(Launcher& launcher, const BatchStatistics& op, const Call& call) {
-  const View moments = call.operands[0];
-  const View statistics = call.output();
-  const double count = op.count;
-  const double eps = op.eps;
-  launcher.map(channels_of(statistics), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
+  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
     each(channels, [&](int c) {
       write_statistics(statistics, p, c, read_moments(moments, count, p, c), eps);
     });
-  });
-}
+  }
+};
 
-template <class Launcher>
-void run(Launcher& launcher, const RunningStatistics& op, const Call& call) {
-  const View mean = call.operands[0];
-  const View variance = call.operands[1];
-  const View statistics = call.output();
-  const double eps = op.eps;
-  launcher.map(channels_of(statistics), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
+struct StatisticsOfRunning {
+  View mean, variance, statistics;
+  double eps;
+
+  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
     each(channels, [&](int c) {
-      write_statistics(statistics, p, c, {mean.at(p)[c], variance.at(p)[c]}, eps);
+      write_statistics(statistics, p, c, {get(mean, p, c), get(variance, p, c)}, eps);
     });
-  });
-}
+  }
+};
 
-template <class Launcher>
-void run(Launcher& launcher, const TrackStatistics& op, const Call& call) {
-  const View moments = call.operands[0];
-  const View gate = call.operands[1];
-  const std::size_t outputs = call.operand_count - 2;
-  const std::size_t sources = call.step.batch == 1 ? 2 : outputs;
-  const View old_mean = call.operands[sources];
-  const View old_variance = call.operands[sources + 1];
-  const View mean = call.operands[outputs];
-  const View variance = call.operands[outputs + 1];
-  const double count = op.count;
-  const double momentum = op.momentum;
-  launcher.map(mean.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    if (!is_finite(gate)) return;
+struct StatisticsTracker {
+  View moments, gate, old_mean, old_variance, mean, variance;
+  double count, momentum;
+
+  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
+    if (!is_finite(get(gate))) return;
     const auto blend = [&](float running, double value) {
       return static_cast<float>(running + momentum * (value - running));
     };
     each(channels, [&](int c) {
       const MeanAndVariance batch = read_moments(moments, count, p, c);
-      mean.at(p)[c] = blend(old_mean.at(p)[c], batch.mean);
-      variance.at(p)[c] = blend(old_variance.at(p)[c], batch.variance * count / (count - 1));
+      put(mean, p, c, blend(get(old_mean, p, c), batch.mean));
+      put(variance, p, c, blend(get(old_variance, p, c), batch.variance * count / (count - 1)));
     });
-  });
+  }
+};
+
+/// One element on its way through a norm and its rectifier.
+struct Normalized {
+  OOC_HOST_DEVICE Normalized(Rectifier rectifier, float x, float mean, float inverse_deviation,
+                             float weight, float bias)
+      : standard((x - mean) * inverse_deviation),
+        affine(standard * weight + bias),
+        slope(rectifier.derivative(affine)) {}
+
+  [[nodiscard]] OOC_HOST_DEVICE float output() const { return affine * slope; }
+
+  float standard, affine, slope;
+};
+
+struct ApplyNorm {
+  Rectifier rectifier;
+
+  OOC_HOST_DEVICE void operator()(float x, float mean, float inverse_deviation, float weight,
+                                  float bias, float& y) const {
+    y = Normalized(rectifier, x, mean, inverse_deviation, weight, bias).output();
+  }
+};
+
+struct NormTerms {
+  static constexpr int kTotals = 2;
+  Rectifier rectifier;
+
+  template <class Sum>
+  OOC_HOST_DEVICE void operator()(Sum& of_bias, Sum& of_weight, float x, float mean,
+                                  float inverse_deviation, float weight, float bias,
+                                  float dy) const {
+    const Normalized norm(rectifier, x, mean, inverse_deviation, weight, bias);
+    const float gradient = dy * norm.slope;
+    of_bias.add(gradient);
+    of_weight.add(gradient * norm.standard);
+  }
+};
+
+struct ApplyNormDerivative {
+  Rectifier rectifier;
+  float inverse_count;
+
+  OOC_HOST_DEVICE void operator()(float x, float mean, float inverse_deviation, float weight,
+                                  float bias, float dy, float bias_sum, float weight_sum,
+                                  float& dx) const {
+    const Normalized norm(rectifier, x, mean, inverse_deviation, weight, bias);
+    const float through_statistics = bias_sum + norm.standard * weight_sum;
+    dx = inverse_deviation * (dy * norm.slope * weight - through_statistics * inverse_count);
+  }
+};
+
+/// Calls `launch` with the operands that Normalize and its gradients begin with.
+template <class Launch>
+void with_norm_operands(const Call& call, const Launch& launch) {
+  const View& statistics = call.operands[1];
+  launch(Read(call.operands[0]), Parameter(statistics.column(kMeanColumn)),
+         Parameter(statistics.column(kInverseDeviationColumn)), Parameter(call.operands[2]),
+         Parameter(call.operands[3]));
 }
 
-/// The first four operands of Normalize and of its gradients.
-class Normalized {
- public:
-  Normalized(const NormForm& form, const Call& call)
-      : x_(call.operands[0]),
-        statistics_(call.operands[1]),
-        weight_(call.operands[2].column(0)),
-        bias_(call.operands[3].column(0)),
-        rectifier_{form.slope} {}
+template <class Launcher>
+void run(Launcher& launcher, const Moments& /*op*/, const Call& call) {
+  const View& x = call.operands[0];
+  sum_pixels(launcher, call, x.shape(), MomentTerms{}, Read(x));
+}
 
-  [[nodiscard]] OOC_HOST_DEVICE float standard(Pixel p, int c) const {
-    return (x_.at(p)[c] - statistics_.at({p.n, 0, kMeanColumn})[c]) * inverse_deviation(p, c);
-  }
-  [[nodiscard]] OOC_HOST_DEVICE float output(Pixel p, int c) const {
-    return rectifier_.value(affine(p, c));
-  }
-  [[nodiscard]] OOC_HOST_DEVICE float slope(Pixel p, int c) const {
-    return rectifier_.derivative(affine(p, c));
-  }
-  [[nodiscard]] OOC_HOST_DEVICE float inverse_deviation(Pixel p, int c) const {
-    return statistics_.at({p.n, 0, kInverseDeviationColumn})[c];
-  }
-  [[nodiscard]] OOC_HOST_DEVICE float weight(int c) const { return weight_[c]; }
+template <class Launcher>
+void run(Launcher& launcher, const BatchStatistics& op, const Call& call) {
+  launcher.for_each(call.output().column(0),
+                    StatisticsOfMoments{call.operands[0], call.output(), op.count, op.eps});
+}
 
- private:
-  [[nodiscard]] OOC_HOST_DEVICE float affine(Pixel p, int c) const {
-    return standard(p, c) * weight_[c] + bias_[c];
-  }
+template <class Launcher>
+void run(Launcher& launcher, const RunningStatistics& op, const Call& call) {
+  launcher.for_each(call.output().column(0),
+                    StatisticsOfRunning{call.operands[0], call.operands[1], call.output(), op.eps});
+}
 
-  View x_;
-  View statistics_;
-  const float* weight_;
-  const float* bias_;
-  Rectifier rectifier_;
-};
+template <class Launcher>
+void run(Launcher& launcher, const TrackStatistics& op, const Call& call) {
+  const auto& views = call.operands;
+  const std::size_t outputs = call.operand_count - 2;
+  const std::size_t sources = call.step.batch == 1 ? 2 : outputs;
+  launcher.for_each(views[outputs],
+                    StatisticsTracker{views[0], views[1], views[sources], views[sources + 1],
+                                      views[outputs], views[outputs + 1], op.count, op.momentum});
+}
 
 template <class Launcher>
 void run(Launcher& launcher, const Normalize& op, const Call& call) {
-  const Normalized norm(op.form, call);
-  const View y = call.output();
-  launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    each(channels, [&](int c) { y.at(p)[c] = norm.output(p, c); });
+  with_norm_operands(call, [&](const auto&... norm) {
+    map_to(launcher, call, ApplyNorm{{op.form.slope}}, norm...);
   });
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const NormalizeSums& op, const Call& call) {
-  const Normalized norm(op.form, call);
-  const View dy = call.operands[4];
-  sum_pixels(
-      launcher, call,
-      [=] OOC_HOST_DEVICE(Pixel p, Range channels, Sum<Launcher> & bias, Sum<Launcher> & weight) {
-        each(channels, [&](int c) {
-          const float gradient = dy.at(p)[c] * norm.slope(p, c);
-          bias[c] += gradient;
-          weight[c] += gradient * norm.standard(p, c);
-        });
-      });
+  with_norm_operands(call, [&](const auto&... norm) {
+    sum_pixels(launcher, call, call.operands[0].shape(), NormTerms{{op.form.slope}}, norm...,
+               Read(call.operands[4]));
+  });
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const NormalizeGradient& op, const Call& call) {
-  const Normalized norm(op.form, call);
-  const View dy = call.operands[4];
-  const View sums = call.operands[5];
-  const View dx = call.output();
-  const auto inverse_count = static_cast<float>(op.form.inverse_count);
-  launcher.map(dx.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    each(channels, [&](int c) {
-      const float through_statistics =
-          sums.at({p.n, 0, 0})[c] + norm.standard(p, c) * sums.at({p.n, 0, 2})[c];
-      const float direct = dy.at(p)[c] * norm.slope(p, c) * norm.weight(c);
-      dx.at(p)[c] = norm.inverse_deviation(p, c) * (direct - through_statistics * inverse_count);
-    });
+  const View& sums = call.operands[5];
+  const ApplyNormDerivative functor{{op.form.slope}, static_cast<float>(op.form.inverse_count)};
+  with_norm_operands(call, [&](const auto&... norm) {
+    map_to(launcher, call, functor, norm..., Read(call.operands[4]), Parameter(sums.column(0)),
+           Parameter(sums.column(2)));
   });
 }
 

@@ -1,79 +1,147 @@
 #pragma once
 
 #include "graph/ops/pooling.h"
+#include "kernels/functors/normalization.h"
 #include "kernels/functors/windows.h"
 
 namespace ooc::kernels {
 
-template <class Launcher>
-void average_pool(Launcher& launcher, PoolGeometry pool, View x, View y) {
-  launcher.map(
-      y.box(),
-      [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-        Lanes<float, Launcher::kLanes> sum(channels, 0);
-        each_tap(pool.rows, pool.columns, p, x.box(), [&](Pixel tap, int, int) {
-          each(channels, [&](int c) { sum[c] += x.at(tap)[c]; });
-        });
-        const auto divisor = static_cast<float>(pool.divisor(p.h, p.w));
-        each(channels, [&](int c) { y.at(p)[c] = sum[c] / divisor; });
-      },
-      pool.rows.size * pool.columns.size);
-}
+// What a pool sees of its input. `for_run(pixel, run)` gives a function of a value and its lane.
+struct AsStored {
+  template <class Run>
+  [[nodiscard]] OOC_HOST_DEVICE auto for_run(Pixel /*p*/, const Run& /*run*/) const {
+    return [](float x, int /*lane*/) { return x; };
+  }
+};
 
-template <class Launcher>
-void max_pool(Launcher& launcher, PoolGeometry pool, View x, View y, bool write_winner) {
-  launcher.map(
-      y.box(),
-      [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-        Lanes<float, Launcher::kLanes> best(channels, -HUGE_VALF);
-        Lanes<float, Launcher::kLanes> winner(channels, 0);
-        each_tap(pool.rows, pool.columns, p, x.box(), [&](Pixel tap, int i, int j) {
-          const auto number = static_cast<float>(i * pool.columns.size + j);
-          each(channels, [&](int c) {
-            const float value = x.at(tap)[c];
-            const float candidate = value > best[c] ? value : best[c];
-            winner[c] = value > best[c] ? number : winner[c];
-            best[c] = std::isnan(value) ? value : candidate;
-          });
+struct ThroughNorm {
+  View statistics, weight, bias;
+  Rectifier rectifier;
+
+  template <class Run>
+  [[nodiscard]] OOC_HOST_DEVICE auto for_run(Pixel p, const Run& run) const {
+    const auto means = run.load(statistics, {p.n, 0, kMeanColumn});
+    const auto inverses = run.load(statistics, {p.n, 0, kInverseDeviationColumn});
+    const auto weights = run.load(weight, {});
+    const auto biases = run.load(bias, {});
+    return [=, curve = rectifier](float x, int i) {
+      return Normalized(curve, x, means[i], inverses[i], weights[i], biases[i]).output();
+    };
+  }
+};
+
+template <class Input>
+struct AveragePool {
+  PoolGeometry pool;
+  View x, y;
+  Input input;
+
+  OOC_HOST_DEVICE auto operator()(Pixel p) const {
+    return [=, this](const auto& run) {
+      const auto seen = input.for_run(p, run);
+      auto sum = run.lanes(0);
+      each_tap(pool.rows, pool.columns, p, x.box(), [&](Pixel tap, int, int) {
+        const auto values = run.load(x, tap);
+        run.each([&](int i) { sum[i] += seen(values[i], i); });
+      });
+      const auto divisor = static_cast<float>(pool.divisor(p.h, p.w));
+      run.store(y, p, [&](int i) { return sum[i] / divisor; });
+    };
+  }
+};
+
+template <class Input>
+struct MaxPool {
+  PoolGeometry pool;
+  View x, y;
+  Input input;
+  bool writes_winner;
+
+  OOC_HOST_DEVICE auto operator()(Pixel p) const {
+    return [=, this](const auto& run) {
+      const auto seen = input.for_run(p, run);
+      auto best = run.lanes(-HUGE_VALF);
+      auto winner = run.lanes(0);
+      each_tap(pool.rows, pool.columns, p, x.box(), [&](Pixel tap, int row, int column) {
+        const auto number = static_cast<float>(row * pool.columns.size + column);
+        const auto values = run.load(x, tap);
+        run.each([&](int i) {
+          const float value = seen(values[i], i);
+          const float candidate = value > best[i] ? value : best[i];
+          winner[i] = value > best[i] ? number : winner[i];
+          best[i] = std::isnan(value) ? value : candidate;
         });
-        auto& result = write_winner ? winner : best;
-        each(channels, [&](int c) { y.at(p)[c] = result[c]; });
-      },
-      pool.rows.size * pool.columns.size);
+      });
+      if (writes_winner) return run.store(y, p, [&](int i) { return winner[i]; });
+      run.store(y, p, [&](int i) { return best[i]; });
+    };
+  }
+};
+
+template <bool kHasWinners>
+struct UnPool {
+  PoolGeometry pool;
+  View dy, winners, addend, dx;
+  bool adds;
+
+  OOC_HOST_DEVICE auto operator()(Pixel p) const {
+    const WindowsOver windows(pool.rows, pool.columns, p, dy.box());
+    return [=, this](const auto& run) {
+      auto sum = run.lanes(0);
+      windows.each([&](Pixel y, int row, int column) {
+        const auto gradients = run.load(dy, y);
+        if constexpr (kHasWinners) {
+          const auto number = static_cast<float>(row * pool.columns.size + column);
+          const auto numbers = run.load(winners, y);
+          run.each([&](int i) {
+            const float gradient = gradients[i];
+            sum[i] += numbers[i] == number ? gradient : 0;
+          });
+        } else {
+          const float share = 1 / static_cast<float>(pool.divisor(y.h, y.w));
+          run.each([&](int i) { sum[i] += gradients[i] * share; });
+        }
+      });
+      if (adds) {
+        const auto others = run.load(addend, p);
+        run.each([&](int i) { sum[i] += others[i]; });
+      }
+      run.store(dx, p, [&](int i) { return sum[i]; });
+    };
+  }
+};
+
+template <class Launcher, class Input>
+void run_pool(Launcher& launcher, const Pool& op, const Call& call, const Input& input) {
+  const std::span sources(call.operands.data(), call.operand_count - 1);
+  const View& x = sources.front();
+  const View& y = call.output();
+  const int taps = op.geometry.rows.size * op.geometry.columns.size;
+  if (op.kind == Pool::Kind::average) {
+    return launcher.gather(y, sources, AveragePool<Input>{op.geometry, x, y, input}, taps);
+  }
+  launcher.gather(y, sources,
+                  MaxPool<Input>{op.geometry, x, y, input, op.kind == Pool::Kind::winner}, taps);
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const Pool& op, const Call& call) {
-  if (op.kind == Pool::Kind::average) {
-    average_pool(launcher, op.geometry, call.operands[0], call.output());
-  } else {
-    max_pool(launcher, op.geometry, call.operands[0], call.output(), op.kind == Pool::Kind::winner);
-  }
+  if (!op.norm) return run_pool(launcher, op, call, AsStored{});
+  const auto& views = call.operands;
+  run_pool(launcher, op, call, ThroughNorm{views[1], views[2], views[3], {op.norm->slope}});
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const PoolGradient& op, const Call& call) {
-  const PoolGeometry pool = op.geometry;
-  const bool is_maximum = call.operand_count == 3;
-  const View dy = call.operands[0];
-  const View winners = call.operands[1];
-  const View dx = call.output();
-  launcher.map(dx.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    Lanes<float, Launcher::kLanes> sum(channels, 0);
-    each_window(pool.rows, pool.columns, p, dy.box(), [&](Pixel y, int i, int j) {
-      if (is_maximum) {
-        const auto number = static_cast<float>(i * pool.columns.size + j);
-        each(channels, [&](int c) {
-          const float gradient = dy.at(y)[c];
-          sum[c] += winners.at(y)[c] == number ? gradient : 0;
-        });
-      } else {
-        const auto divisor = static_cast<float>(pool.divisor(y.h, y.w));
-        each(channels, [&](int c) { sum[c] += dy.at(y)[c] / divisor; });
-      }
-    });
-    each(channels, [&](int c) { dx.at(p)[c] = sum[c]; });
-  });
+  const std::span sources(call.operands.data(), call.operand_count - 1);
+  const View& dx = call.output();
+  if (op.has_winners) {
+    return launcher.gather(
+        dx, sources,
+        UnPool<true>{op.geometry, sources[0], sources[1], sources.back(), dx, op.adds});
+  }
+  launcher.gather(dx, sources,
+                  UnPool<false>{op.geometry, sources[0], {}, sources.back(), dx, op.adds});
 }
 
 }  // namespace ooc::kernels

@@ -41,9 +41,9 @@ struct MoveElements {
     for (int c = channels.begin; c < channels.end; ++c) {
       const Element source = source_of(p, c);
       if (x.box().h.contains(source.pixel.h) && x.box().c.contains(source.channel)) {
-        y.at(p)[c] = x.at(source.pixel)[source.channel];
+        put(y, p, c, get(x, source.pixel, source.channel));
       } else if (!accumulates) {
-        y.at(p)[c] = 0;
+        put(y, p, c, 0);
       }
     }
   }
@@ -53,8 +53,8 @@ template <class Launcher>
 void run(Launcher& launcher, const Reshape& op, const Call& call) {
   constexpr int kDivisionsCost = 8;
   const auto move = [&](auto source) {
-    launcher.map(
-        call.output().box(),
+    launcher.for_each(
+        call.output(),
         MoveElements<decltype(source)>{call.operands[0], call.output(), call.accumulates, source},
         kDivisionsCost);
   };
@@ -65,42 +65,45 @@ void run(Launcher& launcher, const Reshape& op, const Call& call) {
   }
 }
 
-template <class Launcher>
-void spread_pixels(Launcher& launcher, int factor, View x, View y) {
-  launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    const float* source = x.at({p.n, p.h / factor, p.w / factor});
-    const int place = p.h % factor * factor + p.w % factor;
-    if (factor == 2) {  // The usual one, which vectorises once it is a constant.
-      each(channels, [&](int c) { y.at(p)[c] = (source + place)[std::int64_t{4} * c]; });
-    } else {
-      each(channels, [&](int c) { y.at(p)[c] = source[c * factor * factor + place]; });
-    }
-  });
-}
+struct SpreadPixels {
+  View x, y;
+  int factor;
 
-template <class Launcher>
-void collect_pixels(Launcher& launcher, int factor, View x, View y) {
-  launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
+  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
+    const Pixel source{p.n, p.h / factor, p.w / factor};
+    const int place = (p.h - source.h * factor) * factor + p.w - source.w * factor;
+    const auto spread = [&](int square) {
+      each(channels, [&](int c) { put(y, p, c, get(x, source, square * c + place)); });
+    };
+    // The usual factor vectorises once it is a constant.
+    factor == 2 ? spread(4) : spread(factor * factor);
+  }
+};
+
+struct CollectPixels {
+  View x, y;
+  int factor;
+
+  OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
     const int square = factor * factor;
     // Channels that are a square apart come from one pixel.
     for (int first = channels.begin; first < std::min(channels.end, channels.begin + square);
          ++first) {
       const int place = first % square;
-      const float* source =
-          x.at({p.n, p.h * factor + place / factor, p.w * factor + place % factor});
+      const Pixel source{p.n, p.h * factor + place / factor, p.w * factor + place % factor};
       for (int c = first, k = first / square; c < channels.end; c += square, ++k) {
-        y.at(p)[c] = source[k];
+        put(y, p, c, get(x, source, k));
       }
     }
-  });
-}
+  }
+};
 
 template <class Launcher>
 void run(Launcher& launcher, const PixelShuffle& op, const Call& call) {
   if (op.spreads) {
-    spread_pixels(launcher, op.factor, call.operands[0], call.output());
+    launcher.for_each(call.output(), SpreadPixels{call.operands[0], call.output(), op.factor});
   } else {
-    collect_pixels(launcher, op.factor, call.operands[0], call.output());
+    launcher.for_each(call.output(), CollectPixels{call.operands[0], call.output(), op.factor});
   }
 }
 

@@ -5,56 +5,80 @@
 
 namespace ooc::kernels {
 
-template <class Launcher>
-void run(Launcher& launcher, const Resample& op, const Call& call) {
-  const ResampleGeometry geometry = op.geometry;
-  const float outside = op.outside;
-  const View x = call.operands[0];
-  const View y = call.output();
-  launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
+struct BlendPixels {
+  ResampleGeometry geometry;
+  View x, y;
+  float outside;
+
+  OOC_HOST_DEVICE auto operator()(Pixel p) const {
     const Blend row = geometry.rows.source(p.h);
     const Blend column = geometry.columns.source(p.w);
-    if (!x.box().h.contains(row.first) || !x.box().w.contains(column.first)) {
-      each(channels, [&](int c) { y.at(p)[c] = outside; });
-    } else if (row.first == row.second && column.first == column.second) {
-      each(channels, [&](int c) { y.at(p)[c] = x.at({p.n, row.first, column.first})[c]; });
-    } else {
-      each(channels, [&](int c) {
-        const auto across = [&](int h) {
-          return (1 - column.second_share) * x.at({p.n, h, column.first})[c] +
-                 column.second_share * x.at({p.n, h, column.second})[c];
-        };
-        y.at(p)[c] =
-            (1 - row.second_share) * across(row.first) + row.second_share * across(row.second);
+    return [=, this](const auto& run) {
+      if (!x.box().h.contains(row.first) || !x.box().w.contains(column.first)) {
+        return run.store(y, p, [&](int) { return outside; });
+      }
+      const auto upper_left = run.load(x, {p.n, row.first, column.first});
+      if (row.first == row.second && column.first == column.second) {
+        return run.store(y, p, [&](int i) { return upper_left[i]; });
+      }
+      const auto upper_right = run.load(x, {p.n, row.first, column.second});
+      const auto lower_left = run.load(x, {p.n, row.second, column.first});
+      const auto lower_right = run.load(x, {p.n, row.second, column.second});
+      const auto mix = [](Blend blend, float first, float second) {
+        return (1 - blend.second_share) * first + blend.second_share * second;
+      };
+      run.store(y, p, [&](int i) {
+        return mix(row, mix(column, upper_left[i], upper_right[i]),
+                   mix(column, lower_left[i], lower_right[i]));
       });
-    }
-  });
+    };
+  }
+};
+
+struct CollectShares {
+  ResampleGeometry geometry;
+  View dy, dx;
+  bool accumulates;
+
+  OOC_HOST_DEVICE auto operator()(Pixel p) const {
+    const Range rows = geometry.rows.y_over({p.h, p.h + 1}).within(dy.box().h);
+    const Range columns = geometry.columns.y_over({p.w, p.w + 1}).within(dy.box().w);
+    return [=, this](const auto& run) {
+      auto total = run.lanes(0);
+      if (accumulates) {
+        const auto earlier = run.load(dx, p);
+        run.each([&](int i) { total[i] = earlier[i]; });
+      }
+      OOC_KEEP_LOOP
+      for (int h = rows.begin; h < rows.end; ++h) {
+        const float row_share = geometry.rows.source(h).share_of(p.h);
+        if (row_share == 0) continue;
+        auto sum = run.lanes(0);
+        OOC_KEEP_LOOP
+        for (int w = columns.begin; w < columns.end; ++w) {
+          const float share = geometry.columns.source(w).share_of(p.w);
+          const auto gradients = run.load(dy, {p.n, h, w});
+          run.each([&](int i) { sum[i] += share * gradients[i]; });
+        }
+        run.each([&](int i) { total[i] += row_share * sum[i]; });
+      }
+      run.store(dx, p, [&](int i) { return total[i]; });
+    };
+  }
+};
+
+template <class Launcher>
+void run(Launcher& launcher, const Resample& op, const Call& call) {
+  const View& x = call.operands[0];
+  launcher.gather(call.output(), {&x, 1}, BlendPixels{op.geometry, x, call.output(), op.outside});
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const ResampleGradient& op, const Call& call) {
-  const ResampleGeometry geometry = op.geometry;
-  const View dy = call.operands[0];
-  const View dx = call.output();
-  const bool accumulates = call.accumulates;
-  launcher.map(
-      dx.box(),
-      [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-        const Range rows = geometry.rows.y_over({p.h, p.h + 1}).within(dy.box().h);
-        const Range columns = geometry.columns.y_over({p.w, p.w + 1}).within(dy.box().w);
-        if (!accumulates) each(channels, [&](int c) { dx.at(p)[c] = 0; });
-        for (int h = rows.begin; h < rows.end; ++h) {
-          const float row_share = geometry.rows.source(h).share_of(p.h);
-          if (row_share == 0) continue;
-          Lanes<float, Launcher::kLanes> sum(channels, 0);
-          for (int w = columns.begin; w < columns.end; ++w) {
-            const float share = geometry.columns.source(w).share_of(p.w);
-            each(channels, [&](int c) { sum[c] += share * dy.at({p.n, h, w})[c]; });
-          }
-          each(channels, [&](int c) { dx.at(p)[c] += row_share * sum[c]; });
-        }
-      },
-      static_cast<int>(dy.shape().pixels() / dx.shape().pixels()));
+  const View& dy = call.operands[0];
+  const View& dx = call.output();
+  launcher.gather(dx, {&dy, 1}, CollectShares{op.geometry, dy, dx, call.accumulates},
+                  static_cast<int>(dy.shape().pixels() / dx.shape().pixels()));
 }
 
 }  // namespace ooc::kernels

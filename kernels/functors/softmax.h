@@ -2,64 +2,67 @@
 
 #include "graph/ops/softmax.h"
 #include "kernels/functors/exponential.h"
-#include "kernels/functors/functor.h"
+#include "kernels/functors/sums.h"
 
 namespace ooc::kernels {
 
+/// Never minus infinity, which could not be subtracted from itself.
+struct FiniteTerm {
+  static constexpr int kTotals = 1;
+
+  OOC_HOST_DEVICE void operator()(Largest& largest, float x) const {
+    largest.add(x < -FLT_MAX ? -FLT_MAX : x);
+  }
+};
+
+struct ExponentialTerm {
+  static constexpr int kTotals = 1;
+
+  template <class Sum>
+  OOC_HOST_DEVICE void operator()(Sum& sum, float x, float largest) const {
+    sum.add(exponential(x - largest));
+  }
+};
+
+OOC_HOST_DEVICE inline float probability_of(float logit, float largest, float sum) {
+  return exponential(logit - largest) / sum;
+}
+
+struct ApplySoftmax {
+  OOC_HOST_DEVICE void operator()(float x, float largest, float sum, float& y) const {
+    y = probability_of(x, largest, sum);
+  }
+};
+
+struct ApplySoftmaxDerivative {
+  OOC_HOST_DEVICE void operator()(float dy, float y, float dot, float& dx) const {
+    dx = y * (dy - dot);
+  }
+};
+
 template <class Launcher>
 void run(Launcher& launcher, const LargestChannel& /*op*/, const Call& call) {
-  const View x = call.operands[0];
-  const View y = call.output();
-  const bool accumulates = call.accumulates;
-  launcher.map(
-      y.box(),
-      [=] OOC_HOST_DEVICE(Pixel p, Range) {
-        float largest = accumulates ? *y.at(p) : -FLT_MAX;
-        for (int c = x.box().c.begin; c < x.box().c.end; ++c)
-          largest = std::max(largest, x.at(p)[c]);
-        *y.at(p) = largest;
-      },
-      x.shape().c);
+  const View& x = call.operands[0];
+  launcher.reduce(Largest{}, axes_of(x.shape()), results_of(call), FiniteTerm{}, Read(x));
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const ExponentialSum& /*op*/, const Call& call) {
-  const View x = call.operands[0];
-  const View largest = call.operands[1];
-  const View y = call.output();
-  const bool accumulates = call.accumulates;
-  launcher.map(
-      y.box(),
-      [=] OOC_HOST_DEVICE(Pixel p, Range) {
-        float sum = accumulates ? *y.at(p) : 0;
-        for (int c = x.box().c.begin; c < x.box().c.end; ++c)
-          sum += exponential(x.at(p)[c] - *largest.at(p));
-        *y.at(p) = sum;
-      },
-      x.shape().c);
+  const View& x = call.operands[0];
+  launcher.reduce(typename Launcher::Sum{}, axes_of(x.shape()), results_of(call), ExponentialTerm{},
+                  Read(x), Parameter(call.operands[1]));
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const Softmax& /*op*/, const Call& call) {
-  const View x = call.operands[0];
-  const View largest = call.operands[1];
-  const View sum = call.operands[2];
-  const View y = call.output();
-  launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    each(channels,
-         [&](int c) { y.at(p)[c] = exponential(x.at(p)[c] - *largest.at(p)) / *sum.at(p); });
-  });
+  const auto& views = call.operands;
+  map_to(launcher, call, ApplySoftmax{}, Read(views[0]), Read(views[1]), Read(views[2]));
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const SoftmaxGradient& /*op*/, const Call& call) {
-  const View dy = call.operands[0];
-  const View y = call.operands[1];
-  const View dot = call.operands[2];
-  const View dx = call.output();
-  launcher.map(dx.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    each(channels, [&](int c) { dx.at(p)[c] = y.at(p)[c] * (dy.at(p)[c] - *dot.at(p)); });
-  });
+  const auto& views = call.operands;
+  map_to(launcher, call, ApplySoftmaxDerivative{}, Read(views[0]), Read(views[1]), Read(views[2]));
 }
 
 }  // namespace ooc::kernels

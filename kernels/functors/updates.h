@@ -5,43 +5,49 @@
 
 namespace ooc::kernels {
 
+struct OpenGate {
+  View loss, squares, gate;
+  double share, largest_norm;
+
+  OOC_HOST_DEVICE void operator()(Pixel /*p*/, Range /*channels*/) const {
+    constexpr double kNormFloor = 1e-6;  // PyTorch's.
+    const double clip = largest_norm / (share * std::sqrt(get(squares)) + kNormFloor);
+    const auto factor = static_cast<float>(clip < 1 ? share * clip : share);
+    put(gate, {}, 0, is_finite(get(loss)) && is_finite(get(squares)) ? factor : NAN);
+  }
+};
+
+struct SetState {
+  OOC_HOST_DEVICE void operator()(float x, float /*gate*/, float& state) const { state = x; }
+};
+
+struct AddToState {
+  OOC_HOST_DEVICE void operator()(float x, float /*gate*/, float& state) const { state += x; }
+};
+
+/// Maps the first two inputs of an update, and then the state.
+template <class Launcher, class Functor, class... State>
+void update_state(Launcher& launcher, const Call& call, const Functor& functor,
+                  const State&... state) {
+  launcher.map(axes_of(call.output().shape()), functor, Read(call.operands[0]),
+               GateOperand(call.operands[1]), state...);
+}
+
 template <class Launcher>
 void run(Launcher& launcher, const Gate& op, const Call& call) {
-  const View loss = call.operands[0];
-  const View squares = call.operands[1];
-  const View gate = call.output();
-  const double share = 1.0 / call.step.batch;
-  const double largest_norm = op.largest_norm;
-  launcher.map(gate.box(), [=] OOC_HOST_DEVICE(Pixel, Range) {
-    constexpr double kNormFloor = 1e-6;  // PyTorch's.
-    const double clip = largest_norm / (share * std::sqrt(*squares.data()) + kNormFloor);
-    const auto factor = static_cast<float>(clip < 1 ? share * clip : share);
-    *gate.data() = is_finite(loss) && is_finite(squares) ? factor : NAN;
-  });
-}
-
-template <class Launcher>
-void write_if_open(Launcher& launcher, const Call& call, bool adds) {
-  const View x = call.operands[0];
-  const View gate = call.operands[1];
-  const View y = call.output();
-  launcher.map(y.box(), [=] OOC_HOST_DEVICE(Pixel p, Range channels) {
-    if (!is_finite(gate)) return;
-    each(channels, [&](int c) {
-      const float earlier = y.at(p)[c];
-      y.at(p)[c] = x.at(p)[c] + (adds ? earlier : 0);
-    });
-  });
-}
-
-template <class Launcher>
-void run(Launcher& launcher, const Accumulate& /*op*/, const Call& call) {
-  write_if_open(launcher, call, call.step.batch > 1);
+  launcher.for_each(call.output(), OpenGate{call.operands[0], call.operands[1], call.output(),
+                                            1.0 / call.step.batch, op.largest_norm});
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const Assign& /*op*/, const Call& call) {
-  write_if_open(launcher, call, false);
+  update_state(launcher, call, SetState{}, Write(call.output()));
+}
+
+template <class Launcher>
+void run(Launcher& launcher, const Accumulate& /*op*/, const Call& call) {
+  if (call.step.batch == 1) return run(launcher, Assign(), call);
+  update_state(launcher, call, AddToState{}, Update(call.output()));
 }
 
 }  // namespace ooc::kernels

@@ -9,11 +9,16 @@ list(REMOVE_ITEM stand_in_sources ${stand_in_tests})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
 
+set(host_kernel_options -fvisibility=hidden -fno-strict-aliasing)
+set_source_files_properties(functors.cpp PROPERTIES COMPILE_OPTIONS "${host_kernel_options}")
+add_subdirectory(threads)
+
 add_library(ooc-stand-in SHARED ${stand_in_sources})
 set_target_properties(ooc-stand-in PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 target_include_directories(ooc-stand-in SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
 target_link_libraries(ooc-stand-in
   PUBLIC ooc ooc_internal PRIVATE CUDA::cudart ${CUDNN_LIBRARY} ${BLAS_LIBRARY} ${CMAKE_DL_LIBS})
+target_link_libraries(ooc-stand-in PRIVATE ooc-stand-in-threads)
 target_link_options(ooc-stand-in INTERFACE LINKER:--no-as-needed)
 add_dependencies(ooc-stand-in ooc-cuda)
 
