@@ -13,6 +13,7 @@ dependencies:
   - gxx=13
   - cmake>=3.22
   - ninja
+  - pip  # For the headers of cudnn-frontend.
   - cli11=2
   - fmt=11
   - gmock=1

@@ -55,5 +55,6 @@ target_include_directories(ooc-cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
 target_link_libraries(ooc-cuda PRIVATE ooc ooc_internal CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY}
   ${CMAKE_DL_LIBS})
 target_link_options(ooc-cuda PRIVATE LINKER:--no-undefined)
+include(${CMAKE_CURRENT_LIST_DIR}/cudnn_frontend.cmake)
 add_dependencies(ooc-run ooc-cuda)
 message(STATUS "Building the CUDA backend with CUDA ${CUDAToolkit_VERSION}")

@@ -2,13 +2,31 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
-#include "kernels/cpu/kernels.h"
+#include "doctor/repacking.h"
+#include "graph/ops/convolution.h"
 #include "runtime/cpu_device.h"
 
 namespace ooc::doctor {
 namespace {
+
+/// Tells apart the calls for which a backend may have other ways, or take other paths in them.
+std::vector<std::int64_t> kind_of_call(const Call& call) {
+  std::vector<std::int64_t> kind{static_cast<int>(call.accumulates)};
+  if (const auto* op = op_cast<Convolution>(*call.op)) {
+    kind.push_back(static_cast<int>(op->pass));
+    for (const Window& window : {op->geometry.rows, op->geometry.columns}) {
+      kind.insert(kind.end(), {window.stride, window.dilation, window.padding});
+    }
+  }
+  for (const View& view : std::span(call.operands).first(call.operand_count)) {
+    const auto [n, h, w, c] = view.shape();
+    kind.insert(kind.end(), {n, h, w, c, view.strides().c, std::min(view.box().h.begin, 1)});
+  }
+  return kind;
+}
 
 /// Each call is finished when it returns, so events have nothing to do.
 class Referee final : public Device {
@@ -27,9 +45,7 @@ class Referee final : public Device {
   }
 
   void rehearse(const std::function<void(const CallVisitor&)>& list) override {
-    candidate_->rehearse([&](const CallVisitor& visit) {
-      list([&](const Call& call) { visit(moved(call, theirs_.device)); });
-    });
+    candidate_->rehearse(list);
   }
 
   void launch(const Call& call) override {
@@ -40,17 +56,19 @@ class Referee final : public Device {
       const auto* const bytes = reinterpret_cast<const std::byte*>(view.data());
       before.emplace_back(bytes, bytes + view.extent_bytes());
     }
-    kernels::cpu::execute(call);
+    execute_repacked(call);
     const Call repeated = moved(call, theirs_.device);
-    for (int way = candidate_->count_ways(repeated) - 1; way >= 0; --way) {
+    const int ways =
+        kinds_.insert(kind_of_call(call)).second ? candidate_->count_ways(repeated) : 1;
+    for (int way = 0; way < ways; ++way) {
       for (std::size_t i = 0; i < operands.size(); ++i) {
         std::ranges::copy(before[i], theirs_.host + offset_of(operands[i].data()));
       }
       transfer(Stream::upload, operands);
-      candidate_->launch_by(repeated, way);
+      ways > 1 ? candidate_->launch_by(repeated, way) : candidate_->launch(repeated);
       candidate_->drain(Stream::compute);
       transfer(Stream::download, outputs);
-      for (const View& view : outputs) compare(view, deviations_[call.op->name()]);
+      judge(*call.op, outputs);
     }
   }
 
@@ -86,14 +104,27 @@ class Referee final : public Device {
     candidate_->drain(stream);
   }
 
+  /// One wrong algorithm, or a small gradient, would be lost in a sum over all convolutions. Other
+  /// kernels have results, such as sums that cancel, that mean little by themselves.
+  void judge(const Op& op, std::span<const View> outputs) {
+    Deviation& total = deviations_[op.name()];
+    const bool keeps_worst = op.name() == Convolution::kName;
+    Deviation deviation = keeps_worst ? Deviation{} : total;
+    for (const View& view : outputs) compare(view, deviation);
+    if (!keeps_worst || std::isnan(deviation.relative()) ||
+        deviation.relative() > total.relative()) {
+      total = deviation;
+    }
+  }
+
   void compare(const View& expected, Deviation& deviation) const {
     const View actual = moved(expected, theirs_.host);
     const Box& box = expected.box();
     for (std::int64_t index = 0; index < box.shape().pixels(); ++index) {
       const Pixel pixel = pixel_at(box, index);
       for (int c = box.c.begin; c < box.c.end; ++c) {
-        const double value = expected.at(pixel)[c];
-        deviation.squared_error += std::pow(actual.at(pixel)[c] - value, 2);
+        const double value = *expected.element(pixel, c);
+        deviation.squared_error += std::pow(*actual.element(pixel, c) - value, 2);
         deviation.squared_size += value * value;
       }
     }
@@ -103,6 +134,7 @@ class Referee final : public Device {
   std::unique_ptr<Device> cpu_ = make_cpu_device();
   Deviations& deviations_;
   Arenas theirs_, ours_;
+  std::set<std::vector<std::int64_t>> kinds_;
 };
 
 }  // namespace

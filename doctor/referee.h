@@ -8,7 +8,7 @@
 
 namespace ooc::doctor {
 
-/// Over all of one kernel's results.
+/// Over all of one kernel's results, or for convolutions over the worst launch's.
 struct Deviation {
   double squared_error = 0;
   double squared_size = 0;
@@ -19,9 +19,9 @@ struct Deviation {
 
 using Deviations = std::map<std::string_view, Deviation>;
 
-/// A device that computes on the CPU, and repeats each launch on `candidate`, in each of its ways,
-/// from the same inputs, so that one wrong kernel does not spoil the rest. It adds the differences
-/// to `deviations`.
+/// A device that computes on the CPU, and repeats each launch on `candidate` from the same inputs,
+/// so that one wrong kernel does not spoil the rest. The first launch of each size is repeated in
+/// each of its ways. Views may have any strides. It adds the differences to `deviations`.
 std::unique_ptr<Device> make_referee(std::unique_ptr<Device> candidate, Deviations& deviations);
 
 }  // namespace ooc::doctor

@@ -4,8 +4,10 @@
 
 #include <cmath>
 
+#include "doctor/wide_bands.h"
 #include "formats/json_file.h"
 #include "kernels/cpu/kernels.h"
+#include "runtime/backend.h"
 #include "runtime/training.h"
 
 namespace ooc::doctor {
@@ -61,6 +63,9 @@ constexpr std::string_view kAdam = R"("optimizer": {"op": "adam", "lr": 0.05},
 constexpr std::string_view kRmsProp =
     R"("optimizer": {"op": "rmsprop"}, "train": {"batch_size": 3})";
 
+/// The device budget of a run out of core, as a multiple of the least.
+constexpr Bytes kRoomOverMinimum = 4;
+
 Job make_job(std::string_view model, std::string_view training, Options options) {
   // The built-in graphs' own notices say nothing about the machine, but the backend's do.
   options.on_notice = [notify = notifier_of(options)](std::string_view text) {
@@ -80,12 +85,24 @@ std::vector<double> losses_of(Job job) {
 
 Deviations compare_kernels(const Options& options, const Substitute& substitute) {
   Deviations deviations;
-  for (const auto& [model, training] : {std::pair(kUnet, kSgd), std::pair(kOtherLayers, kAdam),
-                                        std::pair(kOtherLayers, kRmsProp)}) {
-    Job job = make_job(model, training, options);
+  const auto refereed = [&](Job job) {
     job.planned.device = make_referee(substitute(std::move(job.planned.device)), deviations);
-    losses_of(std::move(job));
+    return job;
+  };
+  Job unet = make_job(kUnet, kSgd, options);
+  Options tight = options;
+  tight.device_memory = Budget(kRoomOverMinimum * unet.planned.summary.minimum_device_bytes);
+  tight.host_memory = Budget::unlimited();
+  losses_of(refereed(std::move(unet)));
+  Training(refereed(make_job(kUnet, kSgd, tight)), {}).step();
+  for (const std::string_view training : {kAdam, kRmsProp}) {
+    losses_of(refereed(make_job(kOtherLayers, training, options)));
   }
+  OpenBackend backend = open_backend(options);
+  const Layout other =
+      backend.kind == Backend::cuda ? Layout::channels_first : Layout::channels_last;
+  launch_wide_bands(*make_referee(substitute(std::move(backend.device)), deviations),
+                    {Layout::channels_last, other});
   for (const std::string_view name : kernels::cpu::kernel_names()) {
     deviations.try_emplace(name, Deviation{NAN, NAN});
   }
@@ -95,7 +112,7 @@ Deviations compare_kernels(const Options& options, const Substitute& substitute)
 SpillTrial compare_out_of_core(Options options) {
   options.device_memory = options.host_memory = Budget::unlimited();
   Job in_core = make_job(kUnet, kSgd, options);
-  options.device_memory = Budget(4 * in_core.planned.summary.minimum_device_bytes);
+  options.device_memory = Budget(kRoomOverMinimum * in_core.planned.summary.minimum_device_bytes);
   options.host_memory = Budget(in_core.planned.summary.minimum_host_bytes + kMiB);
   const std::vector<double> expected = losses_of(std::move(in_core));
 

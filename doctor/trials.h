@@ -12,7 +12,8 @@ namespace ooc::doctor {
 /// Lets a test put a faulty device in the backend's place.
 using Substitute = std::function<std::unique_ptr<Device>(std::unique_ptr<Device>)>;
 
-/// Every kernel of the backend against the CPU's. One that no graph reaches counts as wrong.
+/// Every kernel of the backend against the CPU's, in core and out of it, and on the bands of wide
+/// layers. One that no graph reaches counts as wrong.
 Deviations compare_kernels(const Options& options, const Substitute& substitute = std::identity());
 
 struct SpillTrial {

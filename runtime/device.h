@@ -49,12 +49,17 @@ class Device {
   /// What a plan may take of the device's own memory. Empty if the "device" is an arena in RAM.
   [[nodiscard]] virtual std::optional<Bytes> free_bytes() const = 0;
 
+  /// Throws RunError, with a size that would do, unless the device can give an arena of this size
+  /// and keep what it needs beside it.
+  virtual void require_room(Bytes /*device_bytes*/) const {}
+
+  /// Lets the device try out the calls that it will be given, in memory of its own. What it takes
+  /// for them is so taken before the arena, if this comes before `reserve`. `list` visits them all,
+  /// with addresses that count only modulo kDeviceAlignment. The device is idle afterwards.
+  virtual void rehearse(const std::function<void(const CallVisitor&)>& /*list*/) {}
+
   /// The one reservation of each tier. Called once; it lasts as long as the device.
   virtual Arenas reserve(Bytes device_bytes, Bytes host_bytes) = 0;
-
-  /// Lets the device try out, on an arena that holds nothing yet, the calls that it will be given.
-  /// `list` visits them all. The device is idle afterwards.
-  virtual void rehearse(const std::function<void(const CallVisitor&)>& /*list*/) {}
 
   /// On the compute stream.
   virtual void launch(const Call& call) = 0;

@@ -22,8 +22,8 @@ Engine::Engine(std::unique_ptr<Device> device, PlanSet plans,
     disk_ =
         SpillFile::create_in(spill_dir, homes().disk_bytes, plans_.disk_bytes - homes().disk_bytes);
   }
-  machine_ = {device_.get(), device_->target(),
-              device_->reserve(plans_.device_bytes, plans_.host_bytes), disk_.get()};
+  machine_ = {device_.get(), device_->target(), {}, disk_.get()};
+  device_->require_room(plans_.device_bytes);  // Now, since a first rehearsal may take minutes.
   device_->rehearse([&](const CallVisitor& visit) {
     for (const Plan& plan : plans_.plans) {
       for (int task = 0; task < std::ssize(plan.graph->tasks); ++task) {
@@ -31,6 +31,7 @@ Engine::Engine(std::unique_ptr<Device> device, PlanSet plans,
       }
     }
   });
+  machine_.arenas = device_->reserve(plans_.device_bytes, plans_.host_bytes);
 }
 
 void Engine::run_schedule(const Plan& plan, const Schedule& schedule, const RunInputs& inputs) {

@@ -17,6 +17,9 @@ cp -r build/share "$root"
 cp bench/*.py "$root/bench"
 cp examples/*.json "$root/examples"
 cp -r README.md LICENSE docs scripts/check-gpu.sh "$root"
+if [[ -e build/cudnn-frontend/LICENSE.txt ]]; then  # Its headers are compiled into the backend.
+  cp build/cudnn-frontend/LICENSE.txt "$root/licenses/cudnn-frontend"
+fi
 strip --strip-unneeded "$root"/bin/* "$root"/lib/*
 
 ldd build/bin/ooc-* build/lib/libooc*.so | awk '$2 == "=>" { print $1, $3 }' | sort -u |

@@ -61,9 +61,10 @@ struct Case {
     if (!accumulates) std::ranges::fill(values[2], std::nanf(""));
   }
 
-  [[nodiscard]] Call call(const std::array<float*, 3>& data) const {
+  [[nodiscard]] Call call(const std::array<float*, 3>& data,
+                          Layout layout = Layout::channels_last) const {
     Call result{&op, 3, {}, accumulates};
-    for (std::size_t i = 0; i < 3; ++i) result.operands[i] = View::dense(data[i], boxes[i]);
+    for (std::size_t i = 0; i < 3; ++i) result.operands[i] = View::dense(data[i], boxes[i], layout);
     return result;
   }
 
@@ -81,16 +82,28 @@ struct Case {
   std::array<Values, 3> values;
 };
 
+void copy_view(const View& from, const View& to) {
+  const Box& box = from.box();
+  for (std::int64_t index = 0; index < box.shape().pixels(); ++index) {
+    const Pixel pixel = pixel_at(box, index);
+    for (int c = box.c.begin; c < box.c.end; ++c) *to.element(pixel, c) = *from.element(pixel, c);
+  }
+}
+
 /// Runs cases on a device, with NaNs around every operand and in the scratch.
 class Bench {
  public:
   explicit Bench(Backend backend)
       : device_(open_backend({backend}).device), arenas_(device_->reserve(kBytes, kBytes)) {}
 
-  /// The results of the usual launch, and then of each of the device's ways if `every_way`.
-  std::vector<Values> run(const Case& test, Bytes tile_bytes, bool every_way) {
+  [[nodiscard]] Bytes planned_scratch(const Case& test, Bytes tile_bytes) const {
+    return device_->target().extra_scratch(test.op, test.boxes, tile_bytes);
+  }
+
+  /// The results of the usual launch, and then of each of the device's ways if `every_way`. They
+  /// are channels last, whatever the layout on the device.
+  std::vector<Values> run(Case test, Layout layout, Bytes scratch_bytes, bool every_way) {
     constexpr Bytes kGuardBytes = 1024;
-    const Bytes scratch_bytes = device_->target().extra_scratch(test.op, test.boxes, tile_bytes);
     std::array<Bytes, 4> offsets{align_up(scratch_bytes, kGuardBytes) + kGuardBytes};
     for (std::size_t i = 0; i < 3; ++i) {
       offsets[i + 1] = align_up(offsets[i] + test.boxes[i].bytes(), kGuardBytes) + kGuardBytes;
@@ -100,14 +113,18 @@ class Bench {
       return reinterpret_cast<float*>(arena + offset);
     };
     Call call = test.call({at(arenas_.device, offsets[0]), at(arenas_.device, offsets[1]),
-                           at(arenas_.device, offsets[2])});
+                           at(arenas_.device, offsets[2])},
+                          layout);
+    const auto on_host = [&](std::size_t i) {
+      return call.operands[i].moved_to(at(arenas_.host, offsets[i]));
+    };
     call.scratch = arenas_.device;
     call.scratch_bytes = scratch_bytes;
     std::vector<Values> results;
     for (int way = -1; way < (every_way ? device_->count_ways(call) : 0); ++way) {
       std::fill(at(arenas_.host, 0), at(arenas_.host, offsets[3]), std::nanf(""));
       for (std::size_t i = 0; i < 3; ++i) {
-        std::ranges::copy(test.values[i], at(arenas_.host, offsets[i]));
+        copy_view(View::dense(test.values[i].data(), test.boxes[i]), on_host(i));
       }
       copy(Stream::upload, offsets[3]);
       way < 0 ? device_->launch(call) : device_->launch_by(call, way);
@@ -118,8 +135,8 @@ class Bench {
         EXPECT_TRUE(std::all_of(at(arenas_.host, end), at(arenas_.host, end + kGuardBytes),
                                 [](float value) { return std::isnan(value); }));
       }
-      const float* const result = at(arenas_.host, offsets[2]);
-      results.emplace_back(result, result + test.values[2].size());
+      copy_view(on_host(2),
+                View::dense(results.emplace_back(test.values[2].size()).data(), test.boxes[2]));
     }
     return results;
   }
@@ -145,9 +162,33 @@ TEST_P(Convolve, MatchesTheDefinitionWithAnyScratch) {
     const Values expected = test.by_definition();
     for (const Bytes tile_bytes : {Bytes{256}, 32 * kKiB, 4 * kMiB}) {
       int run = 0;
-      for (const Values& actual : bench.run(test, tile_bytes, seed < 200 && tile_bytes > kMiB)) {
+      for (const Values& actual :
+           bench.run(test, Layout::channels_last, bench.planned_scratch(test, tile_bytes),
+                     seed < 200 && tile_bytes > kMiB)) {
         ASSERT_LE(distance(actual, expected), 1e-5 * norm(expected))
             << "seed " << seed << ", tiles of " << tile_bytes << ", run " << run;
+        ++run;
+      }
+    }
+  }
+}
+
+/// The CPU's tiles are always channels last.
+using ConvolveOnACard = OnEachBackend;
+INSTANTIATE_TEST_SUITE_P(, ConvolveOnACard, testing::Values(Backend::cuda), backend_name);
+
+TEST_P(ConvolveOnACard, MatchesTheDefinitionWithChannelsFirst) {
+  Bench bench(GetParam());
+  for (int seed = 0; seed < 300; ++seed) {
+    const Case test(seed);
+    const Values expected = test.by_definition();
+    // The least has room for few copies of the operands, and the most for all.
+    for (const Bytes scratch_bytes : {16 * kKiB, 16 * kMiB}) {
+      int run = 0;
+      for (const Values& actual :
+           bench.run(test, Layout::channels_first, scratch_bytes, seed < 100)) {
+        ASSERT_LE(distance(actual, expected), 1e-5 * norm(expected))
+            << "seed " << seed << ", scratch of " << scratch_bytes << ", run " << run;
         ++run;
       }
     }

@@ -1,7 +1,9 @@
 #include <gtest/gtest.h>
 
+#include "doctor/repacking.h"
 #include "doctor/trials.h"
 #include "graph/ops/activation.h"
+#include "graph/ops/arithmetic.h"
 #include "kernels/cpu/kernels.h"
 #include "tests/support/backends.h"
 #include "tests/support/files.h"
@@ -50,6 +52,20 @@ TEST_P(Doctor, ReachesEveryKernelAndBlamesOnlyTheWrongOne) {
       EXPECT_LE(deviation.relative(), 1e-4) << name;
     }
   }
+}
+
+TEST(DoctorsReference, TakesViewsOfAnyStrides) {
+  const Box box = Box::of({1, 1, 2, 3});
+  std::array<float, 6> planar{0, 1, 10, 11, 20, 21};
+  std::array<float, 6> packed{100, 200, 300, 400, 500, 600};
+  std::array<float, 9> spaced{};
+  const Add add;
+  doctor::execute_repacked(
+      {&add,
+       3,
+       {View::dense(planar.data(), box, Layout::channels_first), View::dense(packed.data(), box),
+        View(spaced.data(), box, {0, 0, 1, 3})}});
+  EXPECT_EQ(spaced, (std::array<float, 9>{100, 401, 0, 210, 511, 0, 320, 621, 0}));
 }
 
 TEST_P(Doctor, ItsOutOfCoreRunUsesAllThreeTiers) {

@@ -31,12 +31,48 @@ inline void check(cublasStatus_t status, const char* call) {
   }
 }
 
+/// What is wrong with the machine, for a status that no other convolution would avoid. Else null.
+constexpr const char* setup_fault(cudnnStatus_t status) {
+  switch (status) {
+    case CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER:
+      return "the NVIDIA driver does not suit this cuDNN, and needs an update";
+    case CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDART:
+      return "this cuDNN was built for another version of CUDA";
+    case CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH:
+      return "this cuDNN has no code for the card's architecture";
+    case CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING:
+      return "a library that cuDNN needs, such as cuBLASLt or NVRTC, is not on LD_LIBRARY_PATH";
+    case CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE:
+    case CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED:
+      return "one of cuDNN's own libraries, libcudnn_*.so, is not on LD_LIBRARY_PATH";
+    case CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH:
+      return "cuDNN's libraries on LD_LIBRARY_PATH come from different versions";
+    default:
+      return nullptr;
+  }
+}
+
+/// Whether cuDNN only declines this convolution by this algorithm.
+constexpr bool is_refusal(cudnnStatus_t status) {
+  return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED &&
+         setup_fault(status) == nullptr;
+}
+
+/// The status, then `detail`, and before both the cause if it is known.
+inline std::string describe_failure(cudnnStatus_t status, const std::string& detail) {
+  std::string text = cudnnGetErrorString(status) + (detail.empty() ? "" : ", " + detail);
+  if (const char* fault = setup_fault(status)) return fault + (" (" + text + ")");
+  if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
+    text += ", which a lower --device-memory may cure";
+  }
+  return text;
+}
+
 /// Of this thread's latest cuDNN call.
 inline std::string describe_failure(cudnnStatus_t status) {
   std::array<char, 512> detail{};
   cudnnGetLastErrorString(detail.data(), detail.size());
-  return std::string(cudnnGetErrorString(status)) + (detail.front() == 0 ? "" : ", ") +
-         detail.data();
+  return describe_failure(status, detail.data());
 }
 
 inline void check(cudnnStatus_t status, const char* call) {

@@ -34,6 +34,11 @@ constexpr Frame frame_of(const ConvolutionCall& call) {
       columns.value_or(0)};
 }
 
+/// That of the operands. Where they are dense in both, it is channels last.
+constexpr Layout layout_of(const ConvolutionCall& call) {
+  return call.is_dense(Layout::channels_last) ? Layout::channels_last : Layout::channels_first;
+}
+
 /// cuBLAS takes a 1x1 convolution whose pixels, of all samples, are one axis of a matrix.
 constexpr bool goes_to_cublas(const ConvolutionCall& call) {
   return call.is_matrix_product() && call.groups() == 1 &&

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/cuda/functors.h"
-#include "kernels/cuda/scratch.h"
 #include "kernels/matrix.h"
 
 namespace ooc::kernels::cuda {
@@ -13,24 +12,36 @@ constexpr auto kForward = Convolution::Pass::forward;
 constexpr auto kInputGradient = Convolution::Pass::input_gradient;
 constexpr auto kWeightGradient = Convolution::Pass::weight_gradient;
 
+/// Pixels by channels, or for a filter outputs by inputs.
+Matrix as_matrix(const View& view) {
+  if (view.is_dense(Layout::channels_last)) return {view.data(), view.shape().c};
+  return {view.data(), view.shape().pixels(), true};
+}
+
+/// The product, or its transpose if that is what the result's memory holds.
+MatrixProduct upright(const MatrixProduct& p) {
+  if (!p.c.transposed) return p;
+  return {p.columns, p.rows, p.depth, p.b.transpose(), p.a.transpose(), p.c.transpose()};
+}
+
 MatrixProduct as_product(const ConvolutionCall& call) {
   const std::int64_t pixels = call.y.shape().pixels();
   const int inputs = call.x.shape().c;
   const int outputs = call.y.shape().c;
-  const Matrix x{call.x.data(), inputs};
-  const Matrix w{call.w.data(), inputs};
-  const Matrix y{call.y.data(), outputs};
-  if (call.pass == kForward) return {pixels, outputs, inputs, x, w.transpose(), y};
-  if (call.pass == kInputGradient) return {pixels, inputs, outputs, y, w, x};
+  const Matrix x = as_matrix(call.x);
+  const Matrix w = as_matrix(call.w);
+  const Matrix y = as_matrix(call.y);
+  if (call.pass == kForward) return upright({pixels, outputs, inputs, x, w.transpose(), y});
+  if (call.pass == kInputGradient) return upright({pixels, inputs, outputs, y, w, x});
   return {outputs, inputs, pixels, y.transpose(), x, w};
 }
 
 }  // namespace
 
-Kernels::Kernels(cudaStream_t stream, bool allow_tf32)
+Kernels::Kernels(cudaStream_t stream, int architecture, bool allow_tf32)
     : stream_(stream),
       cublas_(make<decltype(cublas_)>("cublasCreate", cublasCreate_v2)),
-      cudnn_(stream, allow_tf32) {
+      cudnn_(stream, architecture, allow_tf32) {
   OOC_CUDA(cublasSetStream, cublas_.get(), stream);
   OOC_CUDA(cublasSetMathMode, cublas_.get(),
            allow_tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
@@ -62,12 +73,17 @@ bool Kernels::warm_up() {
   return convolves;
 }
 
-bool Kernels::rehearse(const Call& call, Rankings& rankings) {
+bool Kernels::rehearse(const Call& call, RehearsalRoom& room, Rankings& rankings) {
   const auto* op = op_cast<Convolution>(*call.op);
   if (op == nullptr) return true;
-  const auto convolution = ConvolutionCall::of(*op, call);
-  return goes_to_cublas(convolution) ||
-         cudnn_.rehearse(convolution, {call.scratch, call.scratch_bytes}, rankings);
+  const auto placed =
+      room.place(ConvolutionCall::of(*op, call), {call.scratch, call.scratch_bytes}, stream_);
+  if (!placed) return true;
+  if (!goes_to_cublas(placed->call))
+    return cudnn_.rehearse(placed->call, placed->scratch, rankings);
+  multiply(placed->call, placed->scratch);
+  OOC_CUDA(cudaStreamSynchronize, stream_);
+  return true;
 }
 
 void Kernels::execute(const Call& call) {
@@ -80,7 +96,7 @@ void Kernels::execute(const Call& call) {
   launch_functors(call, stream_);
 }
 
-std::vector<Method> Kernels::methods(const Call& call) {
+std::span<const Method> Kernels::methods(const Call& call) {
   const auto* op = op_cast<Convolution>(*call.op);
   if (op == nullptr) return {};
   const auto convolution = ConvolutionCall::of(*op, call);
@@ -93,9 +109,9 @@ int Kernels::count_ways(const Call& call) {
 }
 
 void Kernels::execute_by(const Call& call, int way) {
-  const std::vector<Method> all = methods(call);
+  const std::span<const Method> all = methods(call);
   if (all.empty() || !cudnn_.try_run_by(ConvolutionCall::of(*op_cast<Convolution>(*call.op), call),
-                                        all.at(way), {call.scratch, call.scratch_bytes})) {
+                                        all[way], {call.scratch, call.scratch_bytes})) {
     execute(call);
   }
 }

@@ -1,6 +1,7 @@
 // The CUDA backend's arithmetic, as the runtime sees it.
 #pragma once
 
+#include "kernels/cuda/rehearsal_room.h"
 #include "kernels/cuda/tuned_convolution.h"
 
 namespace ooc::kernels::cuda {
@@ -8,15 +9,16 @@ namespace ooc::kernels::cuda {
 /// Sends convolutions to cuDNN or cuBLAS, and all else to the functors. For one thread at a time.
 class Kernels {
  public:
-  Kernels(cudaStream_t stream, bool allow_tf32);
+  /// `architecture` is the card's, such as 86 for sm_86.
+  Kernels(cudaStream_t stream, int architecture, bool allow_tf32);
 
   /// Runs each kind of library call once, since the libraries take memory at first use. False if
   /// cuDNN cannot convolve on this card.
   bool warm_up();
 
-  /// Chooses how to do the call, if there is a choice. It may overwrite the result and the scratch.
-  /// False if it finds that a large convolution is left to plain loops.
-  bool rehearse(const Call& call, Rankings& rankings);
+  /// If a library does the call: chooses how, and runs it in `room`, so that the library loads its
+  /// kernels now. False if it finds that a large convolution is left to plain loops.
+  bool rehearse(const Call& call, RehearsalRoom& room, Rankings& rankings);
 
   /// Enqueues the call on the stream.
   void execute(const Call& call);
@@ -25,10 +27,10 @@ class Kernels {
   int count_ways(const Call& call);
   void execute_by(const Call& call, int way);
 
-  [[nodiscard]] const std::string& last_cudnn_failure() const { return cudnn_.last_failure(); }
+  [[nodiscard]] const Troubles& cudnn_troubles() const { return cudnn_.troubles(); }
 
  private:
-  std::vector<Method> methods(const Call& call);
+  std::span<const Method> methods(const Call& call);
   void multiply(const ConvolutionCall& call, Scratch workspace);
 
   cudaStream_t stream_;

@@ -20,6 +20,8 @@ class Card {
   [[nodiscard]] int index() const { return index_; }
   /// Such as "GeForce GTX 950 (sm_52)".
   [[nodiscard]] const std::string& name() const { return name_; }
+  /// 52 for sm_52.
+  [[nodiscard]] int architecture() const { return architecture_; }
   [[nodiscard]] Bytes total_bytes() const { return total_bytes_; }
   [[nodiscard]] Bytes free_bytes() const;
   /// It then also has a watchdog, which ends a context whose kernel runs for about two seconds.
@@ -37,7 +39,7 @@ class Card {
 
   int index_;
   std::string name_;
-  int architecture_ = 0;  // 52 for sm_52.
+  int architecture_ = 0;
   Bytes total_bytes_ = 0;
 };
 

@@ -6,12 +6,13 @@
 #include <vector>
 
 #include "graph/text.h"
+#include "kernels/cuda/cudnn_engines.h"
 #include "kernels/cuda/kernels.h"
 #include "runtime/cards.h"
 #include "runtime/cuda/card.h"
 #include "runtime/cuda/host_arena.h"
 #include "runtime/cuda/module.h"
-#include "runtime/cuda/ranking_file.h"
+#include "runtime/cuda/tuning.h"
 
 namespace ooc {
 namespace {
@@ -60,8 +61,8 @@ class CudaDevice final : public Device {
         allows_tf32_(options.allow_tf32),
         notify_(options.on_notice ? options.on_notice : [](std::string_view) {}) {
     try {
-      kernels_.emplace(handle(Stream::compute), allows_tf32_);
-      if (!kernels_->warm_up()) throw RunError(kernels_->last_cudnn_failure());
+      kernels_.emplace(handle(Stream::compute), card_.architecture(), allows_tf32_);
+      if (!kernels_->warm_up()) throw RunError(kernels_->cudnn_troubles().gravest());
     } catch (const RunError& error) {
       throw RunError(card_.explain_library_failure(error.what()));
     }
@@ -77,27 +78,29 @@ class CudaDevice final : public Device {
 
   [[nodiscard]] std::vector<Fact> facts() const override {
     std::vector<Fact> facts = card_.facts();
+    facts.push_back({"Convolutions", cuda::uses_graph_api(card_.architecture())
+                                         ? "by cuDNN's graph API"
+                                         : "by cuDNN's legacy calls"});
     facts.push_back({"TF32", allows_tf32_ ? "allowed" : "off"});
     return facts;
   }
 
   [[nodiscard]] std::optional<Bytes> free_bytes() const override {
-    // cuDNN still loads kernels for the real sizes, and a desktop's needs vary.
+    // The libraries still load kernels for the real sizes, and a desktop's needs vary.
     const Bytes headroom = (card_.drives_display() ? 320 : 160) * kMiB;
     const Bytes free = card_.free_bytes();
     return free - std::min(free / 2, std::max(headroom, free / 16));
   }
 
+  void require_room(Bytes device_bytes) const override {
+    const Bytes free = card_.free_bytes();
+    if (device_bytes > free - std::min(free / 4, least_headroom())) throw_no_room();
+  }
+
   Arenas reserve(Bytes device_bytes, Bytes host_bytes) override {
-    card_.make_current();
+    require_room(device_bytes);
     device_arena_ = cuda::try_allocate(device_bytes);
-    if (!device_arena_) {
-      throw RunError(
-          fmt::format("the card cannot give the plan's {} in one piece; only {} is free. Lower "
-                      "--device-memory, "
-                      "or use auto.",
-                      describe_bytes(device_bytes), describe_bytes(card_.free_bytes())));
-    }
+    if (!device_arena_) throw_no_room();
     host_arena_.emplace(host_bytes, card_.largest_pitch());
     if (const auto& failure = host_arena_->pinning_failure()) {
       notify_(fmt::format(
@@ -110,33 +113,23 @@ class CudaDevice final : public Device {
 
   void rehearse(const std::function<void(const CallVisitor&)>& list) override {
     card_.make_current();
-    const RankingFile file(fmt::format("{} cuDNN {} {}", card_.name(), cudnn_version(),
-                                       allows_tf32_ ? "tf32" : "fp32"));
-    bool timed = false;
-    bool can_keep = true;
-    cuda::Rankings rankings{file.load()};
-    rankings.on_timing = [&] {
-      if (!std::exchange(timed, true)) notify_("Timing convolutions that are new to this card.");
-    };
-    // One by one, so that an interrupted first run is not wasted.
-    rankings.on_worth_keeping = [&](const std::string& kind) {
-      try {
-        if (can_keep) file.save({{kind, rankings.by_kind.at(kind)}});
-      } catch (const Error& error) {
-        can_keep = false;
-        notify_(fmt::format("The timings cannot be kept for later runs: {}", error.what()));
-      }
-    };
+    Tuning tuning(fmt::format("{} cuDNN {} {}", card_.name(), cudnn_version(),
+                              allows_tf32_ ? "tf32" : "fp32"),
+                  notify_);
+    std::optional<cuda::RehearsalRoom> room(std::in_place);
     bool all_served = true;
-    list([&](const Call& call) { all_served = kernels_->rehearse(call, rankings) && all_served; });
-    drain(Stream::compute);
-    if (!all_served) {
-      notify_(
-          fmt::format("Warning: cuDNN has no deterministic algorithm for some convolutions ({}), "
-                      "so they run as "
-                      "plain loops, which are slow.",
-                      kernels_->last_cudnn_failure()));
+    try {
+      list([&](const Call& call) {
+        all_served = kernels_->rehearse(call, *room, tuning.rankings()) && all_served;
+      });
+      drain(Stream::compute);
+    } catch (const RunError&) {
+      // A library that cannot load a kernel only says that it failed.
+      if (!room->was_denied() && card_.free_bytes() >= least_headroom()) throw;
+      room.reset();
+      throw_no_room();
     }
+    warn_of_cudnn(all_served);
   }
 
   void launch(const Call& call) override {
@@ -200,6 +193,30 @@ class CudaDevice final : public Device {
   void end_range() override { nvtxRangePop(); }
 
  private:
+  /// What must stay free once every kernel is loaded, for the driver and a desktop.
+  [[nodiscard]] Bytes least_headroom() const { return (card_.drives_display() ? 64 : 32) * kMiB; }
+
+  /// The size that it names leaves room for the other kernels that a smaller plan would load.
+  [[noreturn]] void throw_no_room() const {
+    throw RunError(fmt::format(
+        "the plan does not fit on the card beside cuDNN's and cuBLAS's kernels: only {} is free, "
+        "and some must stay so. Give --device-memory {}MiB or less.",
+        describe_bytes(card_.free_bytes()), *free_bytes() / kMiB));
+  }
+
+  void warn_of_cudnn(bool all_served) {
+    const cuda::Troubles& troubles = kernels_->cudnn_troubles();
+    if (!all_served) {
+      notify_(fmt::format(
+          "Warning: cuDNN has no usable algorithm for some convolutions, so they run as plain "
+          "loops, which are slow. The likely cause: {}.",
+          troubles.gravest()));
+    } else if (troubles.installation() && !std::exchange(warned_of_installation_, true)) {
+      notify_(fmt::format("Warning: some of cuDNN's algorithms cannot be used: {}.",
+                          *troubles.installation()));
+    }
+  }
+
   [[nodiscard]] cudaStream_t handle(Stream stream) const {
     return queues_[static_cast<std::size_t>(stream)].stream.get();
   }
@@ -209,6 +226,7 @@ class CudaDevice final : public Device {
 
   Card card_;
   bool allows_tf32_;
+  bool warned_of_installation_ = false;
   std::function<void(std::string_view)> notify_;
   std::array<Queue, kDeviceStreamCount> queues_;
   Pacer pacer_;

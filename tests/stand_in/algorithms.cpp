@@ -70,6 +70,18 @@ Bytes workspace_elements(Family family, const Problem& problem) {
   }
 }
 
+std::vector<cudnnBackendNumericalNote_t> notes_on(Family family) {
+  if (family == Family::atomic) return {CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC};
+  if (family == Family::fourier) return {CUDNN_NUMERICAL_NOTE_FFT};
+  if (family == Family::winograd || family == Family::unfused_winograd) {
+    return {CUDNN_NUMERICAL_NOTE_WINOGRAD};
+  }
+  return {};
+}
+
+/// The engines that only the graph API has.
+enum Tempter { kTensorCores = 20, kHalfInputs, kHalfSums, kCompiled };
+
 /// The share of the card's peak. Those that are not deterministic are the most tempting, and an old
 /// card is slow with channels last, where a new one is fastest.
 double efficiency(Family family, const Problem& problem, const CardModel& card) {
@@ -96,11 +108,39 @@ Algorithm Algorithm::of(const Machine& machine, const Problem& problem, int numb
   const double refused =
       x.elements() > machine.settings.spared_elements ? machine.settings.refused_share : 0;
   if (luck < refused / 2) return {};
-  const double flops =
-      2 * static_cast<double>(y.elements()) / y.sizes[1] * static_cast<double>(w.elements());
-  return {luck < refused ? Support::only_until_run : Support::yes, family != Family::atomic,
-          sizeof(float) * workspace_elements(family, problem),
-          flops / (efficiency(family, problem, machine.card()) * machine.peak_flops())};
+  Algorithm algorithm{
+      luck < refused ? Support::only_until_run : Support::yes,
+      sizeof(float) * workspace_elements(family, problem),
+      problem.flops() / (efficiency(family, problem, machine.card()) * machine.peak_flops()),
+      std::to_string(number), notes_on(family)};
+  if (problem.math != CUDNN_FMA_MATH && machine.card().architecture >= 80) {
+    algorithm.notes.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  }
+  if (problem.math == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION) {
+    algorithm.notes.push_back(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS);
+  }
+  return algorithm;
+}
+
+std::vector<int> Algorithm::engines(Product product) {
+  std::vector<int> engines{kHalfInputs, kHalfSums, kCompiled, kTensorCores};
+  for (int number = 0; number < count(product); ++number) engines.push_back(number);
+  return engines;
+}
+
+Algorithm Algorithm::of_engine(const Machine& machine, const Problem& problem, int engine) {
+  constexpr double kTemptingEfficiency = 8;
+  Algorithm algorithm =
+      engine < kTensorCores
+          ? of(machine, problem, engine)
+          : Algorithm{Support::yes, sizeof(float) * problem.tensors[1].elements(),
+                      problem.flops() / (kTemptingEfficiency * machine.peak_flops())};
+  algorithm.name = "eng" + std::to_string(engine);
+  if (engine == kTensorCores) algorithm.notes = {CUDNN_NUMERICAL_NOTE_TENSOR_CORE};
+  if (engine == kHalfInputs) algorithm.notes = {CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS};
+  if (engine == kHalfSums) algorithm.notes = {CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION};
+  algorithm.is_compiled_at_run_time = engine == kCompiled;
+  return algorithm;
 }
 
 }  // namespace ooc::stand_in

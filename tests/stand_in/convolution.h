@@ -18,27 +18,28 @@ struct TensorLayout {
   [[nodiscard]] Bytes elements() const {
     return Bytes{1} * sizes[0] * sizes[1] * sizes[2] * sizes[3];
   }
+  [[nodiscard]] bool is_packed(cudnnTensorFormat_t format) const;
   [[nodiscard]] Access at(const void* data, bool writes) const;
 };
-
-/// to = alpha * from + beta * to, where a beta of 0 does not read `to`.
-void transform(const TensorLayout& from_layout, const float* from, float alpha,
-               const TensorLayout& to_layout, float* to, float beta);
 
 /// Named by their results, and numbered as in `Problem::tensors`.
 enum class Product { data_gradient, filter_gradient, forward };
 
 struct Problem {
-  /// Throws Misuse if the descriptors do not agree.
-  Problem(Product product, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
-          cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t y);
+  /// From the legacy descriptors. Throws Misuse if they do not agree.
+  static Problem of(Product product, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
+                    cudnnConvolutionDescriptor_t convolution, cudnnTensorDescriptor_t y);
+
+  /// Throws Misuse unless the sizes and the layouts agree.
+  void require_consistent() const;
 
   [[nodiscard]] std::size_t result() const { return static_cast<std::size_t>(product); }
+  [[nodiscard]] double flops() const;
 
-  /// By plain loops, in double precision.
+  /// As one product of matrices for each tap. A beta of 0 does not read the result.
   void compute(const std::array<float*, 3>& data, float alpha, float beta, bool tf32) const;
 
-  Product product;
+  Product product = Product::forward;
   std::array<TensorLayout, 3> tensors;  ///< x, w and y.
   cudnnTensorFormat_t format = CUDNN_TENSOR_NCHW;
   std::array<int, 2> padding{}, stride{}, dilation{};
@@ -50,12 +51,39 @@ struct Algorithm {
   enum class Support { yes, no, only_until_run };
 
   Support support = Support::no;
-  bool deterministic = true;
   Bytes workspace_bytes = 0;
   double seconds = 0;
+  std::string name;
+  std::vector<cudnnBackendNumericalNote_t> notes;  ///< What the graph API says of it.
+  bool is_compiled_at_run_time = false;
+
+  [[nodiscard]] bool has(cudnnBackendNumericalNote_t note) const {
+    return std::ranges::count(notes, note) > 0;
+  }
 
   static int count(Product product);
   static Algorithm of(const Machine& machine, const Problem& problem, int number);
+
+  /// The graph API has those algorithms as its engines, and before them some that are faster.
+  static std::vector<int> engines(Product product);
+  static Algorithm of_engine(const Machine& machine, const Problem& problem, int engine);
 };
+
+/// Where a convolution's operands lie, and how its result is blended.
+struct Binding {
+  std::array<const void*, 3> xwy{};
+  Access workspace;
+  float alpha = 1;
+  float beta = 0;
+};
+
+/// Checks a convolution of either interface, and enqueues it.
+cudnnStatus_t enqueue_convolution(Machine& machine, cudnnHandle_t handle, const Problem& problem,
+                                  const Algorithm& algorithm, const Binding& binding);
+
+template <class Body>
+cudnnStatus_t cudnn_call(const char* name, CallKind kind, const Body& body) {
+  return library_call(name, kind, CUDNN_STATUS_EXECUTION_FAILED, body);
+}
 
 }  // namespace ooc::stand_in

@@ -1,5 +1,6 @@
 // cuBLAS, with the product done by the reference BLAS, which is column-major too.
 #include <cublas_v2.h>
+#include <fmt/format.h>
 
 #include "tests/stand_in/machine.h"
 
@@ -91,6 +92,11 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t form_a,
     float* const result = machine.memory.floats(state.card, ranges[2]);
     std::byte* const workspace = machine.memory.resolve(state.card, state.workspace, 256);
     if (!machine.memory.take_overhead(state.card, "sgemm")) return CUBLAS_STATUS_ALLOC_FAILED;
+    if (!machine.memory.load_kernel(
+            state.card, fmt::format("sgemm {} {}", form_a == CUBLAS_OP_N, form_b == CUBLAS_OP_N),
+            2.0 * m * n * k, ranges)) {
+      return CUBLAS_STATUS_EXECUTION_FAILED;
+    }
     const bool tf32 = state.allows_tf32 && machine.card().architecture >= 80;
     const double seconds = 2.0 * m * n * k / (0.7 * machine.peak_flops());
     machine.launch(state.stream, seconds, ranges, [=, scale = *alpha, kept = *beta] {

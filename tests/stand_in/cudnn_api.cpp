@@ -1,15 +1,8 @@
-// cuDNN's calls that need a card.
-#include <fmt/format.h>
-
+// cuDNN's handle, and those of its legacy calls that need a card.
 #include "tests/stand_in/convolution.h"
 
 namespace ooc::stand_in {
 namespace {
-
-template <class Body>
-cudnnStatus_t cudnn_call(const char* name, CallKind kind, const Body& body) {
-  return library_call(name, kind, CUDNN_STATUS_EXECUTION_FAILED, body);
-}
 
 /// One convolution's handle and descriptors.
 struct Request {
@@ -22,26 +15,37 @@ struct Request {
 
   [[nodiscard]] Problem problem(Machine& machine) const {
     require(machine.cudnn.at(handle).card == Machine::current_card(), "a handle of another card");
-    return {product, x, w, convolution, y};
+    return Problem::of(product, x, w, convolution, y);
   }
 };
 
-/// The order is that of the enumeration, so it is worth nothing. The workspace figure is left 0.
+cudnnStatus_t status_of(const Machine& machine, const Algorithm& algorithm) {
+  if (algorithm.support == Algorithm::Support::no) return CUDNN_STATUS_NOT_SUPPORTED;
+  return static_cast<cudnnStatus_t>(machine.settings.legacy_status);
+}
+
+/// The order is that of the enumeration, so it is worth nothing. The workspace figure is left 0. A
+/// card with tensor cores first lists every algorithm in 16 bits, where all are deterministic. The
+/// other entries have the default math type, whatever the descriptor's.
 template <class Performance>
 cudnnStatus_t rank(const char* name, const Request& request, int most, int* count,
                    Performance* ranked) {
   return cudnn_call(name, CallKind::work, [&](Machine& machine) {
     const Problem problem = request.problem(machine);
-    *count = std::min(most, Algorithm::count(request.product));
-    for (int number = 0; number < *count; ++number) {
-      const Algorithm algorithm = Algorithm::of(machine, problem, number);
-      ranked[number] = {static_cast<decltype(Performance::algo)>(number),
-                        algorithm.support == Algorithm::Support::no ? CUDNN_STATUS_NOT_SUPPORTED
-                                                                    : CUDNN_STATUS_SUCCESS,
-                        -1,
-                        0,
-                        algorithm.deterministic ? CUDNN_DETERMINISTIC : CUDNN_NON_DETERMINISTIC,
-                        problem.math};
+    *count = 0;
+    for (const auto math : {CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION, CUDNN_DEFAULT_MATH}) {
+      const bool is_half = math != CUDNN_DEFAULT_MATH;
+      if (is_half && machine.card().architecture < 70) continue;
+      for (int number = 0; number < Algorithm::count(request.product) && *count < most; ++number) {
+        const Algorithm algorithm = Algorithm::of(machine, problem, number);
+        const bool varies = !is_half && algorithm.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+        ranked[(*count)++] = {static_cast<decltype(Performance::algo)>(number),
+                              status_of(machine, algorithm),
+                              -1,
+                              0,
+                              varies ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC,
+                              math};
+      }
     }
     return CUDNN_STATUS_SUCCESS;
   });
@@ -51,48 +55,22 @@ cudnnStatus_t measure(const char* name, const Request& request, int number, std:
   return cudnn_call(name, CallKind::work, [&](Machine& machine) {
     const Algorithm algorithm = Algorithm::of(machine, request.problem(machine), number);
     *bytes = algorithm.workspace_bytes;
-    return algorithm.support == Algorithm::Support::no ? CUDNN_STATUS_NOT_SUPPORTED
-                                                       : CUDNN_STATUS_SUCCESS;
+    return status_of(machine, algorithm);
   });
 }
 
 cudnnStatus_t convolve(const char* name, const Request& request, int number,
                        const std::array<const void*, 3>& xwy, const Access& workspace,
                        const void* alpha, const void* beta) {
-  constexpr std::array kProducts{"input gradient", "weight gradient", "forward"};
-  constexpr Bytes kVectorBytes = 16;
   return cudnn_call(name, CallKind::work, [&](Machine& machine) {
     const Problem problem = request.problem(machine);
     const Algorithm algorithm = Algorithm::of(machine, problem, number);
-    const int card = Machine::current_card();
-    if (machine.card().architecture < machine.settings.oldest_card_of_cudnn) {
-      return CUDNN_STATUS_EXECUTION_FAILED_CUDART;
+    if (const auto status = status_of(machine, algorithm); status != CUDNN_STATUS_SUCCESS) {
+      return status;
     }
-    if (algorithm.support != Algorithm::Support::yes) return CUDNN_STATUS_NOT_SUPPORTED;
-    require(algorithm.deterministic, "an algorithm whose bits differ from run to run");
-    require(workspace.bytes >= algorithm.workspace_bytes,
-            "a workspace smaller than the algorithm needs");
-    std::array<Access, 4> ranges{{{}, {}, {}, workspace}};
-    std::array<float*, 3> data{};
-    for (std::size_t i = 0; i < data.size(); ++i) {
-      ranges[i] = problem.tensors[i].at(xwy[i], i == problem.result());
-      data[i] = machine.memory.floats(card, ranges[i], kVectorBytes);
-    }
-    require_writes_apart(ranges);
-    std::byte* const scratch = machine.memory.resolve(card, workspace, kVectorBytes);
-    const char* const product = kProducts.at(problem.result());
-    if (!machine.memory.take_overhead(card, product))
-      return CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
-    ++machine.report.counts[fmt::format(
-        "{} {} {}", product, problem.format == CUDNN_TENSOR_NCHW ? "nchw" : "nhwc", number)];
-    const bool tf32 = problem.math != CUDNN_FMA_MATH && machine.card().architecture >= 80;
-    machine.launch(
-        machine.cudnn.at(request.handle).stream, algorithm.seconds, ranges,
-        [=, scale = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta)] {
-          problem.compute(data, scale, kept, tf32);
-          std::fill_n(scratch, algorithm.workspace_bytes, kPoison);
-        });
-    return CUDNN_STATUS_SUCCESS;
+    return enqueue_convolution(
+        machine, request.handle, problem, algorithm,
+        {xwy, workspace, *static_cast<const float*>(alpha), *static_cast<const float*>(beta)});
   });
 }
 
@@ -121,30 +99,6 @@ cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
   return cudnn_call(__func__, CallKind::work, [&](Machine& machine) {
     machine.cudnn.at(handle).stream = stream;
-    return CUDNN_STATUS_SUCCESS;
-  });
-}
-
-cudnnStatus_t cudnnTransformTensor(cudnnHandle_t handle, const void* alpha,
-                                   cudnnTensorDescriptor_t from_descriptor, const void* from,
-                                   const void* beta, cudnnTensorDescriptor_t to_descriptor,
-                                   void* to) {
-  constexpr double kMemoryRate = 40e9;
-  return cudnn_call(__func__, CallKind::work, [&](Machine& machine) {
-    const Handle& state = machine.cudnn.at(handle);
-    const TensorLayout source = TensorLayout::of(from_descriptor);
-    const TensorLayout target = TensorLayout::of(to_descriptor);
-    require(source.sizes == target.sizes, "tensors of different sizes");
-    const std::array ranges{source.at(from, false), target.at(to, true)};
-    require_writes_apart(ranges);
-    machine.launch(
-        state.stream, 2 * sizeof(float) * static_cast<double>(source.elements()) / kMemoryRate,
-        ranges,
-        [source, target, x = machine.memory.floats(state.card, ranges[0]),
-         y = machine.memory.floats(state.card, ranges[1]),
-         scale = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta)] {
-          transform(source, x, scale, target, y, kept);
-        });
     return CUDNN_STATUS_SUCCESS;
   });
 }

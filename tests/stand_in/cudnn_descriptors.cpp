@@ -59,12 +59,6 @@ cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t descriptor,
   return pass_on(__func__, 0, descriptor, format, type, n, c, h, w);
 }
 
-cudnnStatus_t cudnnSetTensor4dDescriptorEx(cudnnTensorDescriptor_t descriptor, cudnnDataType_t type,
-                                           int n, int c, int h, int w, int n_stride, int c_stride,
-                                           int h_stride, int w_stride) {
-  return pass_on(__func__, 0, descriptor, type, n, c, h, w, n_stride, c_stride, h_stride, w_stride);
-}
-
 cudnnStatus_t cudnnSetFilter4dDescriptor(cudnnFilterDescriptor_t descriptor, cudnnDataType_t type,
                                          cudnnTensorFormat_t format, int k, int c, int h, int w) {
   return pass_on(__func__, 0, descriptor, type, format, k, c, h, w);

@@ -7,6 +7,8 @@
 
 namespace ooc::stand_in {
 
+struct BackendDescriptor;
+
 /// Of cuBLAS or cuDNN.
 struct Handle {
   int card = 0;
@@ -67,6 +69,7 @@ struct Machine {
   Objects<Event> events{report};
   Objects<Handle> cublas{report};
   Objects<Handle> cudnn{report};
+  Objects<std::shared_ptr<BackendDescriptor>> backend_descriptors{report};
   std::set<const void*> loaded_kernels;
   std::unique_lock<std::mutex>* lock = nullptr;  ///< That of the latest call to enter.
 };

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <cmath>
+
 #include "tests/stand_in/misuse.h"
 
 namespace ooc::stand_in {
@@ -29,6 +31,18 @@ bool Memory::take(int card, Bytes bytes) {
 bool Memory::take_overhead(int card, const std::string& use) {
   if (overheads_.contains({card, use})) return true;
   return take(card, settings_.overhead_bytes / 8) && overheads_.emplace(card, use).second;
+}
+
+bool Memory::load_kernel(int card, const std::string& algorithm, double flops,
+                         std::span<const Access> operands) {
+  const int size_class = std::ilogb(flops) / 4;
+  if (size_class < 5) return true;
+  std::string kernel = algorithm + " " + std::to_string(size_class);
+  for (const Access& operand : operands) kernel += operand.begin() % 256 == 0 ? " wide" : " narrow";
+  if (overheads_.contains({card, kernel})) return true;
+  if (!take(card, settings_.library_kernel_bytes)) return false;
+  ++report_.counts["library kernel loaded"];
+  return overheads_.emplace(card, kernel).second;
 }
 
 void* Memory::allocate(int card, Bytes bytes) {

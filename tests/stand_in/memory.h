@@ -1,6 +1,7 @@
 #pragma once
 
 #include <set>
+#include <span>
 
 #include "tests/stand_in/control.h"
 #include "tests/stand_in/races.h"
@@ -21,6 +22,11 @@ class Memory {
   /// Takes an eighth of the overhead, the first time that it is asked for `use`. False if the card
   /// lacks it.
   bool take_overhead(int card, const std::string& use);
+
+  /// Loads a library's kernel for an operation of this many flops, unless it has been. False if the
+  /// card lacks the room.
+  bool load_kernel(int card, const std::string& algorithm, double flops,
+                   std::span<const Access> operands);
 
   /// Null if the card lacks the room.
   void* allocate(int card, Bytes bytes);

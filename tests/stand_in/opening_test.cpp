@@ -37,6 +37,23 @@ TEST(CudaOpening, ACardThatCannotBeServedGetsTheFixAndNeverTheCpu) {
   EXPECT_EQ(refusal_with({.driver_status = 100}, false), "fell to the CPU");
 }
 
+TEST(CudaOpening, ACudnnThatCannotWorkIsNotTakenForALackOfWorkspace) {
+  const std::map<int, std::string> causes{{3005, "the NVIDIA driver does not suit"},
+                                          {3006, "another version of CUDA"},
+                                          {3007, "no code for the card's architecture"},
+                                          {3008, "a library that cuDNN needs"},
+                                          {3009, "libcudnn_*.so"},
+                                          {1008, "libcudnn_*.so"},
+                                          {1002, "different versions"},
+                                          {3002, "fits the workspace"}};
+  for (const auto& card : {stand_in::gtx950(), stand_in::rtx3050()}) {
+    for (const auto& [status, cause] : causes) {
+      EXPECT_THAT(refusal_with({.cards = {card}, .legacy_status = status, .graph_status = status}),
+                  HasSubstr(cause));
+    }
+  }
+}
+
 TEST(CudaOpening, OnlyNvidiasGraphicsDevicesCountAsCards) {
   const TemporaryFolder bus;
   const auto add = [&](const std::string& name, const std::string& vendor,

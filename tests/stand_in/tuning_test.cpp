@@ -47,8 +47,8 @@ TEST(CudaTuning, EachCardGetsItsFastestDeterministicMethod) {
   EXPECT_EQ(old.counts["weight gradient nchw 1"] + old.counts["weight gradient nchw 5"], 1);
 
   Tuned current = tune({.cards = {stand_in::rtx3050()}, .refused_share = 0});
-  EXPECT_EQ(current.counts["cudnnTransformTensor"], 0);
-  EXPECT_EQ(current.counts["input gradient nhwc 1"], 1);
+  EXPECT_EQ(current.counts["input gradient nhwc 1"] + current.counts["input gradient nhwc eng1"],
+            1);
   EXPECT_LE(distance(current.weight, old.weight), 1e-5 * norm(old.weight));
 }
 
@@ -80,6 +80,35 @@ TEST(CudaTuning, WithNoAlgorithmItWarnsAndStaysRight) {
   EXPECT_THAT(loops.notices, testing::HasSubstr("plain loops"));
   EXPECT_EQ(loops.counts["kernel convolution"], 3);
   EXPECT_LE(distance(loops.weight, expected.weight), 1e-5 * norm(expected.weight));
+}
+
+TEST(CudaTuning, AWinnerWithOneWrongCornerIsDroppedForGood) {
+  Tuned sound = tune({.refused_share = 0});
+  int winners = 0;
+  for (const auto& [winner, count] : sound.counts) {
+    const auto layout = winner.find("nchw");
+    if (layout == std::string::npos || count == 0) continue;
+    ++winners;
+    fs::remove_all(*platform::cache_folder() / "ooc");
+    const stand_in::Settings settings{
+        .refused_share = 0,
+        .is_wrong = [name = winner](const auto& run) { return run.name == name; }};
+    for (const bool is_first : {true, false}) {
+      Tuned tuned = tune(settings);
+      const std::string warning = '"' + winner.substr(layout) + "\" gives wrong numbers";
+      EXPECT_EQ(tuned.notices.find(warning) != std::string::npos, is_first) << tuned.notices;
+      EXPECT_EQ(tuned.counts[winner], 0);
+      EXPECT_EQ(tuned.counts["kernel convolution"], 0);
+      EXPECT_LE(distance(tuned.weight, sound.weight), 1e-5 * norm(sound.weight));
+    }
+  }
+  EXPECT_EQ(winners, 3);
+}
+
+TEST(CudaTuning, WithOnlyWrongAlgorithmsItStaysRight) {
+  Tuned loops = tune({.is_wrong = [](const auto&) { return true; }});
+  EXPECT_THAT(loops.notices, testing::HasSubstr("plain loops"));
+  EXPECT_EQ(loops.counts["kernel convolution"], 3);
 }
 
 TEST(CudaTuning, Tf32IsOffUnlessAskedFor) {

@@ -1,0 +1,88 @@
+#include "kernels/cuda/staging.h"
+
+#include "graph/ops/arithmetic.h"
+#include "kernels/cuda/functors.h"
+
+namespace ooc::kernels::cuda {
+namespace {
+
+/// The box that cuDNN sees of one of the call's own three views.
+Box shown_box(const ConvolutionCall& call, const View& operand) {
+  return &operand == &call.x ? frame_of(call).box : operand.box();
+}
+
+bool is_staged(const Staging& staging, const ConvolutionCall& call, const View& operand) {
+  return shown_box(call, operand) != operand.box() || !operand.is_dense(staging.layout) ||
+         (&operand == &call.result() && call.accumulates && !staging.algorithm_can_add);
+}
+
+// INTERIM-BEGIN
+void launch_any(const Call& call, cudaStream_t stream) {
+  const Box box = call.output().box();
+  for (int n = box.n.begin; n < box.n.end; ++n) {
+    Call one = call;
+    for (std::size_t i = 0; i < call.operand_count; ++i) {
+      const View v = call.operands[i].part({{n, n + 1}, box.h, box.w, box.c});
+      one.operands[i] = {v.data(),
+                         {box.c, box.h, box.w, {0, 1}},
+                         {v.strides().c, v.strides().h, v.strides().w, 1}};
+    }
+    launch_functors(one, stream);
+  }
+}
+// INTERIM-END
+
+/// Where `from` has nothing, it counts as zeros.
+void transfer(const View& from, const View& to, bool accumulates, cudaStream_t stream) {
+  static const Fill zeros(0);
+  static const Copy copy;
+  static const Add add;
+  const Box shared = to.box().within(from.box());
+  if (!accumulates && shared != to.box()) launch_any({&zeros, 1, {to}}, stream);
+  if (shared.empty()) return;
+  if (accumulates) {
+    launch_any({&add, 3, {to.part(shared), from.part(shared), to.part(shared)}}, stream);
+  } else {
+    launch_any({&copy, 2, {from.part(shared), to.part(shared)}}, stream);
+  }
+}
+
+}  // namespace
+
+Bytes Staging::bytes(const ConvolutionCall& call) const {
+  Bytes total = 0;
+  for (const View* operand : {&call.x, &call.w, &call.y}) {
+    if (is_staged(*this, call, *operand)) total += staging_room(shown_box(call, *operand));
+  }
+  return total;
+}
+
+bool Staging::holds_result(const ConvolutionCall& call) const {
+  return is_staged(*this, call, call.result());
+}
+
+Outcome Staging::run(const ConvolutionCall& call, const Algorithm& algorithm, Scratch scratch,
+                     cudaStream_t stream) const {
+  std::optional<View> staged_result;
+  const auto show = [&](const View& operand) {
+    if (!is_staged(*this, call, operand)) return operand.data();
+    const View staged =
+        View::dense(reinterpret_cast<float*>(scratch.data()), shown_box(call, operand), layout);
+    scratch = scratch.subspan(staging_room(staged.box()));
+    if (&operand == &call.result()) {
+      staged_result = staged;
+    } else {
+      transfer(operand, staged, false, stream);
+    }
+    return staged.data();
+  };
+  Addresses at{show(call.x), show(call.w), show(call.y)};
+  at.workspace = scratch;
+  Outcome outcome = algorithm.enqueue(at);
+  if (staged_result && !outcome.failed()) {
+    transfer(*staged_result, call.result(), call.accumulates, stream);
+  }
+  return outcome;
+}
+
+}  // namespace ooc::kernels::cuda
