@@ -49,6 +49,7 @@ struct ConvolutionCall {
            x.box().w == y.box().w;
   }
 
+  constexpr void store(float& to, float sum) const { to = accumulates ? to + sum : sum; }
   /// What to add to a channel of the filter to get the one of x that it meets under `y_channel`.
   [[nodiscard]] constexpr int x_channel_shift(int y_channel) const {
     const int group = (y_channel - y.box().c.begin) / y_group_size();
