@@ -12,21 +12,26 @@ namespace ooc {
 namespace {
 
 // Assumed, not measured: docs/performance.md gives the reasoning.
-constexpr std::array kCards{CardProfile{"gtx950", 1.2e12, 80e9, 768, 2 * kGiB},
-                            CardProfile{"gtx1050ti", 1.4e12, 84e9, 768, 4 * kGiB},
-                            CardProfile{"gtx1060", 2.9e12, 144e9, 1280, 6 * kGiB},
-                            CardProfile{"gtx1080ti", 7.4e12, 363e9, 3584, 11 * kGiB},
-                            CardProfile{"gtx1650", 1.95e12, 96e9, 896, 4 * kGiB},
-                            CardProfile{"rtx3050", 5.9e12, 168e9, 2560, 8 * kGiB}};
+constexpr double kPcie3 = 12e9;  // With 16 lanes. Each later generation doubles it.
+constexpr std::array kCards{
+    CardProfile{"gtx950", 52, 1.2e12, 80e9, kPcie3, 768, 2 * kGiB},
+    CardProfile{"gtx1050ti", 61, 1.4e12, 84e9, kPcie3, 768, 4 * kGiB},
+    CardProfile{"gtx1060", 61, 2.9e12, 144e9, kPcie3, 1280, 6 * kGiB},
+    CardProfile{"gtx1080ti", 61, 7.4e12, 363e9, kPcie3, 3584, 11 * kGiB},
+    CardProfile{"gtx1650", 75, 1.95e12, 96e9, kPcie3, 896, 4 * kGiB},
+    CardProfile{"rtx3050", 86, 5.9e12, 168e9, kPcie3, 2560, 8 * kGiB},  // 8 lanes of PCIe 4.0.
+    CardProfile{"rtx3060", 86, 8.3e12, 270e9, 2 * kPcie3, 3584, 12 * kGiB},
+    CardProfile{"h100", 90, 43.5e12, 2510e9, 4 * kPcie3, 16896, 80 * kGiB}};  // The SXM form.
 
 }  // namespace
 
 Target CardProfile::target() const {
   return with_cuda_rules({.flops = flops,
                           .memory_rate = memory_rate,
-                          .link_rate = 12e9,
+                          .link_rate = link_rate,
                           .launch_seconds = 10e-6,
-                          .half_speed_elements = kHalfSpeedElementsPerLane * lanes});
+                          .half_speed_elements = kHalfSpeedElementsPerLane * lanes},
+                         architecture, Layout::channels_first);
 }
 
 Bytes CardProfile::usable_bytes() const { return memory_bytes - memory_bytes / 16 - 384 * kMiB; }
@@ -44,10 +49,17 @@ const CardProfile& find_card(std::string_view name) {
   throw InputError(fmt::format("there is no profile of \"{}\". Choose from: {}.", name, names));
 }
 
-Target with_cuda_rules(Target card) {
+Target with_cuda_rules(Target card, int architecture, Layout layout) {
+  constexpr int kHopper = 90;
   card.largest_tile_bytes = 64 * kMiB;
   card.host_staging_bytes = kPinnedRingBytes;
   card.extra_scratch = kernels::cuda::extra_scratch;
+  card.layout = layout;
+  card.padded_region = kernels::cuda::padded_region;
+  card.largest_workspace_bytes = kernels::cuda::kCublasWorkspace;
+  card.wished_scratch = [=](const Op& op, Regions regions) {
+    return kernels::cuda::wished_scratch(op, regions, layout, architecture >= kHopper);
+  };
   return card;
 }
 

@@ -16,8 +16,10 @@ inline constexpr Bytes kPinnedRingBytes = 4 * kMiB;
 
 struct CardProfile {
   std::string_view name;
+  int architecture = 0;  ///< 52 for sm_52.
   double flops = 0;
   double memory_rate = 0;
+  double link_rate = 0;
   int lanes = 0;
   Bytes memory_bytes = 0;
 
@@ -30,6 +32,6 @@ struct CardProfile {
 const CardProfile& find_card(std::string_view name);
 
 /// Adds the CUDA backend's rules to a card's rates.
-Target with_cuda_rules(Target card);
+Target with_cuda_rules(Target card, int architecture, Layout layout);
 
 }  // namespace ooc

@@ -45,6 +45,12 @@ void add_task(TaskGraph& graph, const Target& target, int node_index, const Work
     effort += launch_effort(target, *launch.op, launch.regions(), launch.scratch_bytes);
     graph.scratch_bytes =
         std::max(graph.scratch_bytes, launch.scratch_offset + launch.scratch_bytes);
+    const Bytes wish =
+        target.wished_scratch ? target.wished_scratch(*launch.op, launch.regions()) : 0;
+    if (wish > 0) {
+      graph.wishes[launch.scratch_offset + align_up(wish, kDeviceAlignment)] +=
+          launch.op->flops(launch.regions());
+    }
     for (std::size_t operand = 0; operand < launch.operand_count; ++operand) {
       const TileId tile = launch.locations[operand].tile;
       if (tile != kScratch) use(tile, true, false);
@@ -57,6 +63,16 @@ void add_task(TaskGraph& graph, const Target& target, int node_index, const Work
 }
 
 }  // namespace
+
+double TaskGraph::share_granted(Bytes area_bytes) const {
+  double granted = 0;
+  double all = 0;
+  for (const auto& [bytes, flops] : wishes) {
+    all += flops;
+    if (bytes <= area_bytes) granted = all;
+  }
+  return all > 0 ? granted / all : 1;
+}
 
 std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target) {
   if (tiling.task_count > kMostTasks || tiling.tile_count > kMostUses) return nullptr;
@@ -73,7 +89,15 @@ std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target) {
       if (std::ssize(graph->uses) > kMostUses) return nullptr;
     }
   }
+  if (target.wished_scratch) graph->tiling.shared_scratch_bytes = graph->scratch_bytes;
   return graph;
+}
+
+std::shared_ptr<const TaskGraph> with_scratch(const TaskGraph& graph, Bytes area_bytes) {
+  auto wider = std::make_shared<TaskGraph>(graph);
+  wider->scratch_bytes = std::max(graph.scratch_bytes, area_bytes);
+  wider->tiling.shared_scratch_bytes = wider->scratch_bytes;
+  return wider;
 }
 
 }  // namespace ooc

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -38,6 +39,9 @@ struct TaskGraph {
   Bytes scratch_bytes = 0;    ///< The most that a task needs. All tasks share one area.
   Bytes most_task_bytes = 0;  ///< The most that the tiles of one task take.
   Bytes largest_tile_bytes = 0;
+  /// For each size of the scratch area, the arithmetic of the launches that need just that much to
+  /// have their `Target::wished_scratch`.
+  std::map<Bytes, double> wishes;
 
   [[nodiscard]] std::span<const Use> uses_of(int task) const {
     return std::span(uses).subspan(first_use[task], first_use[task + 1] - first_use[task]);
@@ -47,6 +51,9 @@ struct TaskGraph {
   }
   [[nodiscard]] Bytes bytes_of(TileId tile) const { return tiles[tile].box.bytes(); }
 
+  /// The share of that arithmetic which an area of this size serves.
+  [[nodiscard]] double share_granted(Bytes area_bytes) const;
+
   /// The least of each tier in which the step can run.
   [[nodiscard]] Bytes least_device_bytes() const { return scratch_bytes + most_task_bytes; }
   [[nodiscard]] Bytes least_host_bytes() const { return align_up(largest_tile_bytes, kPageBytes); }
@@ -54,5 +61,8 @@ struct TaskGraph {
 
 /// Null if the result would pass the plan-size limit.
 std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target);
+
+/// The same tasks with a scratch area of at least this size.
+std::shared_ptr<const TaskGraph> with_scratch(const TaskGraph& graph, Bytes area_bytes);
 
 }  // namespace ooc

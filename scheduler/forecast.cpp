@@ -21,12 +21,6 @@ Simulation whole_step(std::span<const Plan> plans, std::span<const int> runs,
   return step;
 }
 
-double kernel_seconds(const TaskGraph& graph, const Target& target) {
-  Effort total;
-  for (const Effort& effort : graph.efforts) total += effort;
-  return compute_seconds(target, total);
-}
-
 /// For the state that a run of the graph reads, and that which it writes, past a tier's room.
 double least_moving_seconds(const TaskGraph& graph, const Budgets& budgets, const Target& target) {
   double read = 0;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "graph/ops/arithmetic.h"
+#include "scheduler/layout.h"
 
 namespace ooc {
 namespace {
@@ -59,22 +60,36 @@ void absorb_an_input(Program& program, Node& node, const std::vector<bool>& stor
   }
 }
 
+bool is_read_in_place(const Program& program, int index, const std::vector<int>& readers,
+                      PartsInPlace parts) {
+  constexpr int kNodesOfALayer = 8;
+  const Node& node = program.nodes[index];
+  if (node.inputs.size() != 1 || !node.op->origin_of(0) || readers.empty()) return false;
+  const Shape part = node.shapes.back();
+  return part.h > 1 && node.shapes.front().with_channels(part.c) == part &&
+         (parts == PartsInPlace::all || readers.back() <= index + kNodesOfALayer);
+}
+
 /// Finds the tensors that are reread. Each must come from a node that can be cut any way, so where
-/// one does not, its rereaders get a copy.
-std::vector<std::optional<Rereader>> prepare_rereading(Program& program) {
+/// one does not, its rereaders get a copy. State is transposed anew for each, so that no second
+/// form of it lives from the forward pass to the backward one.
+std::vector<std::optional<Rereader>> prepare_rereading(Program& program, Layout layout) {
   std::map<TensorId, TensorId> source_of;  // What the rereaders of a tensor read.
   std::map<TensorId, Rereader> first;
   for (Node& node : std::exchange(program.nodes, {})) {
+    std::vector<std::size_t> reread;
     for (std::size_t index = 0; index < node.inputs.size(); ++index) {
       TensorId& input = node.inputs[index];
-      if (!node.op->rereads(node.shapes, index)) continue;
-      if (!source_of.contains(input)) {
+      const bool transposes =
+          program.tensors[input].role == Role::state && needs_transpose(node, index, layout);
+      if (!transposes && !node.op->rereads(node.shapes, index)) continue;
+      if (transposes || !source_of.contains(input)) {
         source_of[input] = program.apply(Copy(), {input}, node.shapes[index], node.layer);
       }
       input = source_of[input];
+      reread.push_back(index);
     }
-    for (std::size_t index = 0; index < node.inputs.size(); ++index) {
-      if (!node.op->rereads(node.shapes, index)) continue;
+    for (const std::size_t index : reread) {
       first.emplace(node.inputs[index], Rereader{static_cast<int>(program.nodes.size()), index});
     }
     if (node.op->traits().recomputable) source_of[node.outputs.front()] = node.outputs.front();
@@ -87,8 +102,9 @@ std::vector<std::optional<Rereader>> prepare_rereading(Program& program) {
 
 }  // namespace
 
-std::shared_ptr<const FusedProgram> fuse(Program program) {
-  auto rereader = prepare_rereading(program);
+std::shared_ptr<const FusedProgram> fuse(Program program, Layout layout, PartsInPlace parts) {
+  copy_dense_results_home(program, layout);
+  auto rereader = prepare_rereading(program, layout);
   const std::size_t tensors = program.tensors.size();
   const auto readers = program.readers();
   std::vector<bool> stored(tensors, true);
@@ -116,9 +132,15 @@ std::shared_ptr<const FusedProgram> fuse(Program program) {
       }
     }
     stored[output] = !stays_virtual(program, index, recipe, readers[output]);
+    if (layout == Layout::channels_first && stored[node.operand(0)] &&
+        is_read_in_place(program, index, readers[output], parts)) {
+      stored[output] = false;
+    }
   }
+  std::vector<Layout> layouts = choose_layouts(program, layout);
   return std::make_shared<FusedProgram>(FusedProgram{std::move(program), std::move(stored),
-                                                     std::move(producer), std::move(rereader)});
+                                                     std::move(producer), std::move(rereader),
+                                                     layout, std::move(layouts)});
 }
 
 }  // namespace ooc

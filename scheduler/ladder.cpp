@@ -16,7 +16,10 @@ constexpr Bytes kSmallestTileBytes = 4 * kKiB;
 }  // namespace
 
 Ladder::Ladder(Program program, const Target& target)
-    : program_(fuse(std::move(program))), target_(target) {
+    : plain_(fuse(program)),
+      program_(target.layout == plain_->dense_layout ? plain_
+                                                     : fuse(std::move(program), target.layout)),
+      target_(target) {
   Bytes largest_tensor = kSmallestTileBytes;
   for (const Tensor& tensor : program_->tensors) {
     largest_tensor = std::max(largest_tensor, tensor.shape.bytes());

@@ -14,6 +14,8 @@ class Ladder {
   Ladder(Program program, const Target& target);
 
   [[nodiscard]] const FusedProgram& program() const { return *program_; }
+  /// Without the copies that the target's layout needs.
+  [[nodiscard]] const FusedProgram& plain_program() const { return *plain_; }
   [[nodiscard]] const SharedGraph& coarsest() const { return coarsest_; }
   /// Its needs are the minimum budgets.
   [[nodiscard]] const SharedGraph& finest() const { return finest_; }
@@ -25,6 +27,7 @@ class Ladder {
   [[nodiscard]] SharedGraph cut(Bytes tile_bytes) const;
   void shorten_tasks(double limit);
 
+  std::shared_ptr<const FusedProgram> plain_;
   std::shared_ptr<const FusedProgram> program_;
   const Target& target_;
   SharedGraph coarsest_;

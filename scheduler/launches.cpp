@@ -22,19 +22,10 @@ struct Place {
   /// The same memory, in the coordinates of another tensor.
   [[nodiscard]] Place shifted(Point by) const { return {box.shifted(by), location}; }
 
-  [[nodiscard]] bool contiguous() const {
-    const Shape shape = box.shape();
-    const Strides dense = Strides::dense(shape);
-    const Strides& actual = location.strides;
-    return (shape.w == 1 || actual.w == dense.w) && (shape.h == 1 || actual.h == dense.h) &&
-           (shape.n == 1 || actual.n == dense.n);
+  [[nodiscard]] bool is_dense(Layout layout) const {
+    return location.strides.is_dense(box.shape(), layout);
   }
 };
-
-Place place_of_tile(const Grid& grid, Point position) {
-  const Box box = grid.box(position);
-  return {box, {grid.id(position), 0, Strides::dense(box.shape())}};
-}
 
 // The recursion follows chains of virtual tensors, whose length `fuse` bounds.
 // NOLINTBEGIN(misc-no-recursion)
@@ -50,7 +41,9 @@ class Expansion {
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       const Box box = node.op->region(node.shapes, node.inputs.size() + index, task.work);
       const auto tile = find_in_one_tile(node.outputs[index], box);
-      if (!tile || !tile->contiguous()) throw InternalError("a task does not write a whole tile");
+      if (!tile || !tile->is_dense(program_.layouts[node.outputs[index]])) {
+        throw InternalError("a task does not write a whole tile");
+      }
       outputs[index] = *tile;
     }
     run(node, task.work, {outputs.data(), node.outputs.size()}, task.accumulates);
@@ -64,6 +57,12 @@ class Expansion {
     return !node.inputs.empty() && node.op->origin_of(0).has_value();
   }
 
+  [[nodiscard]] Place place_of_tile(TensorId tensor, Point position) const {
+    const Grid& grid = tiling_.grids[tensor];
+    const Box box = grid.box(position);
+    return {box, {grid.id(position), 0, Strides::dense(box.shape(), program_.layouts[tensor])}};
+  }
+
   /// The region where it already lies, if no launch is needed to get it.
   [[nodiscard]] std::optional<Place> find_in_one_tile(TensorId tensor, const Box& box) const {
     if (program_.stored[tensor]) {
@@ -71,7 +70,7 @@ class Expansion {
       const Box positions = grid.overlapping(box);
       if (positions.shape().elements() != 1) return {};
       const Point position{positions.n.begin, positions.h.begin, 0, positions.c.begin};
-      return place_of_tile(grid, position).part(box);
+      return place_of_tile(tensor, position).part(box);
     }
     const Node& node = producer(tensor);
     for (std::size_t input = 0; routes(node) && input < node.inputs.size(); ++input) {
@@ -85,16 +84,55 @@ class Expansion {
     return {};
   }
 
-  Place fetch(TensorId tensor, const Box& box, bool dense) {
-    constexpr Bytes kVectorBytes = 16;
-    const auto found = find_in_one_tile(tensor, box);
-    if (found && (!dense || (found->contiguous() && found->location.offset % kVectorBytes == 0))) {
-      return *found;
-    }
-    const Place gathered{box, {kScratch, scratch_top_, Strides::dense(box.shape())}};
+  Place take_scratch(const Box& box, Layout layout) {
+    const Place place{box, {kScratch, scratch_top_, Strides::dense(box.shape(), layout)}};
     scratch_top_ += align_up(box.bytes(), kDeviceAlignment);
+    return place;
+  }
+
+  Place fetch(TensorId tensor, const Box& box) {
+    if (const auto found = find_in_one_tile(tensor, box)) return *found;
+    const Place gathered = take_scratch(box, program_.layouts[tensor]);
     produce(tensor, gathered);
     return gathered;
+  }
+
+  /// An input in one aligned block, with the padding that the target wants spelled out.
+  Place fetch_dense(const Node& node, Regions regions, std::size_t input) {
+    constexpr Bytes kVectorBytes = 16;
+    const Box& box = regions[input];
+    const Box padded =
+        target_.padded_region ? target_.padded_region(*node.op, regions, input) : box;
+    const auto found = padded == box ? find_in_one_tile(node.inputs[input], box) : std::nullopt;
+    if (found && found->is_dense(program_.dense_layout) &&
+        found->location.offset % kVectorBytes == 0) {
+      return *found;
+    }
+    const Place gathered = take_scratch(padded, program_.dense_layout);
+    const Box inner = box.within(padded);
+    clear_around(inner, gathered);
+    if (!inner.empty()) produce(node.inputs[input], gathered.part(inner));
+    return gathered;
+  }
+
+  /// Writes zeros to the rows and columns of `place` that lie outside `inner`.
+  void clear_around(const Box& inner, const Place& place) {
+    static const Fill zero(0);
+    const auto clear = [&](const Box& box) {
+      if (box.empty()) return;
+      launch(zero, std::array{Place{Box::of(box.shape()), place.part(box).location}}, 1, false);
+    };
+    Box rest = place.box;
+    if (inner.empty()) return clear(rest);
+    for (Range Box::*axis : {&Box::h, &Box::w}) {
+      const Range all = rest.*axis;
+      const Range kept = inner.*axis;
+      for (const Range side : {Range{all.begin, kept.begin}, Range{kept.end, all.end}}) {
+        rest.*axis = side;
+        clear(rest);
+      }
+      rest.*axis = kept;
+    }
   }
 
   /// Fills `destination` with its region of `tensor`.
@@ -106,7 +144,7 @@ class Expansion {
     static const Copy copy;
     const Grid& grid = tiling_.grids[tensor];
     for_each_position(grid.overlapping(destination.box), [&](Point position) {
-      const Place tile = place_of_tile(grid, position);
+      const Place tile = place_of_tile(tensor, position);
       const Box shared = tile.box.within(destination.box);
       launch(copy, std::array{tile.part(shared), destination.part(shared)}, 1, false);
     });
@@ -132,8 +170,15 @@ class Expansion {
 
   /// The start of `range`, up to the first tile boundary that a stored input has along `axis`.
   [[nodiscard]] Range up_to_boundary(const Node& node, int Shape::*axis, Range range) const {
-    for (const TensorId input : node.inputs) {
-      if (!program_.stored[input] || program_.shape(input).*axis == 1) continue;
+    for (TensorId input : node.inputs) {
+      if (program_.shape(input).*axis == 1) continue;
+      // A part that is whole along this axis has the boundaries of what it is a part of.
+      while (!program_.stored[input] && routes(producer(input)) &&
+             producer(input).inputs.size() == 1 &&
+             producer(input).shapes.front().*axis == program_.shape(input).*axis) {
+        input = producer(input).inputs.front();
+      }
+      if (!program_.stored[input]) continue;
       const int step = tiling_.grids[input].tile.*axis;
       range.end = std::min(range.end, (range.begin / step + 1) * step);
     }
@@ -164,24 +209,26 @@ class Expansion {
                  bool accumulates) {
     const Traits traits = node.op->traits();
     const std::size_t inputs = node.inputs.size();
+    std::array<Box, kMostOperands> boxes;
     std::array<Place, kMostOperands> places;
-    for (std::size_t index = 0; index < outputs.size(); ++index) {
-      places[inputs + index] =
-          outputs[index].part(node.op->region(node.shapes, inputs + index, work));
+    for (std::size_t index = 0; index < node.shapes.size(); ++index) {
+      boxes[index] = node.op->region(node.shapes, index, work);
+      if (index >= inputs) places[index] = outputs[index - inputs].part(boxes[index]);
     }
     const Bytes scratch_mark = scratch_top_;
     bool output_is_free = true;  // One input may be recomputed right in the output.
     for (std::size_t index = 0; index < inputs; ++index) {
       const TensorId input = node.inputs[index];
-      const Box box = node.op->region(node.shapes, index, work);
       if (output_is_free && node.op->works_in_place(index) &&
           node.shapes[index] == node.shapes.back() && !program_.stored[input] &&
           !routes(producer(input))) {
         output_is_free = false;
         places[index] = places[inputs];
         produce(input, places[index]);
+      } else if (traits.dense_inputs) {
+        places[index] = fetch_dense(node, {boxes.data(), node.shapes.size()}, index);
       } else {
-        places[index] = fetch(input, box, traits.dense_inputs);
+        places[index] = fetch(input, boxes[index]);
       }
     }
     launch(*node.op, {places.data(), node.shapes.size()}, outputs.size(), accumulates);
@@ -200,7 +247,12 @@ class Expansion {
     launch_.scratch_offset = scratch_top_;
     Bytes scratch = op.scratch_bytes(launch_.regions());
     if (target_.extra_scratch) {
-      scratch += target_.extra_scratch(op, launch_.regions(), tiling_.tile_bytes);
+      const Bytes extra = target_.extra_scratch(
+          op, launch_.regions(), std::min(tiling_.tile_bytes, target_.largest_workspace_bytes));
+      scratch += extra;
+      if (extra > 0 && tiling_.shared_scratch_bytes > scratch_top_ + scratch) {
+        scratch = tiling_.shared_scratch_bytes - scratch_top_;
+      }
     }
     launch_.scratch_bytes = align_up(scratch, kDeviceAlignment);
     visit_(launch_);

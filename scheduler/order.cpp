@@ -45,9 +45,10 @@ class Ordering {
     const std::vector<Range> nodes = list_nodes_and_defer_updates();
     Range phase;
     Bytes bytes = 0;
+    Range previous;
     for (const Range node : nodes) {
       const Bytes own_bytes = working_set(node);
-      const bool fits = bytes + own_bytes <= phase_bytes || streams_same_weights(node);
+      const bool fits = bytes + own_bytes <= phase_bytes || streams_same_weights(previous, node);
       if (!fits || needs_barrier(node, phase)) {
         run_phase(phase);
         phase.begin = node.begin;
@@ -55,6 +56,7 @@ class Ordering {
       }
       phase.end = node.end;
       bytes += own_bytes;
+      previous = node;
     }
     run_phase(phase);
     return std::move(order_);
@@ -65,7 +67,12 @@ class Ordering {
     return graph_.tiling.program->nodes[graph_.tasks[task].node];
   }
 
-  /// The tasks of each node that is not an update.
+  /// Such a task runs when another first needs it.
+  [[nodiscard]] bool is_on_demand(int task) const {
+    return graph_.tiling.program->prepares_state(node_of(task));
+  }
+
+  /// The tasks of each node that is neither that nor an update.
   std::vector<Range> list_nodes_and_defer_updates() {
     std::vector<Range> nodes;
     for (int task = 0; task < std::ssize(graph_.tasks); ++task) {
@@ -74,6 +81,7 @@ class Ordering {
         for (const int before : prerequisites_[task]) waiting_updates_[before].push_back(task);
         continue;
       }
+      if (is_on_demand(task)) continue;
       const int node = graph_.tasks[task].node;
       if (task == 0 || node != graph_.tasks[task - 1].node) nodes.push_back({task, task});
       progress_[task] =
@@ -105,19 +113,20 @@ class Ordering {
 
   /// The two gradients of a large weight stay together at any budget, so that each tile is loaded
   /// once and its gradient is gone before the next.
-  [[nodiscard]] bool streams_same_weights(Range node) const {
+  [[nodiscard]] bool streams_same_weights(Range previous, Range node) const {
     const auto streams = [&](int task) {
       return graph_.tiling.splits[graph_.tasks[task].node].weights_outermost;
     };
-    return node.begin > 0 && streams(node.begin) && streams(node.begin - 1) &&
-           node_of(node.begin).layer == node_of(node.begin - 1).layer;
+    return previous.size() > 0 && streams(node.begin) && streams(previous.begin) &&
+           node_of(node.begin).layer == node_of(previous.begin).layer;
   }
 
   [[nodiscard]] bool needs_barrier(Range node, Range phase) const {
     constexpr double kLongestLead = 0.5;
     for (int task = node.begin; task < node.end; ++task) {
       for (const int before : prerequisites_[task]) {
-        if (phase.contains(before) && progress_[before] - progress_[task] >= kLongestLead) {
+        if (phase.contains(before) && !is_on_demand(before) &&
+            progress_[before] - progress_[task] >= kLongestLead) {
           return true;
         }
       }
@@ -127,7 +136,9 @@ class Ordering {
 
   void run_phase(Range phase) {
     std::vector<int> tasks;
-    for (int task = phase.begin; task < phase.end; ++task) tasks.push_back(task);
+    for (int task = phase.begin; task < phase.end; ++task) {
+      if (!is_on_demand(task)) tasks.push_back(task);
+    }
     std::ranges::sort(tasks, {}, [&](int task) { return std::tuple(progress_[task], task); });
     for (const int task : tasks) run_with_prerequisites(task);
   }

@@ -38,10 +38,8 @@ class Search {
       : ladder_(ladder),
         target_(target),
         turns_per_run_(turns_per_run),
-        budgets_{device_bytes, host_bytes} {
-    for (const Effort& effort : ladder.coarsest()->efforts)
-      ideal_seconds_ += compute_seconds(target, effort);
-  }
+        budgets_{device_bytes, host_bytes},
+        ideal_seconds_(kernel_seconds(*ladder.coarsest(), target)) {}
 
   Plan run(std::span<const SharedHomes> layouts) && {
     // Down the ladder, for as long as the step gets faster.
@@ -54,6 +52,7 @@ class Search {
       before = seconds_;
       refine();
     }
+    grant_wishes();
     return std::move(plan_);
   }
 
@@ -65,13 +64,15 @@ class Search {
     return seconds(plan.body) + turns_per_run_ * (seconds(plan.prologue) + seconds(plan.epilogue));
   }
 
+  [[nodiscard]] bool fits(const Choice& choice) const {
+    return choice.graph && choice.graph->least_device_bytes() <= budgets_.device_bytes &&
+           choice.homes->host_bytes + choice.graph->least_host_bytes() <= budgets_.host_bytes;
+  }
+
   /// Keeps the choice if it is clearly faster. Returns whether it may need the disk.
   bool consider(const Choice& choice) {
     constexpr double kWorthwhile = 0.998;  // Below this gain, the earlier, simpler choice stands.
-    if (!choice.graph || choice.graph->least_device_bytes() > budgets_.device_bytes ||
-        choice.homes->host_bytes + choice.graph->least_host_bytes() > budgets_.host_bytes) {
-      return true;
-    }
+    if (!fits(choice)) return true;
     Plan plan = schedule(choice);
     uses_scheduled_ += std::ssize(choice.graph->uses);
     const bool uses_disk = plan.disk_bytes > 0;
@@ -119,11 +120,22 @@ class Search {
          [](Choice& choice, double share) { choice.residency.resident_share = share; });
     vary({0.125, 0.9},
          [](Choice& choice, double share) { choice.residency.host_resident_share = share; });
+    if (target_.layout == Layout::channels_first) {
+      vary({0}, [&](Choice& choice, double) {
+        choice.graph =
+            chunk(tile(fuse(ladder_.plain_program(), target_.layout, PartsInPlace::short_lived),
+                       choice.graph->tiling.tile_bytes),
+                  target_);
+      });
+    }
     vary({16, 128, 1024}, [&](Choice& choice, double flops_per_byte) {
-      std::optional<Program> program = with_recomputation(ladder_.program(), flops_per_byte);
+      std::optional<Program> program = with_recomputation(ladder_.plain_program(), flops_per_byte);
       const Bytes tile_bytes = choice.graph->tiling.tile_bytes;
       choice.graph =
-          program ? chunk(tile(fuse(*std::move(program)), tile_bytes), target_) : nullptr;
+          program ? chunk(tile(fuse(*std::move(program), target_.layout, PartsInPlace::short_lived),
+                               tile_bytes),
+                          target_)
+                  : nullptr;
     });
     vary({2, 0.5}, [&](Choice& choice, double factor) {
       const Tiling& tiling = choice.graph->tiling;
@@ -134,11 +146,49 @@ class Search {
     });
   }
 
+  /// Among the plans that are about as fast as the best, takes the one whose scratch area serves
+  /// the most of `Target::wished_scratch`. Smaller tiles wish for less.
+  void grant_wishes() {
+    constexpr double kAboutAsFast = 1.005;
+    constexpr int kMostHalvings = 2;
+    double granted = best_.graph->share_granted(best_.graph->scratch_bytes);
+    SharedGraph graph = best_.graph;
+    for (int halvings = 0; granted < 1; ++halvings) {
+      std::vector<Bytes> areas;
+      for (const auto& [bytes, flops] : graph->wishes) {
+        if (graph->share_granted(bytes) > granted &&
+            bytes + graph->most_task_bytes <= budgets_.device_bytes) {
+          areas.push_back(bytes);
+        }
+      }
+      // By bisection, from the largest.
+      for (std::size_t low = 0, high = areas.size(), next = high - 1; low < high;
+           next = (low + high) / 2) {
+        Choice choice = best_;
+        choice.graph = with_scratch(*graph, areas[next]);
+        Plan plan = schedule(choice);
+        if (seconds_per_run(plan) > kAboutAsFast * seconds_) {
+          high = next;
+          continue;
+        }
+        plan_ = std::move(plan);
+        granted = graph->share_granted(choice.graph->scratch_bytes);
+        low = next + 1;
+      }
+      const Bytes size = graph->tiling.tile_bytes / 2;
+      if (granted == 1 || halvings == kMostHalvings || size < ladder_.finest()->tiling.tile_bytes)
+        return;
+      graph = chunk(tile(graph->tiling.program, size), target_);
+      if (!fits({graph, best_.homes}) || kernel_seconds(*graph, target_) > kAboutAsFast * seconds_)
+        return;
+    }
+  }
+
   const Ladder& ladder_;
   const Target& target_;
   double turns_per_run_;
   ResidencyChoice budgets_;
-  double ideal_seconds_ = 0;
+  double ideal_seconds_;
   std::int64_t uses_scheduled_ = 0;
 
   Choice best_;
@@ -149,7 +199,9 @@ class Search {
 }  // namespace
 
 Plan plan_in_core(const Ladder& ladder, const SharedHomes& homes) {
-  return schedule({ladder.coarsest(), homes});
+  const SharedGraph& graph = ladder.coarsest();
+  if (graph->wishes.empty()) return schedule({graph, homes});
+  return schedule({with_scratch(*graph, graph->wishes.rbegin()->first), homes});
 }
 
 Plan search(const Ladder& ladder, std::span<const SharedHomes> layouts, Bytes device_bytes,

@@ -20,6 +20,12 @@ Stream engine_of(Stream stream, const Target& target) {
 
 }  // namespace
 
+double kernel_seconds(const TaskGraph& graph, const Target& target) {
+  Effort total;
+  for (const Effort& effort : graph.efforts) total += effort;
+  return compute_seconds(target, total);
+}
+
 Simulation simulate(const Plan& plan, const Schedule& schedule, const Target& target,
                     Timeline* timeline) {
   if (timeline != nullptr) timeline->assign(schedule.size(), {});

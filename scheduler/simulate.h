@@ -19,6 +19,9 @@ struct Simulation {
   }
 };
 
+/// Of all tasks with no halt.
+double kernel_seconds(const TaskGraph& graph, const Target& target);
+
 /// Times one of a plan's schedules under the cost model. The disk serves one request at a time, in
 /// either direction.
 Simulation simulate(const Plan& plan, const Schedule& schedule, const Target& target,

@@ -40,13 +40,25 @@ struct Target {
   /// Host memory that the backend itself may take.
   Bytes host_staging_bytes = 0;
 
-  /// Scratch that the backend wants for a launch on top of `Op::scratch_bytes`, given the tile
-  /// size. May be empty.
-  std::function<Bytes(const Op&, Regions, Bytes tile_bytes)> extra_scratch;
+  /// Scratch that the backend wants for a launch on top of `Op::scratch_bytes`, given a measure
+  /// of what is affordable: the tile size, up to `largest_workspace_bytes`. May be empty.
+  std::function<Bytes(const Op&, Regions, Bytes workspace_bytes)> extra_scratch;
 
   /// What the backend's algorithm takes with this much scratch, in place of `Effort::of`. May be
   /// empty.
   std::function<Effort(const Op&, Regions, Bytes scratch_bytes)> effort;
+
+  /// Of all operands of an operator with `Traits::dense_inputs`, and so of temporary images.
+  Layout layout = Layout::channels_last;
+
+  /// The box in which the backend wants one of that operator's inputs, with zeros wherever it
+  /// passes the input's region. It has all of the region's columns. May be empty.
+  std::function<Box(const Op&, Regions, std::size_t input)> padded_region;
+
+  Bytes largest_workspace_bytes = ~Bytes{0};
+  /// Scratch with which a library may run the launch faster than the cost model says, or 0. If this
+  /// is not empty, each launch that has `extra_scratch` also gets the rest of the scratch area.
+  std::function<Bytes(const Op&, Regions)> wished_scratch;
 };
 
 }  // namespace ooc

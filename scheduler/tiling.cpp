@@ -4,16 +4,11 @@
 #include <functional>
 #include <utility>
 
+#include "scheduler/align.h"
 #include "scheduler/target.h"
 
 namespace ooc {
 namespace {
-
-/// Steps are powers of two, so that the grids of neighbouring layers nest.
-Range halved(Range step) {
-  if (step.size() == 1) return step;
-  return {0, static_cast<int>(std::bit_floor(static_cast<unsigned>(step.size() - 1)))};
-}
 
 int pieces(Range whole, Range step) { return ceil_div(whole.size(), step.size()); }
 
@@ -115,7 +110,31 @@ Shape input_tile(Shape shape, Bytes tile_bytes) {
   return box(piece).shape();
 }
 
+/// Leaves out the updates, which are cut as their state is.
+std::vector<Split> split_nodes(const FusedProgram& program, Bytes tile_bytes) {
+  std::vector<Split> splits(program.nodes.size());
+  for (std::size_t index = 0; index < splits.size(); ++index) {
+    const Node& node = program.nodes[index];
+    if (!program.has_tasks(node) || program.updates_state(node)) continue;
+    Split& split = splits[index] = split_node(node, tile_bytes);
+    if (const auto& reader = program.rereader[node.outputs.front()]) {
+      cut_for_rereader(split, program.nodes[reader->node], reader->input, tile_bytes);
+    }
+    if (program.tensors[node.outputs.front()].role == Role::output) {
+      split.first.channels = with_long_runs(split.first.channels, node.shapes.back());
+    }
+  }
+  // With channels last, any range of a tile's rows is contiguous already.
+  if (program.dense_layout == Layout::channels_first) align_cuts(program, splits);
+  return splits;
+}
+
 }  // namespace
+
+Range halved(Range step) {
+  if (step.size() == 1) return step;
+  return {0, static_cast<int>(std::bit_floor(static_cast<unsigned>(step.size() - 1)))};
+}
 
 Box Grid::overlapping(const Box& region) const {
   return {
@@ -156,7 +175,7 @@ Work Split::piece(std::int64_t index) const {
 Tiling tile(std::shared_ptr<const FusedProgram> program, Bytes tile_bytes) {
   Tiling tiling{std::move(program), tile_bytes};
   const FusedProgram& fused = *tiling.program;
-  tiling.splits.resize(fused.nodes.size());
+  tiling.splits = split_nodes(fused, tile_bytes);
   tiling.grids.resize(fused.tensors.size());
   std::vector<bool> has_grid(fused.tensors.size());
   const auto set_grid = [&](TensorId tensor, Shape tile_shape) {
@@ -184,13 +203,6 @@ Tiling tile(std::shared_ptr<const FusedProgram> program, Bytes tile_bytes) {
       const Grid& grid = tiling.grids[node.outputs.front()];
       split = {Work::of(Box::of(grid.whole)), Work::of(Box::of(grid.tile))};
     } else {
-      split = split_node(node, tile_bytes);
-      if (const auto& reader = fused.rereader[node.outputs.front()]) {
-        cut_for_rereader(split, fused.nodes[reader->node], reader->input, tile_bytes);
-      }
-      if (fused.tensors[node.outputs.front()].role == Role::output) {
-        split.first.channels = with_long_runs(split.first.channels, node.shapes.back());
-      }
       for (std::size_t operand = node.inputs.size(); operand < node.shapes.size(); ++operand) {
         set_grid(node.operand(operand), node.op->region(node.shapes, operand, split.first).shape());
       }

@@ -35,6 +35,9 @@ void for_each_position(const Box& positions, Visit visit) {
   }
 }
 
+/// The next smaller step. Steps are powers of two, so that the grids of neighbouring layers nest.
+Range halved(Range step);
+
 /// A node's work cut into equal pieces, one per task.
 struct Split {
   Work whole;
@@ -55,6 +58,8 @@ struct Tiling {
   std::vector<TensorId> tiled_tensors;
   std::int64_t task_count = 0;
   std::int64_t tile_count = 0;
+  /// A launch with `Target::extra_scratch` gets all of the scratch area up to here.
+  Bytes shared_scratch_bytes = 0;
 };
 
 /// Cuts until no operand's region exceeds `tile_bytes`, or cannot shrink: samples first, then

@@ -74,7 +74,9 @@ class CudaDevice final : public Device {
     for (const Queue& queue : queues_) static_cast<void>(cudaStreamSynchronize(queue.stream.get()));
   }
 
-  [[nodiscard]] Target target() const override { return with_cuda_rules(card_.target()); }
+  [[nodiscard]] Target target() const override {
+    return with_cuda_rules(card_.target(), card_.architecture(), Layout::channels_last);
+  }
 
   [[nodiscard]] std::vector<Fact> facts() const override {
     std::vector<Fact> facts = card_.facts();
