@@ -65,7 +65,9 @@ bool align_input(const FusedProgram& program, std::span<Split> splits, std::size
     Work& thicker = cuts_reader ? reading : writing;
     Range& step = thicker.batch.size() > 1 ? thicker.batch : thicker.rows;
     if (step.size() == 1) break;
-    step = halved(step);
+    const Work& whole = splits[cuts_reader ? index : program.producer[*source]].whole;
+    const bool is_cut = step != (thicker.batch.size() > 1 ? whole.batch : whole.rows);
+    step = is_cut && step.size() % 2 == 0 ? Range{0, step.size() / 2} : halved(step);
     if (cuts_reader || writer.op->traits().dense_inputs) ++halvings;
   }
   return false;

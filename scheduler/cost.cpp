@@ -24,4 +24,16 @@ double transfer_seconds(const Target& target, Stream stream, Bytes bytes, std::i
   return static_cast<double>(requests) * target.disk_seconds + size / rate;
 }
 
+Effort whole_effort(const Node& node) {
+  std::vector<Box> regions;
+  for (const Shape shape : node.shapes) regions.push_back(Box::of(shape));
+  return Effort::of(*node.op, regions);
+}
+
+double fetch_seconds(const Target& target, const FusedProgram& program, const Node& node) {
+  Bytes bytes = 0;
+  for (const TensorId input : program.stored_inputs(node)) bytes += program.shape(input).bytes();
+  return transfer_seconds(target, Stream::upload, bytes, 1);
+}
+
 }  // namespace ooc

@@ -1,6 +1,7 @@
 // The cost model: how long launches and transfers take on a Target.
 #pragma once
 
+#include "scheduler/fuse.h"
 #include "scheduler/stream.h"
 #include "scheduler/target.h"
 
@@ -13,5 +14,10 @@ double compute_seconds(const Target& target, const Effort& effort);
 
 /// `requests` is the number of separate runs of bytes, which matters on a disk.
 double transfer_seconds(const Target& target, Stream stream, Bytes bytes, std::int64_t requests);
+
+// Rough figures for a node that is not yet cut, by which the search ranks what to try.
+Effort whole_effort(const Node& node);
+/// To upload all that its tasks read.
+double fetch_seconds(const Target& target, const FusedProgram& program, const Node& node);
 
 }  // namespace ooc

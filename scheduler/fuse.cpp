@@ -102,6 +102,21 @@ std::vector<std::optional<Rereader>> prepare_rereading(Program& program, Layout 
 
 }  // namespace
 
+std::set<TensorId> FusedProgram::stored_inputs(const Node& node) const {
+  std::set<TensorId> found;
+  for (std::vector<TensorId> open = node.inputs; !open.empty();) {
+    const TensorId tensor = open.back();
+    open.pop_back();
+    if (stored[tensor]) {
+      found.insert(tensor);
+    } else {
+      const std::vector<TensorId>& inputs = nodes[producer[tensor]].inputs;
+      open.insert(open.end(), inputs.begin(), inputs.end());
+    }
+  }
+  return found;
+}
+
 std::shared_ptr<const FusedProgram> fuse(Program program, Layout layout, PartsInPlace parts) {
   copy_dense_results_home(program, layout);
   auto rereader = prepare_rereading(program, layout);

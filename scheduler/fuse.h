@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "graph/program.h"
@@ -26,6 +27,8 @@ struct FusedProgram : Program {
   std::vector<Layout> layouts;                    ///< By tensor: of its tiles.
 
   [[nodiscard]] bool has_tasks(const Node& node) const { return stored[node.outputs.front()]; }
+  /// What its tasks read, through virtual tensors too.
+  [[nodiscard]] std::set<TensorId> stored_inputs(const Node& node) const;
   /// Whether the node only makes state ready for a rereader.
   [[nodiscard]] bool prepares_state(const Node& node) const {
     return rereader[node.outputs.front()] && node.inputs.size() == 1 &&

@@ -7,6 +7,7 @@
 
 #include "ooc/error.h"
 #include "scheduler/cost.h"
+#include "scheduler/recompute.h"
 
 namespace ooc {
 namespace {
@@ -50,6 +51,17 @@ SharedGraph Ladder::finer_than(const SharedGraph& graph) const {
 
 SharedGraph Ladder::cut(Bytes tile_bytes) const {
   return chunk(tile(program_, tile_bytes), target_);
+}
+
+SharedGraph Ladder::cut_variant(const Variant& variant) const {
+  const auto deferring =
+      variant.deferrals.empty() ? plain_ : fuse(with_deferrals(*plain_, variant.deferrals));
+  Program program = with_recomputation(*deferring, variant.flops_per_recomputed_byte,
+                                       variant.repeated_in_each_stage)
+                        .value_or(*deferring);
+  return chunk(tile(fuse(std::move(program), target_.layout, variant.parts), variant.tile_bytes,
+                    variant.style),
+               target_);
 }
 
 void Ladder::shorten_tasks(double limit) {

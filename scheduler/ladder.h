@@ -1,10 +1,23 @@
 #pragma once
 
 #include "scheduler/chunk.h"
+#include "scheduler/defer.h"
 
 namespace ooc {
 
 using SharedGraph = std::shared_ptr<const TaskGraph>;
+
+/// All that decides the tasks of a program. The defaults give a rung of its ladder.
+struct Variant {
+  Bytes tile_bytes = 0;
+  CutStyle style;
+  PartsInPlace parts = PartsInPlace::all;
+  double flops_per_recomputed_byte = 0;
+  std::vector<TensorId> repeated_in_each_stage;
+  std::vector<Deferral> deferrals;
+
+  friend bool operator==(const Variant&, const Variant&) = default;
+};
 
 /// One program at each tile size, in powers of two, from the largest that is of use to the
 /// smallest that stays within the plan-size limit.
@@ -22,6 +35,9 @@ class Ladder {
 
   /// Null after the finest.
   [[nodiscard]] SharedGraph finer_than(const SharedGraph& graph) const;
+
+  /// Null past the plan-size limit. Its tensors and stages are those of `plain_program`.
+  [[nodiscard]] SharedGraph cut_variant(const Variant& variant) const;
 
  private:
   [[nodiscard]] SharedGraph cut(Bytes tile_bytes) const;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "scheduler/stages.h"
+
 namespace ooc {
 namespace {
 
@@ -45,11 +47,15 @@ class Ordering {
     const std::vector<Range> nodes = list_nodes_and_defer_updates();
     Range phase;
     Bytes bytes = 0;
+    const std::vector<int> stages = find_stages(*graph_.tiling.program);
     Range previous;
     for (const Range node : nodes) {
       const Bytes own_bytes = working_set(node);
       const bool fits = bytes + own_bytes <= phase_bytes || streams_same_weights(previous, node);
-      if (!fits || needs_barrier(node, phase)) {
+      const int index = graph_.tasks[node.begin].node;
+      const bool starts_stage =
+          previous.size() > 0 && stages[index] != stages[graph_.tasks[previous.begin].node];
+      if (!fits || starts_stage || needs_barrier(node, phase)) {
         run_phase(phase);
         phase.begin = node.begin;
         bytes = 0;

@@ -18,6 +18,8 @@ struct ResidencyChoice {
   double prefetch_tiles = 16;
   /// The share of the host's spare room in which state from the disk may stay.
   double host_resident_share = 0.5;
+
+  friend bool operator==(const ResidencyChoice&, const ResidencyChoice&) = default;
 };
 
 /// Adds the transfers that a task order needs, and gives everything an address. The schedules are

@@ -8,6 +8,7 @@
 #include "scheduler/order.h"
 #include "scheduler/recompute.h"
 #include "scheduler/simulate.h"
+#include "scheduler/stages.h"
 #include "scheduler/synchronize.h"
 
 namespace ooc {
@@ -18,7 +19,10 @@ struct Choice {
   SharedGraph graph;
   SharedHomes homes;
   ResidencyChoice residency;
+  Variant variant;           ///< Which gave the graph.
   double phase_share = 0.5;  ///< Of the device, for the nodes that run band by band together.
+
+  friend bool operator==(const Choice&, const Choice&) = default;
 };
 
 Plan schedule(const Choice& choice) {
@@ -29,6 +33,39 @@ Plan schedule(const Choice& choice) {
                        choice.homes, choice.residency);
   synchronize(plan);
   return plan;
+}
+
+void scale_tiles(Variant& variant, double factor) {
+  const auto scale = [&](Bytes& size) {
+    size = static_cast<Bytes>(factor * static_cast<double>(size));
+  };
+  scale(variant.tile_bytes);
+  std::ranges::for_each(variant.style.stage_tile_bytes, scale);
+}
+
+/// How the compute stream spends one stage.
+struct StageTime {
+  double seconds = 0;
+  double idle_seconds = 0;
+};
+
+std::vector<StageTime> time_stages(const Plan& plan, const Target& target) {
+  const FusedProgram& program = *plan.graph->tiling.program;
+  const std::vector<int> stages = find_stages(program);
+  std::vector<StageTime> times(stages.back() + 1);
+  Timeline timeline;
+  simulate(plan, plan.body, target, &timeline);
+  double end = 0;
+  int stage = 0;
+  for (std::size_t index = 0; index < timeline.size(); ++index) {
+    if (plan.body[index].stream != Stream::compute) continue;
+    const int node = plan.graph->tasks[plan.body[index].subject].node;
+    if (!program.updates_state(program.nodes[node])) stage = stages[node];
+    times[stage].idle_seconds += timeline[index].begin - end;
+    times[stage].seconds += timeline[index].end - end;
+    end = timeline[index].end;
+  }
+  return times;
 }
 
 class Search {
@@ -72,11 +109,12 @@ class Search {
   /// Keeps the choice if it is clearly faster. Returns whether it may need the disk.
   bool consider(const Choice& choice) {
     constexpr double kWorthwhile = 0.998;  // Below this gain, the earlier, simpler choice stands.
+    last_ = 0;
     if (!fits(choice)) return true;
     Plan plan = schedule(choice);
     uses_scheduled_ += std::ssize(choice.graph->uses);
     const bool uses_disk = plan.disk_bytes > 0;
-    if (const double seconds = seconds_per_run(plan); seconds < kWorthwhile * seconds_) {
+    if (const double seconds = last_ = seconds_per_run(plan); seconds < kWorthwhile * seconds_) {
       best_ = choice;
       plan_ = std::move(plan);
       seconds_ = seconds;
@@ -88,7 +126,7 @@ class Search {
     // Residents need spare room, so without much of it there is nothing to compare.
     const bool roomy = budgets_.device_bytes >= 2 * graph->least_device_bytes();
     for (const SharedHomes& homes : layouts) {
-      Choice choice{graph, homes, budgets_};
+      Choice choice{graph, homes, budgets_, {graph->tiling.tile_bytes}};
       bool uses_disk = false;
       for (const double share : roomy ? std::vector{0.5, 0.0625} : std::vector{0.0625}) {
         choice.residency.resident_share = share;
@@ -99,60 +137,151 @@ class Search {
   }
 
   [[nodiscard]] bool is_worth_refining() const {
-    constexpr std::int64_t kMostUsesScheduled = 500'000;  // About a third of a second.
+    constexpr std::int64_t kMostUsesScheduled = 2'000'000;
     return seconds_ > 1.005 * ideal_seconds_ && uses_scheduled_ < kMostUsesScheduled;
+  }
+
+  /// Tries each value in the best choice so far.
+  template <class Values, class Set>
+  void vary(const Values& values, const Set& set) {
+    const Choice start = best_;
+    for (const auto& value : values) {
+      if (!is_worth_refining()) return;
+      Choice choice = start;
+      set(choice, value);
+      if (choice == start) continue;
+      if (choice.variant != start.variant) choice.graph = cut(choice.variant);
+      consider(choice);
+      if (getenv("TRACE")) {
+        auto& v = choice.variant;
+        printf(
+            "tile %d st %s alt %d parts %d rec %g rep %zu def %zu ph %g pre %g res %g: %.4f best "
+            "%.4f\n",
+            int(v.tile_bytes >> 20),
+            [&] {
+              std::string s;
+              for (auto b : v.style.stage_tile_bytes) s += std::to_string(b >> 23);
+              return s;
+            }()
+                .c_str(),
+            v.style.alternates, int(v.parts), v.flops_per_recomputed_byte,
+            v.repeated_in_each_stage.size(), v.deferrals.size(), choice.phase_share,
+            choice.residency.prefetch_tiles, choice.residency.resident_share, last_, seconds_);
+      }
+    }
+  }
+
+  SharedGraph cut(const Variant& variant) {
+    const auto is_off_ladder = [&](Bytes size) {
+      return size < ladder_.finest()->tiling.tile_bytes ||
+             size > ladder_.coarsest()->tiling.tile_bytes;
+    };
+    if (is_off_ladder(variant.tile_bytes) ||
+        std::ranges::any_of(variant.style.stage_tile_bytes, is_off_ladder)) {
+      return nullptr;
+    }
+    SharedGraph graph = ladder_.cut_variant(variant);
+    if (graph) uses_scheduled_ += std::ssize(graph->uses) / 2;
+    return graph;
   }
 
   /// Varies one thing at a time.
   void refine() {
-    const auto vary = [&](std::initializer_list<double> values, const auto& set) {
-      const Choice start = best_;
-      for (const double value : values) {
-        if (!is_worth_refining()) return;
-        Choice choice = start;
-        set(choice, value);
-        consider(choice);
-      }
-    };
-    vary({0.125, 0.25, 1, 4}, [](Choice& choice, double share) { choice.phase_share = share; });
-    vary({2, 6, 48}, [](Choice& choice, double tiles) { choice.residency.prefetch_tiles = tiles; });
-    vary({0.01, 0.25, 0.85},
-         [](Choice& choice, double share) { choice.residency.resident_share = share; });
-    vary({0.125, 0.9},
-         [](Choice& choice, double share) { choice.residency.host_resident_share = share; });
+    using Numbers = std::vector<double>;
+    vary(Numbers{0.125, 0.25, 1, 4},
+         [](Choice& choice, double share) { choice.phase_share = share; });
     if (target_.layout == Layout::channels_first) {
-      vary({0}, [&](Choice& choice, double) {
-        choice.graph =
-            chunk(tile(fuse(ladder_.plain_program(), target_.layout, PartsInPlace::short_lived),
-                       choice.graph->tiling.tile_bytes),
-                  target_);
+      vary(std::array{PartsInPlace::all, PartsInPlace::short_lived},
+           [](Choice& choice, PartsInPlace parts) { choice.variant.parts = parts; });
+    }
+    vary(Numbers{2, 4, 6, 10, 48},
+         [](Choice& choice, double tiles) { choice.residency.prefetch_tiles = tiles; });
+    vary(Numbers{0.01, 0.25, 0.85},
+         [](Choice& choice, double share) { choice.residency.resident_share = share; });
+    if (plan_.disk_bytes > 0) {
+      vary(Numbers{0.125, 0.9},
+           [](Choice& choice, double share) { choice.residency.host_resident_share = share; });
+    }
+    vary(std::array{!best_.variant.style.alternates},
+         [](Choice& choice, bool alternates) { choice.variant.style.alternates = alternates; });
+    vary_repeats();
+    vary(Numbers{16, 128, 1024}, [](Choice& choice, double flops_per_byte) {
+      choice.variant.flops_per_recomputed_byte = flops_per_byte;
+    });
+    vary(Numbers{2, 0.5},
+         [](Choice& choice, double factor) { scale_tiles(choice.variant, factor); });
+    mix_tile_sizes();
+    fill_longest_wait();
+  }
+
+  void vary_repeats() {
+    constexpr std::size_t kMostTried = 4;
+    std::vector<TensorId> tensors = cheaper_to_repeat(ladder_.plain_program(), target_);
+    tensors.resize(std::min(tensors.size(), kMostTried));
+    for (const TensorId each : tensors) {
+      vary(std::array{each}, [](Choice& choice, TensorId tensor) {
+        std::vector<TensorId>& repeated = choice.variant.repeated_in_each_stage;
+        if (std::erase(repeated, tensor) == 0) repeated.push_back(tensor);
       });
     }
-    vary({16, 128, 1024}, [&](Choice& choice, double flops_per_byte) {
-      std::optional<Program> program = with_recomputation(ladder_.plain_program(), flops_per_byte);
-      const Bytes tile_bytes = choice.graph->tiling.tile_bytes;
-      choice.graph =
-          program ? chunk(tile(fuse(*std::move(program), target_.layout, PartsInPlace::short_lived),
-                               tile_bytes),
-                          target_)
-                  : nullptr;
-    });
-    vary({2, 0.5}, [&](Choice& choice, double factor) {
-      const Tiling& tiling = choice.graph->tiling;
-      const auto size = static_cast<Bytes>(factor * static_cast<double>(tiling.tile_bytes));
-      const bool is_on_ladder = size >= ladder_.finest()->tiling.tile_bytes &&
-                                size <= ladder_.coarsest()->tiling.tile_bytes;
-      choice.graph = is_on_ladder ? chunk(tile(tiling.program, size), target_) : nullptr;
+  }
+
+  /// Times all stages at each of some tile sizes, and gives each the size that suited it best.
+  /// The scratch area grows with the largest, so a mixture is tried after each size.
+  void mix_tile_sizes() {
+    Choice uniform = best_;
+    std::vector<StageTime> fastest = time_stages(plan_, target_);
+    std::vector<Bytes> sizes = uniform.variant.style.stage_tile_bytes;
+    sizes.resize(fastest.size(), uniform.variant.tile_bytes);
+    for (const Bytes halves : {2, 3, 4}) {
+      const Bytes size = uniform.variant.tile_bytes * halves / 2;
+      if (halves == 2 && uniform.variant.style.stage_tile_bytes.empty()) continue;
+      if (!is_worth_refining()) return;
+      uniform.variant.style.stage_tile_bytes.assign(sizes.size(), size);
+      uniform.graph = cut(uniform.variant);
+      if (!fits(uniform)) return;
+      const std::vector<StageTime> times = time_stages(schedule(uniform), target_);
+      uses_scheduled_ += std::ssize(uniform.graph->uses);
+      for (std::size_t stage = 0; stage < std::min(times.size(), sizes.size()); ++stage) {
+        if (getenv("TRACE"))
+          printf("%.0f/%.0f ", 1e3 * (times[stage].seconds - fastest[stage].seconds),
+                 1e3 * times[stage].idle_seconds);
+        if (times[stage].seconds >= fastest[stage].seconds) continue;
+        fastest[stage] = times[stage];
+        sizes[stage] = size;
+      }
+      if (getenv("TRACE")) puts("");
+      vary(std::array{sizes}, [](Choice& choice, const std::vector<Bytes>& mixture) {
+        choice.variant.style.stage_tile_bytes = mixture;
+      });
+    }
+  }
+
+  void fill_longest_wait() {
+    constexpr std::size_t kMostTried = 4;
+    const std::vector<StageTime> times = time_stages(plan_, target_);
+    const auto longest = std::ranges::max_element(times, {}, &StageTime::idle_seconds);
+    std::vector<Deferral> fillers =
+        fillers_for(ladder_.plain_program(), static_cast<int>(longest - times.begin()),
+                    longest->idle_seconds, target_);
+    for (const Deferral& taken : best_.variant.deferrals) {
+      std::erase_if(fillers, [&](const Deferral& filler) { return filler.result == taken.result; });
+    }
+    fillers.resize(std::min(fillers.size(), kMostTried));
+    vary(fillers, [](Choice& choice, const Deferral& filler) {
+      choice.variant.deferrals.push_back(filler);
     });
   }
 
+  double last_ = 0;
   /// Among the plans that are about as fast as the best, takes the one whose scratch area serves
   /// the most of `Target::wished_scratch`. Smaller tiles wish for less.
   void grant_wishes() {
-    constexpr double kAboutAsFast = 1.005;
+    constexpr double kAboutAsFast = 1.004;
     constexpr int kMostHalvings = 2;
     double granted = best_.graph->share_granted(best_.graph->scratch_bytes);
     SharedGraph graph = best_.graph;
+    Variant variant = best_.variant;
     for (int halvings = 0; granted < 1; ++halvings) {
       std::vector<Bytes> areas;
       for (const auto& [bytes, flops] : graph->wishes) {
@@ -175,10 +304,9 @@ class Search {
         granted = graph->share_granted(choice.graph->scratch_bytes);
         low = next + 1;
       }
-      const Bytes size = graph->tiling.tile_bytes / 2;
-      if (granted == 1 || halvings == kMostHalvings || size < ladder_.finest()->tiling.tile_bytes)
-        return;
-      graph = chunk(tile(graph->tiling.program, size), target_);
+      scale_tiles(variant, 0.5);
+      if (granted == 1 || halvings == kMostHalvings) return;
+      graph = cut(variant);
       if (!fits({graph, best_.homes}) || kernel_seconds(*graph, target_) > kAboutAsFast * seconds_)
         return;
     }

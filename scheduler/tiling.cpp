@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "scheduler/align.h"
+#include "scheduler/stages.h"
 #include "scheduler/target.h"
 
 namespace ooc {
@@ -59,15 +60,23 @@ Split split_node(const Node& node, Bytes tile_bytes) {
   const auto region = [&](std::size_t operand, const Work& work) {
     return node.op->region(node.shapes, operand, work);
   };
-  const Work first = choose_piece(whole, [&](Work piece) {
+  const Bytes lower_bytes = std::bit_floor(tile_bytes);
+  Work first = choose_piece(whole, [&](Work piece) {
     // A band in the middle has its full halo.
     piece.rows = piece.rows.shifted((whole.rows.size() - piece.rows.size()) / 2);
     Bytes total = 0;
     for (std::size_t operand = 0; operand < node.shapes.size(); ++operand) {
-      total += excess_of(region(operand, piece), tile_bytes);
+      total += excess_of(region(operand, piece), lower_bytes);
     }
     return total;
   });
+  if (tile_bytes == lower_bytes + lower_bytes / 2) {
+    const auto thicken = [](Range& step, Range all) {
+      step = Range{0, step.end + step.end / 2}.within(all);
+    };
+    thicken(first.batch, whole.batch);
+    thicken(first.rows, whole.rows);
+  }
 
   const Work one_row{{0, 1}, {0, 1}, whole.channels, whole.depth};
   Bytes weight_bytes = 0;
@@ -111,14 +120,22 @@ Shape input_tile(Shape shape, Bytes tile_bytes) {
 }
 
 /// Leaves out the updates, which are cut as their state is.
-std::vector<Split> split_nodes(const FusedProgram& program, Bytes tile_bytes) {
+std::vector<Split> split_nodes(const FusedProgram& program, Bytes tile_bytes,
+                               const CutStyle& style) {
+  const std::vector<int> stages = find_stages(program);
+  const auto size_for = [&](std::size_t node) {
+    const auto stage = static_cast<std::size_t>(stages[node]);
+    return stage < style.stage_tile_bytes.size() ? style.stage_tile_bytes[stage] : tile_bytes;
+  };
   std::vector<Split> splits(program.nodes.size());
   for (std::size_t index = 0; index < splits.size(); ++index) {
     const Node& node = program.nodes[index];
     if (!program.has_tasks(node) || program.updates_state(node)) continue;
-    Split& split = splits[index] = split_node(node, tile_bytes);
+    Split& split = splits[index] = split_node(node, size_for(index));
+    split.last_band_first =
+        style.alternates && stages[index] % 2 == 1 && !program.prepares_state(node);
     if (const auto& reader = program.rereader[node.outputs.front()]) {
-      cut_for_rereader(split, program.nodes[reader->node], reader->input, tile_bytes);
+      cut_for_rereader(split, program.nodes[reader->node], reader->input, size_for(reader->node));
     }
     if (program.tensors[node.outputs.front()].role == Role::output) {
       split.first.channels = with_long_runs(split.first.channels, node.shapes.back());
@@ -165,17 +182,18 @@ Work Split::piece(std::int64_t index) const {
   const int depths = pieces(whole.depth, first.depth);
   const std::int64_t bands = std::int64_t{pieces(whole.batch, first.batch)} * rows;
   const std::int64_t slices = count() / bands;
-  const std::int64_t band = weights_outermost ? index % bands : index / slices;
+  const std::int64_t turn = weights_outermost ? index % bands : index / slices;
+  const std::int64_t band = last_band_first ? bands - 1 - turn : turn;
   const std::int64_t slice = weights_outermost ? index / bands : index % slices;
   return {nth(whole.batch, first.batch, band / rows), nth(whole.rows, first.rows, band % rows),
           nth(whole.channels, first.channels, slice / depths),
           nth(whole.depth, first.depth, slice % depths)};
 }
 
-Tiling tile(std::shared_ptr<const FusedProgram> program, Bytes tile_bytes) {
+Tiling tile(std::shared_ptr<const FusedProgram> program, Bytes tile_bytes, const CutStyle& style) {
   Tiling tiling{std::move(program), tile_bytes};
   const FusedProgram& fused = *tiling.program;
-  tiling.splits = split_nodes(fused, tile_bytes);
+  tiling.splits = split_nodes(fused, tile_bytes, style);
   tiling.grids.resize(fused.tensors.size());
   std::vector<bool> has_grid(fused.tensors.size());
   const auto set_grid = [&](TensorId tensor, Shape tile_shape) {

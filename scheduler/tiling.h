@@ -45,6 +45,7 @@ struct Split {
   /// Whether each piece of the weights meets every band before the next piece is touched, instead
   /// of each band meeting every piece of the weights.
   bool weights_outermost = false;
+  bool last_band_first = false;
 
   [[nodiscard]] std::int64_t count() const;
   [[nodiscard]] Work piece(std::int64_t index) const;
@@ -62,8 +63,20 @@ struct Tiling {
   Bytes shared_scratch_bytes = 0;
 };
 
+/// Ways of cutting that pay where the device is small.
+struct CutStyle {
+  /// By stage, in place of the one tile size. A stage that streams little can afford thicker
+  /// launches. A size half way between two powers of two gives the bands of the lower, and a half.
+  std::vector<Bytes> stage_tile_bytes;
+  /// Every other stage takes its bands in reverse, and so starts with those still on the device.
+  bool alternates = false;
+
+  friend bool operator==(const CutStyle&, const CutStyle&) = default;
+};
+
 /// Cuts until no operand's region exceeds `tile_bytes`, or cannot shrink: samples first, then
 /// rows, and channels only where one row is too large. Takes time in the number of nodes only.
-Tiling tile(std::shared_ptr<const FusedProgram> program, Bytes tile_bytes);
+Tiling tile(std::shared_ptr<const FusedProgram> program, Bytes tile_bytes,
+            const CutStyle& style = {});
 
 }  // namespace ooc
