@@ -3,6 +3,7 @@ project(ooc VERSION 0.1.0 DESCRIPTION "Out-of-core training" LANGUAGES C CXX)
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 option(OOC_BUILD_TESTS "Build the tests, the benchmarks and the examples" ${top_level})
+option(OOC_STAND_IN "With the tests, build the stand-in for a GPU, which needs Boost.Context" ON)
 option(OOC_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(OOC_WERROR "Treat warnings as errors" OFF)
 set(OOC_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for wherever it can be")

@@ -5,7 +5,7 @@ PYTHON = $(CURDIR)/build/python-env/bin/python
 PYTEST = PYTHONPATH=$(CURDIR)/build/python $(PYTHON) -m pytest -q
 
 .PHONY: build all cuda12 check-cuda12 demo test lint check-full check-address check-thread fuzz package packages clean
-.PHONY: with-python check-pytorch check-zoo wheel check-wheel
+.PHONY: check-machine-code check-stand-in with-python check-pytorch check-zoo wheel check-wheel
 .NOTPARALLEL:
 
 build:
@@ -17,6 +17,9 @@ all: build
 
 cuda12:
 	scripts/build-cuda12.sh $(JOBS) $(CMAKE_FLAGS)
+
+check-machine-code: cuda12
+	python3 scripts/check_machine_code.py build-cuda12/lib/libooc-cuda.so build-cuda12/env/bin
 
 check-cuda12:
 	TARGET=all scripts/build-cuda12.sh $(JOBS) $(CMAKE_FLAGS)
@@ -58,8 +61,12 @@ check-full: test check-pytorch check-zoo check-wheel check-address check-thread 
 	OOC_KILLS=50 build/bin/ooc-tests --gtest_filter='Overnight.Killed*'
 	scripts/check-install.sh fetched
 	OOC_RANDOM_GRAPHS=5000 build/bin/ooc-tests --gtest_filter='Tiled.Random*'
-	test ! -e build/stand-in || OOC_STAND_IN=rtx3050,one-engine,no-pinning,seed=1 \
-	    build/stand-in/ooc-tests --gtest_filter='*/cuda'
+	test ! -e build/stand-in || $(MAKE) check-stand-in
+
+check-stand-in: all
+	OOC_STAND_IN=rtx3050,one-engine,no-pinning,seed=1 build/stand-in/ooc-tests --gtest_filter='*/cuda'
+	OOC_ROOT=$(CURDIR) OOC_BIN=$(CURDIR)/build/stand-in OOC_GRAPH=examples/demo.json OOC_PATIENCE=10 \
+	    scripts/check-gpu.sh build/stand-in/gpu-results
 
 check-address: packages
 	cmake --preset address $(CMAKE_FLAGS)

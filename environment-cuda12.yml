@@ -20,7 +20,6 @@ dependencies:
   - hdf5=1.14=nompi*
   - giflib
   - leptonica
-  - libblas
   - libexif
   - libtiff
   - libjpeg-turbo

@@ -100,7 +100,7 @@ void time_kernel(benchmark::State& state, const Roof& roof, const Op& op,
     }
     cpu::execute(call);
   }
-  const double done = std::min(op.flops(boxes), cpu::effort(op, boxes, scratch).flops);
+  const double done = std::min(op.flops(boxes), cpu::effort(call, boxes).flops);
   const auto rate = [](double amount) {
     return benchmark::Counter(amount, benchmark::Counter::kIsIterationInvariantRate);
   };

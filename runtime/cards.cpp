@@ -5,7 +5,7 @@
 #include <array>
 #include <cctype>
 
-#include "kernels/cuda/scratch.h"
+#include "kernels/cuda/effort.h"
 #include "ooc/error.h"
 
 namespace ooc {
@@ -50,15 +50,19 @@ const CardProfile& find_card(std::string_view name) {
 }
 
 Target with_cuda_rules(Target card, int architecture, Layout layout) {
-  constexpr int kHopper = 90;
   card.largest_tile_bytes = 64 * kMiB;
   card.host_staging_bytes = kPinnedRingBytes;
-  card.extra_scratch = kernels::cuda::extra_scratch;
+  card.extra_scratch = [=](const Op& op, Regions regions, Bytes workspace_bytes) {
+    return kernels::cuda::extra_scratch(op, regions, layout, workspace_bytes);
+  };
   card.layout = layout;
   card.padded_region = kernels::cuda::padded_region;
   card.largest_workspace_bytes = kernels::cuda::kCublasWorkspace;
-  card.wished_scratch = [=](const Op& op, Regions regions) {
-    return kernels::cuda::wished_scratch(op, regions, layout, architecture >= kHopper);
+  card.ample_scratch = [=](const Op& op, Regions regions) {
+    return kernels::cuda::ample_scratch(op, regions, layout, architecture);
+  };
+  card.effort = [architecture, balance = card.flops / card.memory_rate](const Call& call, Regions regions) {
+    return kernels::cuda::effort(call, regions, architecture, balance);
   };
   return card;
 }

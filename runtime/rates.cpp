@@ -62,12 +62,12 @@ class Probe {
     call.scratch = arena_;
     for (const Shape shape : shapes) {
       call.operands[boxes.size()] =
-          View::dense(reinterpret_cast<float*>(call.scratch), Box::of(shape));
+          View::dense(reinterpret_cast<float*>(call.scratch), Box::of(shape), target_.layout);
       call.scratch += align_up(boxes.emplace_back(Box::of(shape)).bytes(), kDeviceAlignment);
     }
     call.scratch_bytes = std::min<Bytes>(target_.extra_scratch(op, boxes, kTransferBytes),
                                          arena_ + kProbeArenaBytes - call.scratch);
-    effort_ += launch_effort(target_, op, boxes, call.scratch_bytes);
+    effort_ += launch_effort(target_, call);
     return *this;
   }
 

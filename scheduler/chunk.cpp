@@ -42,13 +42,13 @@ void add_task(TaskGraph& graph, const Target& target, int node_index, const Work
   }
   Effort effort;
   for_each_launch(graph.tiling, target, task, [&](const Launch& launch) {
-    effort += launch_effort(target, *launch.op, launch.regions(), launch.scratch_bytes);
+    effort += launch_effort(target, launch);
     graph.scratch_bytes =
         std::max(graph.scratch_bytes, launch.scratch_offset + launch.scratch_bytes);
-    const Bytes wish =
-        target.wished_scratch ? target.wished_scratch(*launch.op, launch.regions()) : 0;
-    if (wish > 0) {
-      graph.wishes[launch.scratch_offset + align_up(wish, kDeviceAlignment)] +=
+    const Bytes ample =
+        target.ample_scratch ? target.ample_scratch(*launch.op, launch.regions()) : 0;
+    if (ample > 0) {
+      graph.flops_by_ample_bytes[launch.scratch_offset + align_up(ample, kDeviceAlignment)] +=
           launch.op->flops(launch.regions());
     }
     for (std::size_t operand = 0; operand < launch.operand_count; ++operand) {
@@ -64,14 +64,14 @@ void add_task(TaskGraph& graph, const Target& target, int node_index, const Work
 
 }  // namespace
 
-double TaskGraph::share_granted(Bytes area_bytes) const {
-  double granted = 0;
+double TaskGraph::share_with_ample_scratch(Bytes area_bytes) const {
+  double served = 0;
   double all = 0;
-  for (const auto& [bytes, flops] : wishes) {
+  for (const auto& [bytes, flops] : flops_by_ample_bytes) {
     all += flops;
-    if (bytes <= area_bytes) granted = all;
+    if (bytes <= area_bytes) served = all;
   }
-  return all > 0 ? granted / all : 1;
+  return all > 0 ? served / all : 1;
 }
 
 std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target) {
@@ -89,7 +89,7 @@ std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target) {
       if (std::ssize(graph->uses) > kMostUses) return nullptr;
     }
   }
-  if (target.wished_scratch) graph->tiling.shared_scratch_bytes = graph->scratch_bytes;
+  if (target.ample_scratch) graph->tiling.shared_scratch_bytes = graph->scratch_bytes;
   return graph;
 }
 

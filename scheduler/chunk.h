@@ -40,8 +40,8 @@ struct TaskGraph {
   Bytes most_task_bytes = 0;  ///< The most that the tiles of one task take.
   Bytes largest_tile_bytes = 0;
   /// For each size of the scratch area, the arithmetic of the launches that need just that much to
-  /// have their `Target::wished_scratch`.
-  std::map<Bytes, double> wishes;
+  /// have their `Target::ample_scratch`.
+  std::map<Bytes, double> flops_by_ample_bytes;
 
   [[nodiscard]] std::span<const Use> uses_of(int task) const {
     return std::span(uses).subspan(first_use[task], first_use[task + 1] - first_use[task]);
@@ -52,7 +52,7 @@ struct TaskGraph {
   [[nodiscard]] Bytes bytes_of(TileId tile) const { return tiles[tile].box.bytes(); }
 
   /// The share of that arithmetic which an area of this size serves.
-  [[nodiscard]] double share_granted(Bytes area_bytes) const;
+  [[nodiscard]] double share_with_ample_scratch(Bytes area_bytes) const;
 
   /// The least of each tier in which the step can run.
   [[nodiscard]] Bytes least_device_bytes() const { return scratch_bytes + most_task_bytes; }

@@ -1,15 +1,33 @@
 #include "scheduler/cost.h"
 
+#include "kernels/call.h"
+
 namespace ooc {
 
-Effort launch_effort(const Target& target, const Op& op, Regions regions, Bytes scratch_bytes) {
-  Effort effort =
-      target.effort ? target.effort(op, regions, scratch_bytes) : Effort::of(op, regions);
+Effort launch_effort(const Target& target, const Call& call) {
+  std::array<Box, kMostOperands> boxes;
+  for (std::size_t index = 0; index < call.operand_count; ++index) {
+    boxes[index] = call.operands[index].box();
+  }
+  const Regions regions(boxes.data(), call.operand_count);
+  Effort effort = target.effort ? target.effort(call, regions) : Effort::of(*call.op, regions);
   if (effort.flops == 0) return effort;
   std::int64_t elements = 1;
   for (const Box& region : regions) elements = std::max(elements, region.shape().elements());
   effort.flops *= 1 + target.half_speed_elements / static_cast<double>(elements);
   return effort;
+}
+
+Effort launch_effort(const Target& target, const Launch& launch) {
+  Call call{.op = launch.op,
+            .operand_count = launch.operand_count,
+            .accumulates = launch.accumulates,
+            .scratch_bytes = launch.scratch_bytes,
+            .output_count = launch.output_count};
+  for (std::size_t index = 0; index < launch.operand_count; ++index) {
+    call.operands[index] = {nullptr, launch.boxes[index], launch.locations[index].strides};
+  }
+  return launch_effort(target, call);
 }
 
 double compute_seconds(const Target& target, const Effort& effort) {

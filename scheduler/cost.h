@@ -1,14 +1,15 @@
 // The cost model: how long launches and transfers take on a Target.
 #pragma once
 
-#include "scheduler/fuse.h"
+#include "scheduler/launches.h"
 #include "scheduler/stream.h"
 #include "scheduler/target.h"
 
 namespace ooc {
 
-/// `scratch_bytes` is what the kernel is given.
-Effort launch_effort(const Target& target, const Op& op, Regions regions, Bytes scratch_bytes);
+/// The call needs no addresses.
+Effort launch_effort(const Target& target, const Call& call);
+Effort launch_effort(const Target& target, const Launch& launch);
 
 double compute_seconds(const Target& target, const Effort& effort);
 

@@ -89,7 +89,7 @@ class Search {
       before = seconds_;
       refine();
     }
-    grant_wishes();
+    widen_scratch();
     return std::move(plan_);
   }
 
@@ -275,17 +275,17 @@ class Search {
 
   double last_ = 0;
   /// Among the plans that are about as fast as the best, takes the one whose scratch area serves
-  /// the most of `Target::wished_scratch`. Smaller tiles wish for less.
-  void grant_wishes() {
+  /// the most of `Target::ample_scratch`. Smaller tiles need less.
+  void widen_scratch() {
     constexpr double kAboutAsFast = 1.004;
     constexpr int kMostHalvings = 2;
-    double granted = best_.graph->share_granted(best_.graph->scratch_bytes);
+    double served = best_.graph->share_with_ample_scratch(best_.graph->scratch_bytes);
     SharedGraph graph = best_.graph;
     Variant variant = best_.variant;
-    for (int halvings = 0; granted < 1; ++halvings) {
+    for (int halvings = 0; served < 1; ++halvings) {
       std::vector<Bytes> areas;
-      for (const auto& [bytes, flops] : graph->wishes) {
-        if (graph->share_granted(bytes) > granted &&
+      for (const auto& [bytes, flops] : graph->flops_by_ample_bytes) {
+        if (graph->share_with_ample_scratch(bytes) > served &&
             bytes + graph->most_task_bytes <= budgets_.device_bytes) {
           areas.push_back(bytes);
         }
@@ -301,11 +301,11 @@ class Search {
           continue;
         }
         plan_ = std::move(plan);
-        granted = graph->share_granted(choice.graph->scratch_bytes);
+        served = graph->share_with_ample_scratch(choice.graph->scratch_bytes);
         low = next + 1;
       }
       scale_tiles(variant, 0.5);
-      if (granted == 1 || halvings == kMostHalvings) return;
+      if (served == 1 || halvings == kMostHalvings) return;
       graph = cut(variant);
       if (!fits({graph, best_.homes}) || kernel_seconds(*graph, target_) > kAboutAsFast * seconds_)
         return;
@@ -328,8 +328,8 @@ class Search {
 
 Plan plan_in_core(const Ladder& ladder, const SharedHomes& homes) {
   const SharedGraph& graph = ladder.coarsest();
-  if (graph->wishes.empty()) return schedule({graph, homes});
-  return schedule({with_scratch(*graph, graph->wishes.rbegin()->first), homes});
+  if (graph->flops_by_ample_bytes.empty()) return schedule({graph, homes});
+  return schedule({with_scratch(*graph, graph->flops_by_ample_bytes.rbegin()->first), homes});
 }
 
 Plan search(const Ladder& ladder, std::span<const SharedHomes> layouts, Bytes device_bytes,

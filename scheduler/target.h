@@ -7,6 +7,8 @@
 
 namespace ooc {
 
+struct Call;
+
 /// Device addresses and scratch are aligned for cuBLAS and cuDNN.
 inline constexpr Bytes kDeviceAlignment = 256;
 /// Host and disk addresses are aligned for direct I/O.
@@ -44,9 +46,9 @@ struct Target {
   /// of what is affordable: the tile size, up to `largest_workspace_bytes`. May be empty.
   std::function<Bytes(const Op&, Regions, Bytes workspace_bytes)> extra_scratch;
 
-  /// What the backend's algorithm takes with this much scratch, in place of `Effort::of`. May be
-  /// empty.
-  std::function<Effort(const Op&, Regions, Bytes scratch_bytes)> effort;
+  /// What the backend's kernel takes, in place of `Effort::of`. The call has strides and the size of
+  /// its scratch, but no addresses. May be empty.
+  std::function<Effort(const Call&, Regions)> effort;
 
   /// Of all operands of an operator with `Traits::dense_inputs`, and so of temporary images.
   Layout layout = Layout::channels_last;
@@ -58,7 +60,7 @@ struct Target {
   Bytes largest_workspace_bytes = ~Bytes{0};
   /// Scratch with which a library may run the launch faster than the cost model says, or 0. If this
   /// is not empty, each launch that has `extra_scratch` also gets the rest of the scratch area.
-  std::function<Bytes(const Op&, Regions)> wished_scratch;
+  std::function<Bytes(const Op&, Regions)> ample_scratch;
 };
 
 }  // namespace ooc

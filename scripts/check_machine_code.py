@@ -39,7 +39,7 @@ class Kernel:
         return any(re.search(pattern, line) for line in self.code)
 
     def runs(self, functor: str) -> bool:
-        return all(f"{len(word)}{word}" in self.name for word in functor.split())
+        return all(re.search(rf"(?<!\d){len(word)}{word}", self.name) for word in functor.split())
 
     @property
     def is_vector_path(self) -> bool:
@@ -75,7 +75,8 @@ class Kernel:
             depth = sum(place in loop for loop in moving)
             if not re.match(r"NOP\b", line):
                 total += passes * side ** (depth - 1) if depth else 1
-        return total / (passes * lanes)
+        # A result of those two stands for four elements of the larger operand.
+        return total / (passes * lanes * (4 if side > 1 else 1))
 
 
 def parse(listing: str) -> list[Kernel]:
@@ -120,7 +121,7 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
 def check_ceilings(kernels: list[Kernel]) -> Iterator[str]:
     table = (SOURCES / "instructions.h").read_text()
     print(f"Instructions an element on {COUNTED_ARCHITECTURE}: vector path, general path")
-    for op, functor, *ceilings in re.findall(r'\{"(\w+)", "([\w ]+)", (\d+), (\d+)\}', table):
+    for op, functor, *ceilings in re.findall(r'\{"(\w+)", "([\w ]+)", (\d+), (\d+)', table):
         cells = []
         for is_vector_path, ceiling in zip((True, False), map(int, ceilings)):
             count = max(

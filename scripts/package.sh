@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 name=ooc-linux-$(uname -m)
 root=build/package/$name
-most_bytes=$((40 * 1024 * 1024))
+most_bytes=$((35 * 1024 * 1024))
 glibc='ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util)\.so.*'
 nvidia='lib(cuda|cudart|cublas|cublasLt|cudnn.*|nv.*)\.so.*'
 
@@ -40,7 +40,7 @@ archive=build/$name.tar.xz
 XZ_OPT='-3 --threads=0' tar --create --xz --file "$archive" --directory build/package "$name"
 bytes=$(stat --format=%s "$archive")
 echo "$archive: $((bytes / 1024 / 1024)) MiB"
-((bytes < most_bytes)) || { echo "The archive is over its limit of 40 MiB." >&2; exit 1; }
+((bytes < most_bytes)) || { echo "The archive is over its limit of 35 MiB." >&2; exit 1; }
 
 # Unpacked elsewhere, it must train, and take no library from the system but glibc's and NVIDIA's.
 elsewhere=$(mktemp --directory)

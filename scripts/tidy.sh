@@ -22,10 +22,12 @@ shift
 groups=("$@")
 if ((${#groups[@]} == 0)); then
   groups=('tests :!tests/stand_in :!tests/fuzz' tests/fuzz graph cli 'doctor runtime :!runtime/cuda'
-    'storage formats platform :!formats/onnx' formats/onnx python scheduler kernels/cpu)
+    'storage formats platform :!formats/onnx' formats/onnx python scheduler
+    'kernels :!kernels/cuda')
   if grep -q runtime/cuda build/compile_commands.json; then
     groups+=('kernels/cuda runtime/cuda' 'tests/stand_in :!tests/stand_in/*_test.cpp'
-      'tests/stand_in/*_test.cpp' bench/cuda)
+      'tests/stand_in/*_test.cpp :!tests/stand_in/threads' 'tests/stand_in/threads/*_test.cpp'
+      bench/cuda/*.cpp)
   fi
   groups+=(bench/*.cpp examples/*.cpp)
 fi

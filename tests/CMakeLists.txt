@@ -24,6 +24,6 @@ if(NOT OOC_SANITIZE)
 endif()
 
 add_subdirectory(fuzz)
-if(TARGET ooc-cuda)
+if(TARGET ooc-cuda AND OOC_STAND_IN)
   add_subdirectory(stand_in)
 endif()

@@ -16,7 +16,9 @@ Bytes extra_scratch(const Op& op, Regions regions, Bytes tile_bytes) {
   return unfolded_scratch(call, tile_bytes);
 }
 
-Effort effort(const Op& op, Regions regions, Bytes scratch_bytes) {
+Effort effort(const Call& call, Regions regions) {
+  const Op& op = *call.op;
+  const Bytes scratch_bytes = call.scratch_bytes;
   constexpr double kGemmShare = 0.9;        // Of the speed of Winograd's products.
   constexpr double kStreamingShare = 0.65;  // Of the speed of a copy or a sum of two tensors.
   Effort total = Effort::of(op, regions);

@@ -15,6 +15,6 @@ std::span<const std::string_view> kernel_names();
 Bytes extra_scratch(const Op& op, Regions regions, Bytes tile_bytes);
 
 /// See Target::effort.
-Effort effort(const Op& op, Regions regions, Bytes scratch_bytes);
+Effort effort(const Call& call, Regions regions);
 
 }  // namespace ooc::kernels::cpu

@@ -1,5 +1,7 @@
 #include "kernels/cuda/cudnn_engines.h"
 
+#include "kernels/cuda/scratch.h"
+
 #ifdef OOC_HAS_CUDNN_FRONTEND
 
 #define CUDNN_FRONTEND_SKIP_JSON_LIB
@@ -109,7 +111,7 @@ Outcome run_plan(const Graph& graph, std::int64_t plan, cudnnHandle_t handle, co
 
 }  // namespace
 
-bool uses_graph_api(int architecture) { return architecture >= 80; }
+bool uses_graph_api(int architecture) { return architecture >= kAmpere; }
 
 Offer offer_engines(cudnnHandle_t handle, const Problem& problem, Bytes workspace_bytes,
                     bool allow_tf32, std::size_t most) {

@@ -5,6 +5,9 @@
 
 namespace ooc::kernels::cuda {
 
+inline constexpr int kAmpere = 80;
+inline constexpr int kHopper = 90;
+
 /// cuBLAS needs this much to rule out allocation failures.
 inline constexpr Bytes kLeastWorkspace = 16 * kKiB;
 /// Past these, it gains nothing.
@@ -12,21 +15,21 @@ inline constexpr Bytes kCublasWorkspace = 4 * kMiB;
 inline constexpr Bytes kHopperCublasWorkspace = 32 * kMiB;
 
 /// See Target::extra_scratch.
-inline Bytes extra_scratch(const Op& op, Regions regions, Bytes workspace_bytes) {
-  const auto* convolution = op_cast<Convolution>(op);
-  if (convolution == nullptr) return 0;
-  const auto call = ConvolutionCall::of(*convolution, regions);
-  if (goes_to_cublas(call)) return std::clamp(workspace_bytes, kLeastWorkspace, kCublasWorkspace);
-  return staging_bytes(call, Layout::channels_last) + std::max(workspace_bytes, kLeastWorkspace);
-}
-
-/// See Target::wished_scratch. Unfused Winograd F(4x4, 3x3) turns each 4 by 4 block of both images,
-/// and each 3 by 3 filter, into 6 by 6 numbers.
-inline Bytes wished_scratch(const Op& op, Regions regions, Layout layout, bool is_hopper) {
+inline Bytes extra_scratch(const Op& op, Regions regions, Layout layout, Bytes workspace_bytes) {
   const auto* convolution = op_cast<Convolution>(op);
   if (convolution == nullptr) return 0;
   const auto call = ConvolutionCall::of(*convolution, regions, layout);
-  if (goes_to_cublas(call)) return is_hopper ? kHopperCublasWorkspace : 0;
+  if (goes_to_cublas(call)) return std::clamp(workspace_bytes, kLeastWorkspace, kCublasWorkspace);
+  return staging_bytes(call, layout) + std::max(workspace_bytes, kLeastWorkspace);
+}
+
+/// See Target::ample_scratch. Unfused Winograd F(4x4, 3x3) turns each 4 by 4 block of both images,
+/// and each 3 by 3 filter, into 6 by 6 numbers.
+inline Bytes ample_scratch(const Op& op, Regions regions, Layout layout, int architecture) {
+  const auto* convolution = op_cast<Convolution>(op);
+  if (convolution == nullptr) return 0;
+  const auto call = ConvolutionCall::of(*convolution, regions, layout);
+  if (goes_to_cublas(call)) return architecture >= kHopper ? kHopperCublasWorkspace : 0;
   const auto suits = [](const Window& window) {
     return window.size == 3 && window.stride == 1 && window.dilation == 1;
   };

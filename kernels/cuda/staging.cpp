@@ -16,34 +16,18 @@ bool is_staged(const Staging& staging, const ConvolutionCall& call, const View& 
          (&operand == &call.result() && call.accumulates && !staging.algorithm_can_add);
 }
 
-// INTERIM-BEGIN
-void launch_any(const Call& call, cudaStream_t stream) {
-  const Box box = call.output().box();
-  for (int n = box.n.begin; n < box.n.end; ++n) {
-    Call one = call;
-    for (std::size_t i = 0; i < call.operand_count; ++i) {
-      const View v = call.operands[i].part({{n, n + 1}, box.h, box.w, box.c});
-      one.operands[i] = {v.data(),
-                         {box.c, box.h, box.w, {0, 1}},
-                         {v.strides().c, v.strides().h, v.strides().w, 1}};
-    }
-    launch_functors(one, stream);
-  }
-}
-// INTERIM-END
-
 /// Where `from` has nothing, it counts as zeros.
 void transfer(const View& from, const View& to, bool accumulates, cudaStream_t stream) {
   static const Fill zeros(0);
   static const Copy copy;
   static const Add add;
   const Box shared = to.box().within(from.box());
-  if (!accumulates && shared != to.box()) launch_any({&zeros, 1, {to}}, stream);
+  if (!accumulates && shared != to.box()) launch_functors({&zeros, 1, {to}}, stream);
   if (shared.empty()) return;
   if (accumulates) {
-    launch_any({&add, 3, {to.part(shared), from.part(shared), to.part(shared)}}, stream);
+    launch_functors({&add, 3, {to.part(shared), from.part(shared), to.part(shared)}}, stream);
   } else {
-    launch_any({&copy, 2, {from.part(shared), to.part(shared)}}, stream);
+    launch_functors({&copy, 2, {from.part(shared), to.part(shared)}}, stream);
   }
 }
 

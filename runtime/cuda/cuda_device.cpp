@@ -8,6 +8,7 @@
 #include "graph/text.h"
 #include "kernels/cuda/cudnn_engines.h"
 #include "kernels/cuda/kernels.h"
+#include "kernels/cuda/scratch.h"
 #include "runtime/cards.h"
 #include "runtime/cuda/card.h"
 #include "runtime/cuda/host_arena.h"
@@ -75,7 +76,10 @@ class CudaDevice final : public Device {
   }
 
   [[nodiscard]] Target target() const override {
-    return with_cuda_rules(card_.target(), card_.architecture(), Layout::channels_last);
+    // cuDNN's fp32 kernels have their channels first, and those for tensor cores have them last.
+    const bool uses_tensor_cores = allows_tf32_ && card_.architecture() >= cuda::kAmpere;
+    return with_cuda_rules(card_.target(), card_.architecture(),
+                           uses_tensor_cores ? Layout::channels_last : Layout::channels_first);
   }
 
   [[nodiscard]] std::vector<Fact> facts() const override {

@@ -26,6 +26,12 @@ add_executable(ooc-stand-in-run)
 set_target_properties(ooc-stand-in-run PROPERTIES OUTPUT_NAME ooc-run)
 target_link_libraries(ooc-stand-in-run PRIVATE ooc-stand-in ooc-cli)
 
+foreach(name ballast launches)
+  add_executable(ooc-stand-in-${name})
+  set_target_properties(ooc-stand-in-${name} PROPERTIES OUTPUT_NAME ooc-bench-${name})
+  target_link_libraries(ooc-stand-in-${name} PRIVATE ooc-stand-in ooc-bench-${name}-objects)
+endforeach()
+
 add_executable(ooc-stand-in-tests ${stand_in_tests})
 set_target_properties(ooc-stand-in-tests PROPERTIES OUTPUT_NAME ooc-tests)
 target_link_libraries(ooc-stand-in-tests PRIVATE ooc-stand-in ooc-test-objects CUDA::cudart CUDA::cublas

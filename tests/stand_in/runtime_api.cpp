@@ -55,6 +55,19 @@ void enqueue_copy(Machine& machine, const Rectangle& copy, cudaMemcpyKind kind,
       rows);
 }
 
+void enqueue_copy_on_card(Machine& machine, const Access& to, const Access& from,
+                          cudaStream_t stream) {
+  constexpr double kCopyRate = 40e9;
+  std::byte* const target = machine.memory.resolve(machine.streams.card_of(stream), to);
+  const std::byte* const source = machine.memory.resolve(machine.streams.card_of(stream), from);
+  const auto run = [=] {
+    if (target != nullptr) std::memcpy(target, source, to.bytes);
+  };
+  machine.streams.enqueue(
+      stream, {Operation::Kind::kernel, static_cast<double>(to.bytes) / kCopyRate, run},
+      std::vector{to, from});
+}
+
 int attribute_of(const CardModel& card, cudaDeviceAttr attribute) {
   switch (attribute) {
     case cudaDevAttrAsyncEngineCount:
@@ -278,6 +291,8 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return plain_call(__func__, CallKind::work, [&](Machine& machine) {
+    if (kind == cudaMemcpyDeviceToDevice)
+      return enqueue_copy_on_card(machine, {to, bytes, true}, {from, bytes}, stream);
     enqueue_copy(machine, {to, bytes, from, bytes, bytes, 1}, kind, stream);
   });
 }

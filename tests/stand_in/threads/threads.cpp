@@ -146,7 +146,7 @@ class RunningGrid {
   std::uint64_t draw() { return random_.bits(draws_++); }
 
   void run_block() {
-    static const context::pooled_fixedsize_stack stacks(65536);
+    static context::pooled_fixedsize_stack stacks(65536);
     shared_checker.start_block();
     unstarted_ = {grid_.threads, draw()};
     finished_ = 0;
