@@ -20,7 +20,7 @@ using CachedRates = std::map<std::string, std::vector<double>>;
 /// The number stands for the cost model that the rates were fitted to.
 std::filesystem::path rates_path() {
   const auto folder = platform::cache_folder();
-  return folder ? *folder / "ooc" / "rates-1.json" : "";
+  return folder ? *folder / "ooc" / "rates-2.json" : "";
 }
 
 CachedRates load_rates() {

@@ -21,6 +21,7 @@ bool stays_virtual(const Program& program, int index, const Recipe& recipe,
                    const std::vector<int>& readers) {
   constexpr int kMostOperators = 6;
   constexpr int kNearbyNodes = 3;
+  constexpr int kSmallShare = 1024;
   if (recipe.operators > kMostOperators) return false;
 
   Bytes input_bytes = 0;
@@ -34,8 +35,17 @@ bool stays_virtual(const Program& program, int index, const Recipe& recipe,
   // Inside an update, the recipe could meet state that an earlier update has already changed.
   if (feeds_update) return !reads_state;
 
+  // Each band of such a reader would spend a launch on the same few numbers.
+  const Shape own = program.nodes[index].shapes.back();
+  const auto spreads_it_over_bands = [&](int reader) {
+    const Node& node = program.nodes[reader];
+    return own.pixels() * kSmallShare < node.shapes.back().pixels() && own.h == 1 &&
+           node.inputs.front() != program.nodes[index].outputs.front();
+  };
+  if (std::ranges::any_of(readers, spreads_it_over_bands)) return false;
+
   // Recomputing must not keep much more alive than storing would, unless only for a moment.
-  const Bytes own_bytes = program.nodes[index].shapes.back().bytes();
+  const Bytes own_bytes = own.bytes();
   return input_bytes <= own_bytes + own_bytes / 4 ||
          (readers.size() == 1 && readers.front() <= index + kNearbyNodes);
 }

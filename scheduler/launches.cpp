@@ -153,7 +153,7 @@ class Expansion {
   void run(const Node& node, const Work& work, std::span<const Place> outputs, bool accumulates) {
     if (routes(node)) {
       route(node, outputs.front());
-    } else if (node.op->traits().pointwise) {
+    } else if (const Traits traits = node.op->traits(); traits.pointwise || traits.recomputable) {
       run_tile_by_tile(node, work, outputs, accumulates);
     } else {
       run_piece(node, work, outputs, accumulates);
@@ -168,10 +168,14 @@ class Expansion {
     }
   }
 
-  /// The start of `range`, up to the first tile boundary that a stored input has along `axis`.
+  /// The start of `range`, up to the first tile boundary along `axis` of a stored input that is
+  /// read at the work's own coordinates.
   [[nodiscard]] Range up_to_boundary(const Node& node, int Shape::*axis, Range range) const {
-    for (TensorId input : node.inputs) {
+    const bool pointwise = node.op->traits().pointwise;
+    for (std::size_t index = 0; index < node.inputs.size(); ++index) {
+      TensorId input = node.inputs[index];
       if (program_.shape(input).*axis == 1) continue;
+      if (!pointwise && !node.op->works_in_place(index)) continue;
       // A part that is whole along this axis has the boundaries of what it is a part of.
       while (!program_.stored[input] && routes(producer(input)) &&
              producer(input).inputs.size() == 1 &&

@@ -1,38 +1,30 @@
 #include "scheduler/search.h"
 
 #include <cmath>
+#include <numeric>
+#include <set>
 #include <utility>
 
 #include "ooc/error.h"
 #include "scheduler/cost.h"
-#include "scheduler/order.h"
 #include "scheduler/recompute.h"
 #include "scheduler/simulate.h"
 #include "scheduler/stages.h"
-#include "scheduler/synchronize.h"
 
 namespace ooc {
 namespace {
 
-/// All that decides a plan.
-struct Choice {
-  SharedGraph graph;
-  SharedHomes homes;
-  ResidencyChoice residency;
-  Variant variant;           ///< Which gave the graph.
-  double phase_share = 0.5;  ///< Of the device, for the nodes that run band by band together.
-
-  friend bool operator==(const Choice&, const Choice&) = default;
-};
-
-Plan schedule(const Choice& choice) {
-  const double phase_bytes =
-      choice.phase_share * static_cast<double>(choice.residency.device_bytes);
-  Plan plan =
-      assign_residency(choice.graph, order_tasks(*choice.graph, static_cast<Bytes>(phase_bytes)),
-                       choice.homes, choice.residency);
-  synchronize(plan);
-  return plan;
+std::vector<Bytes> largest_tensor_by_stage(const FusedProgram& program) {
+  const std::vector<int> stages = find_stages(program);
+  std::vector<Bytes> largest(stages.back() + 1);
+  for (std::size_t index = 0; index < stages.size(); ++index) {
+    const Node& node = program.nodes[index];
+    if (!program.has_tasks(node) || program.updates_state(node)) continue;
+    for (const Shape shape : node.shapes) {
+      largest[stages[index]] = std::max(largest[stages[index]], shape.bytes());
+    }
+  }
+  return largest;
 }
 
 void scale_tiles(Variant& variant, double factor) {
@@ -41,31 +33,6 @@ void scale_tiles(Variant& variant, double factor) {
   };
   scale(variant.tile_bytes);
   std::ranges::for_each(variant.style.stage_tile_bytes, scale);
-}
-
-/// How the compute stream spends one stage.
-struct StageTime {
-  double seconds = 0;
-  double idle_seconds = 0;
-};
-
-std::vector<StageTime> time_stages(const Plan& plan, const Target& target) {
-  const FusedProgram& program = *plan.graph->tiling.program;
-  const std::vector<int> stages = find_stages(program);
-  std::vector<StageTime> times(stages.back() + 1);
-  Timeline timeline;
-  simulate(plan, plan.body, target, &timeline);
-  double end = 0;
-  int stage = 0;
-  for (std::size_t index = 0; index < timeline.size(); ++index) {
-    if (plan.body[index].stream != Stream::compute) continue;
-    const int node = plan.graph->tasks[plan.body[index].subject].node;
-    if (!program.updates_state(program.nodes[node])) stage = stages[node];
-    times[stage].idle_seconds += timeline[index].begin - end;
-    times[stage].seconds += timeline[index].end - end;
-    end = timeline[index].end;
-  }
-  return times;
 }
 
 class Search {
@@ -89,11 +56,17 @@ class Search {
       before = seconds_;
       refine();
     }
+    if (getenv("IDLE")) { for (auto t : time_stages(plan_, target_)) printf("%.0f/%.1f ", 1e3*t.seconds, 1e3*t.idle_seconds); printf("scratch %d uses %ld tile %d def %zu rep %zu\n", int(plan_.graph->scratch_bytes>>20), uses_scheduled_, int(best_.variant.tile_bytes>>20), best_.variant.deferrals.size(), best_.variant.repeated_in_each_stage.size());} //TMP
     widen_scratch();
     return std::move(plan_);
   }
 
  private:
+  struct Trial {
+    double seconds = INFINITY;
+    bool may_need_disk = true;
+  };
+
   [[nodiscard]] double seconds_per_run(const Plan& plan) const {
     const auto seconds = [&](const Schedule& part) {
       return simulate(plan, part, target_).seconds;
@@ -106,20 +79,19 @@ class Search {
            choice.homes->host_bytes + choice.graph->least_host_bytes() <= budgets_.host_bytes;
   }
 
-  /// Keeps the choice if it is clearly faster. Returns whether it may need the disk.
-  bool consider(const Choice& choice) {
-    constexpr double kWorthwhile = 0.998;  // Below this gain, the earlier, simpler choice stands.
-    last_ = 0;
-    if (!fits(choice)) return true;
+  /// Keeps the choice if it is clearly faster.
+  Trial consider(const Choice& choice) {
+    constexpr double kWorthwhile = 0.999;  // Below this gain, the earlier, simpler choice stands.
+    if (!fits(choice)) return {};
     Plan plan = schedule(choice);
     uses_scheduled_ += std::ssize(choice.graph->uses);
-    const bool uses_disk = plan.disk_bytes > 0;
-    if (const double seconds = last_ = seconds_per_run(plan); seconds < kWorthwhile * seconds_) {
+    const Trial trial{seconds_per_run(plan), plan.disk_bytes > 0};
+    if (trial.seconds < kWorthwhile * seconds_) {
       best_ = choice;
       plan_ = std::move(plan);
-      seconds_ = seconds;
+      seconds_ = trial.seconds;
     }
-    return uses_disk;
+    return trial;
   }
 
   void try_layouts(const SharedGraph& graph, std::span<const SharedHomes> layouts) {
@@ -130,7 +102,7 @@ class Search {
       bool uses_disk = false;
       for (const double share : roomy ? std::vector{0.5, 0.0625} : std::vector{0.0625}) {
         choice.residency.resident_share = share;
-        uses_disk = consider(choice) || uses_disk;
+        uses_disk = consider(choice).may_need_disk || uses_disk;
       }
       if (!uses_disk) return;
     }
@@ -141,33 +113,19 @@ class Search {
     return seconds_ > 1.005 * ideal_seconds_ && uses_scheduled_ < kMostUsesScheduled;
   }
 
-  /// Tries each value in the best choice so far.
+  /// Tries each value in the best choice so far. If the `setting` has a name, its values are the
+  /// same in each round, and one that was far off is not tried again.
   template <class Values, class Set>
-  void vary(const Values& values, const Set& set) {
+  void vary(std::string_view setting, const Values& values, const Set& set) {
+    constexpr double kFarOff = 1.025;
     const Choice start = best_;
-    for (const auto& value : values) {
-      if (!is_worth_refining()) return;
+    for (std::size_t index = 0; index < values.size() && is_worth_refining(); ++index) {
       Choice choice = start;
-      set(choice, value);
-      if (choice == start) continue;
+      set(choice, values[index]);
+      if (choice == start || far_off_.contains({setting, index})) continue;
       if (choice.variant != start.variant) choice.graph = cut(choice.variant);
-      consider(choice);
-      if (getenv("TRACE")) {
-        auto& v = choice.variant;
-        printf(
-            "tile %d st %s alt %d parts %d rec %g rep %zu def %zu ph %g pre %g res %g: %.4f best "
-            "%.4f\n",
-            int(v.tile_bytes >> 20),
-            [&] {
-              std::string s;
-              for (auto b : v.style.stage_tile_bytes) s += std::to_string(b >> 23);
-              return s;
-            }()
-                .c_str(),
-            v.style.alternates, int(v.parts), v.flops_per_recomputed_byte,
-            v.repeated_in_each_stage.size(), v.deferrals.size(), choice.phase_share,
-            choice.residency.prefetch_tiles, choice.residency.resident_share, last_, seconds_);
-      }
+      const double seconds = consider(choice).seconds;
+      if (seconds > kFarOff * seconds_ && !setting.empty()) far_off_.emplace(setting, index);
     }
   }
 
@@ -188,101 +146,92 @@ class Search {
   /// Varies one thing at a time.
   void refine() {
     using Numbers = std::vector<double>;
-    vary(Numbers{0.125, 0.25, 1, 4},
+    vary("phases", Numbers{0.125, 0.25, 1, 4},
          [](Choice& choice, double share) { choice.phase_share = share; });
     if (target_.layout == Layout::channels_first) {
-      vary(std::array{PartsInPlace::all, PartsInPlace::short_lived},
+      vary("parts", std::array{PartsInPlace::all, PartsInPlace::short_lived},
            [](Choice& choice, PartsInPlace parts) { choice.variant.parts = parts; });
     }
-    vary(Numbers{2, 4, 6, 10, 48},
+    vary("prefetch", Numbers{2, 4, 6, 10, 48},
          [](Choice& choice, double tiles) { choice.residency.prefetch_tiles = tiles; });
-    vary(Numbers{0.01, 0.25, 0.85},
+    vary("residents", Numbers{0.01, 0.25, 0.85},
          [](Choice& choice, double share) { choice.residency.resident_share = share; });
     if (plan_.disk_bytes > 0) {
-      vary(Numbers{0.125, 0.9},
+      vary("host residents", Numbers{0.125, 0.9},
            [](Choice& choice, double share) { choice.residency.host_resident_share = share; });
     }
-    vary(std::array{!best_.variant.style.alternates},
+    vary("direction", std::array{false, true},
          [](Choice& choice, bool alternates) { choice.variant.style.alternates = alternates; });
     vary_repeats();
-    vary(Numbers{16, 128, 1024}, [](Choice& choice, double flops_per_byte) {
+    vary("recomputation", Numbers{16, 128, 1024}, [](Choice& choice, double flops_per_byte) {
       choice.variant.flops_per_recomputed_byte = flops_per_byte;
     });
-    vary(Numbers{2, 0.5},
+    vary("tiles", Numbers{2, 0.5},
          [](Choice& choice, double factor) { scale_tiles(choice.variant, factor); });
-    mix_tile_sizes();
-    fill_longest_wait();
+    thicken_light_stages();
+    fill_waits();
   }
 
   void vary_repeats() {
     constexpr std::size_t kMostTried = 4;
     std::vector<TensorId> tensors = cheaper_to_repeat(ladder_.plain_program(), target_);
     tensors.resize(std::min(tensors.size(), kMostTried));
-    for (const TensorId each : tensors) {
-      vary(std::array{each}, [](Choice& choice, TensorId tensor) {
-        std::vector<TensorId>& repeated = choice.variant.repeated_in_each_stage;
-        if (std::erase(repeated, tensor) == 0) repeated.push_back(tensor);
-      });
-    }
-  }
-
-  /// Times all stages at each of some tile sizes, and gives each the size that suited it best.
-  /// The scratch area grows with the largest, so a mixture is tried after each size.
-  void mix_tile_sizes() {
-    Choice uniform = best_;
-    std::vector<StageTime> fastest = time_stages(plan_, target_);
-    std::vector<Bytes> sizes = uniform.variant.style.stage_tile_bytes;
-    sizes.resize(fastest.size(), uniform.variant.tile_bytes);
-    for (const Bytes halves : {2, 3, 4}) {
-      const Bytes size = uniform.variant.tile_bytes * halves / 2;
-      if (halves == 2 && uniform.variant.style.stage_tile_bytes.empty()) continue;
-      if (!is_worth_refining()) return;
-      uniform.variant.style.stage_tile_bytes.assign(sizes.size(), size);
-      uniform.graph = cut(uniform.variant);
-      if (!fits(uniform)) return;
-      const std::vector<StageTime> times = time_stages(schedule(uniform), target_);
-      uses_scheduled_ += std::ssize(uniform.graph->uses);
-      for (std::size_t stage = 0; stage < std::min(times.size(), sizes.size()); ++stage) {
-        if (getenv("TRACE"))
-          printf("%.0f/%.0f ", 1e3 * (times[stage].seconds - fastest[stage].seconds),
-                 1e3 * times[stage].idle_seconds);
-        if (times[stage].seconds >= fastest[stage].seconds) continue;
-        fastest[stage] = times[stage];
-        sizes[stage] = size;
-      }
-      if (getenv("TRACE")) puts("");
-      vary(std::array{sizes}, [](Choice& choice, const std::vector<Bytes>& mixture) {
-        choice.variant.style.stage_tile_bytes = mixture;
-      });
-    }
-  }
-
-  void fill_longest_wait() {
-    constexpr std::size_t kMostTried = 4;
-    const std::vector<StageTime> times = time_stages(plan_, target_);
-    const auto longest = std::ranges::max_element(times, {}, &StageTime::idle_seconds);
-    std::vector<Deferral> fillers =
-        fillers_for(ladder_.plain_program(), static_cast<int>(longest - times.begin()),
-                    longest->idle_seconds, target_);
-    for (const Deferral& taken : best_.variant.deferrals) {
-      std::erase_if(fillers, [&](const Deferral& filler) { return filler.result == taken.result; });
-    }
-    fillers.resize(std::min(fillers.size(), kMostTried));
-    vary(fillers, [](Choice& choice, const Deferral& filler) {
-      choice.variant.deferrals.push_back(filler);
+    vary("repeats", tensors, [](Choice& choice, TensorId tensor) {
+      std::vector<TensorId>& repeated = choice.variant.repeated_in_each_stage;
+      if (std::erase(repeated, tensor) == 0) repeated.push_back(tensor);
     });
   }
 
-  double last_ = 0;
-  /// Among the plans that are about as fast as the best, takes the one whose scratch area serves
-  /// the most of `Target::ample_scratch`. Smaller tiles need less.
+  /// A stage whose tensors are small streams little, so it can afford thicker launches.
+  void thicken_light_stages() {
+    const std::vector<Bytes> loads = largest_tensor_by_stage(ladder_.plain_program());
+    const Bytes usual = best_.variant.tile_bytes;
+    std::vector<std::vector<Bytes>> mixtures;
+    for (Bytes light = std::ranges::max(loads) / 2; light >= usual && mixtures.size() < 8; light /= 2) {
+      for (const Bytes thicker : {usual * 3 / 2, usual * 2}) {
+        std::vector<Bytes>& sizes = mixtures.emplace_back();
+        for (const Bytes load : loads) sizes.push_back(load <= light ? thicker : usual);
+      }
+    }
+    vary("stages", mixtures, [](Choice& choice, const std::vector<Bytes>& sizes) {
+      choice.variant.style.stage_tile_bytes = sizes;
+    });
+  }
+
+  /// Moves work into the stages that wait the longest.
+  void fill_waits() {
+    constexpr std::size_t kMostStages = 3;
+    constexpr std::size_t kMostFillers = 4;
+    const std::vector<StageTime> times = time_stages(plan_, target_);
+    std::vector<int> stages(times.size());
+    std::iota(stages.begin(), stages.end(), 0);
+    std::ranges::stable_sort(stages, std::greater{},
+                             [&](int stage) { return times[stage].idle_seconds; });
+    stages.resize(std::min(stages.size(), kMostStages));
+    for (const int stage : stages) {
+      std::vector<Deferral> fillers =
+          fillers_for(ladder_.plain_program(), stage, times[stage].idle_seconds, target_);
+      for (const Deferral& taken : best_.variant.deferrals) {
+        std::erase_if(fillers, [&](Deferral filler) { return filler.result == taken.result; });
+      }
+      fillers.resize(std::min(fillers.size(), kMostFillers));
+      vary({}, fillers,
+           [](Choice& choice, Deferral filler) { choice.variant.deferrals.push_back(filler); });
+    }
+  }
+
+  /// Gives up a little simulated time for a scratch area that serves more of
+  /// `Target::ample_scratch`. Smaller tiles need less.
   void widen_scratch() {
-    constexpr double kAboutAsFast = 1.004;
-    constexpr int kMostHalvings = 2;
+    constexpr double kWorthOfAll = 0.02;  // Of a step. A card should gain far more.
+    constexpr int kMostShrinkings = 3;
     double served = best_.graph->share_with_ample_scratch(best_.graph->scratch_bytes);
-    SharedGraph graph = best_.graph;
-    Variant variant = best_.variant;
-    for (int halvings = 0; served < 1; ++halvings) {
+    const auto worth = [&, at_first = served](double share) {
+      return seconds_ * (1 + kWorthOfAll * (share - at_first));
+    };
+    Choice choice = best_;
+    for (int shrinkings = 0; served < 1; ++shrinkings) {
+      const SharedGraph graph = choice.graph;
       std::vector<Bytes> areas;
       for (const auto& [bytes, flops] : graph->flops_by_ample_bytes) {
         if (graph->share_with_ample_scratch(bytes) > served &&
@@ -293,22 +242,24 @@ class Search {
       // By bisection, from the largest.
       for (std::size_t low = 0, high = areas.size(), next = high - 1; low < high;
            next = (low + high) / 2) {
-        Choice choice = best_;
         choice.graph = with_scratch(*graph, areas[next]);
         Plan plan = schedule(choice);
-        if (seconds_per_run(plan) > kAboutAsFast * seconds_) {
+        const double share = graph->share_with_ample_scratch(choice.graph->scratch_bytes);
+        if (getenv("IDLE")) printf("shrink %d area %d share %.2f s %.4f\n", shrinkings, int(areas[next]>>20), share, seconds_per_run(plan)); //TMP
+        if (seconds_per_run(plan) > worth(share)) {
           high = next;
           continue;
         }
         plan_ = std::move(plan);
-        served = graph->share_with_ample_scratch(choice.graph->scratch_bytes);
+        served = share;
         low = next + 1;
       }
-      scale_tiles(variant, 0.5);
-      if (served == 1 || halvings == kMostHalvings) return;
-      graph = cut(variant);
-      if (!fits({graph, best_.homes}) || kernel_seconds(*graph, target_) > kAboutAsFast * seconds_)
-        return;
+      if (served == 1 || shrinkings == kMostShrinkings) return;
+      if (std::exchange(choice.variant.style.stage_tile_bytes, {}).empty()) {
+        choice.variant.tile_bytes /= 2;
+      }
+      choice.graph = cut(choice.variant);
+      if (!fits(choice) || kernel_seconds(*choice.graph, target_) > worth(1)) return;
     }
   }
 
@@ -318,6 +269,7 @@ class Search {
   ResidencyChoice budgets_;
   double ideal_seconds_;
   std::int64_t uses_scheduled_ = 0;
+  std::set<std::pair<std::string_view, std::size_t>> far_off_;
 
   Choice best_;
   Plan plan_;

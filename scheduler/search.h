@@ -1,12 +1,9 @@
 // Chooses among the ways to run one program, by simulating each.
 #pragma once
 
-#include "scheduler/ladder.h"
-#include "scheduler/residency.h"
+#include "scheduler/choice.h"
 
 namespace ooc {
-
-using SharedHomes = std::shared_ptr<const Homes>;
 
 /// With no budget.
 Plan plan_in_core(const Ladder& ladder, const SharedHomes& homes);

@@ -6,6 +6,7 @@
 
 #include "ooc/error.h"
 #include "scheduler/cost.h"
+#include "scheduler/stages.h"
 
 namespace ooc {
 namespace {
@@ -74,6 +75,25 @@ Simulation simulate(const Plan& plan, const Schedule& schedule, const Target& ta
     result.seconds = std::max(result.seconds, engine);
   }
   return result;
+}
+
+std::vector<StageTime> time_stages(const Plan& plan, const Target& target) {
+  const FusedProgram& program = *plan.graph->tiling.program;
+  const std::vector<int> stages = find_stages(program);
+  std::vector<StageTime> times(stages.back() + 1);
+  Timeline timeline;
+  simulate(plan, plan.body, target, &timeline);
+  double end = 0;
+  int stage = 0;
+  for (std::size_t index = 0; index < timeline.size(); ++index) {
+    if (plan.body[index].stream != Stream::compute) continue;
+    const int node = plan.graph->tasks[plan.body[index].subject].node;
+    if (!program.updates_state(program.nodes[node])) stage = stages[node];
+    times[stage].idle_seconds += timeline[index].begin - end;
+    times[stage].seconds += timeline[index].end - end;
+    end = timeline[index].end;
+  }
+  return times;
 }
 
 }  // namespace ooc

@@ -27,4 +27,12 @@ double kernel_seconds(const TaskGraph& graph, const Target& target);
 Simulation simulate(const Plan& plan, const Schedule& schedule, const Target& target,
                     Timeline* timeline = nullptr);
 
+/// How the compute stream spends one stage of the body. See stages.h.
+struct StageTime {
+  double seconds = 0;
+  double idle_seconds = 0;
+};
+
+std::vector<StageTime> time_stages(const Plan& plan, const Target& target);
+
 }  // namespace ooc

@@ -24,8 +24,8 @@ COUNTED_ARCHITECTURE = "sm_52"
 WINDOW_SIDES = {"MaxPool": 2, "CollectShares": 4}
 
 
-def constant(header: str, name: str) -> int:
-    (value,) = re.findall(rf"int {name} = (\d+);", (SOURCES / header).read_text())
+def launch_size(name: str) -> int:
+    (value,) = re.findall(rf"int {name} = (\d+);", (SOURCES / "launch_sizes.h").read_text())
     return int(value)
 
 
@@ -56,14 +56,10 @@ class Kernel:
     def instructions_per_element(self) -> float:
         """For a thread of a large launch. Both sides of every branch count."""
         if "gather_kernel" in self.name:
-            passes, lanes = constant("gather_kernel.h", "kRunsPerThread"), 4
+            passes, lanes = launch_size("kRunsPerThread"), 4
         else:
             lanes = 4 if self.is_vector_path else 1
-            passes = (
-                constant("map_kernel.h", "kRowsPerThread")
-                if "map_kernel" in self.name
-                else constant("reduce_kernel.h", "kTermsPerThread")
-            )
+            passes = launch_size("kRowsPerThread" if "map_kernel" in self.name else "kTermsPerThread")
         side = max([n for functor, n in WINDOW_SIDES.items() if self.runs(functor)], default=1)
         moving = [
             loop

@@ -126,7 +126,7 @@ TEST_F(Planning, DoctorsRatesTimeAPlanButDoNotChooseIt) {
       << err;
   EXPECT_GT(nlohmann::json::parse(out)["disk_bytes"], 0);
   EXPECT_EQ(nlohmann::json::parse(out)["rates"], "measured");
-  write_text(folder / ".cache/ooc/rates-1.json", "{\"cut");
+  write_text(folder / ".cache/ooc/rates-2.json", "{\"cut");
   ASSERT_EQ(run(plan), 0) << err;
   EXPECT_EQ(nlohmann::json::parse(out), before);
 }

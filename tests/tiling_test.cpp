@@ -118,23 +118,44 @@ TEST_P(Tiled, WeightsCutAlongBothAxesMatchUntiled) {
   EXPECT_FALSE(expect_same_as_untiled(graph, {GetParam(), 2, 1024, 0, 0}, 1e-4).ill_conditioned);
 }
 
-TEST_P(Tiled, RandomGraphsAndBudgetsMatchUntiled) {
+/// `adjust(conditions, seed)` may change the random conditions.
+template <class Adjust>
+void expect_random_graphs_to_match(Backend backend, int count, const Adjust& adjust) {
   int ill_conditioned = 0;
-  for (int seed = 0; seed < random_graph_count(); ++seed) {
+  for (int seed = 0; seed < count; ++seed) {
     SCOPED_TRACE(seed);
     const Random random(seed);
     const bool smooth = seed % 3 != 0;
     const GraphText graph = random_graph(seed, smooth);
-    const Conditions conditions{GetParam(),
-                                graph.least_batch_size + static_cast<int>(random.bits(0) % 3),
-                                Bytes{1024} << (random.bits(1) % 7), random.uniform(2),
-                                seed % 2 == 0 ? 1 : random.uniform(3)};
+    Conditions conditions{backend, graph.least_batch_size + static_cast<int>(random.bits(0) % 3),
+                          Bytes{1024} << (random.bits(1) % 7), random.uniform(2),
+                          seed % 2 == 0 ? 1 : random.uniform(3)};
+    adjust(conditions, seed);
     if (expect_same_as_untiled(graph, conditions, smooth ? 1e-4 : 2e-2).ill_conditioned) {
       ++ill_conditioned;
       std::cout << "Graph " << seed << " is too ill-conditioned to compare.\n";
     }
   }
-  EXPECT_LE(ill_conditioned, random_graph_count() / 200);
+  EXPECT_LE(ill_conditioned, count / 200);
+}
+
+TEST_P(Tiled, RandomGraphsAndBudgetsMatchUntiled) {
+  expect_random_graphs_to_match(GetParam(), random_graph_count(), [](Conditions&, int) {});
+}
+
+TEST_P(Tiled, RandomVariantsOfTheSearchMatchUntiled) {
+  expect_random_graphs_to_match(
+      GetParam(), random_graph_count() / 4,
+      [](Conditions& conditions, int seed) { conditions.variant_seed = seed; });
+}
+
+TEST_P(Tiled, VariantsOfAUnetMatchUntiled) {
+  for (int seed = 0; seed < 6; ++seed) {
+    SCOPED_TRACE(seed);
+    const Conditions conditions{
+        .backend = GetParam(), .tile_bytes = 4096, .device_room = 0.3, .variant_seed = seed};
+    EXPECT_FALSE(expect_same_as_untiled(small_unet(), conditions, 1e-3).ill_conditioned);
+  }
 }
 
 OOC_BACKEND_SUITE(Timing);

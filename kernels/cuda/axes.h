@@ -3,20 +3,16 @@
 
 #include <bit>
 
+#include "kernels/cuda/launch_sizes.h"
 #include "kernels/functors/functor.h"
 #include "kernels/nest.h"
 #include "ooc/error.h"
 
 namespace ooc::kernels::cuda {
 
-inline constexpr unsigned kWarpThreads = 32;
-inline constexpr unsigned kBlockThreads = 256;
 /// Allows 128 registers a thread. Left to itself, ptxas spills to fit more blocks.
 inline constexpr unsigned kLeastResidentBlocks = 2;
 inline constexpr std::size_t kVectorBytes = 16;
-/// Enough to fill the largest card. A launch's shape never depends on the card at hand, so the
-/// order of a sum does not either.
-inline constexpr std::int64_t kAmpleThreads = 1 << 18;
 
 struct LaunchShape {
   unsigned blocks = 1;

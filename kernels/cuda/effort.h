@@ -3,9 +3,12 @@
 
 #include "kernels/cuda/frame.h"
 #include "kernels/cuda/instructions.h"
+#include "kernels/cuda/launch_sizes.h"
 #include "kernels/cuda/scratch.h"
 
 namespace ooc::kernels::cuda {
+
+inline constexpr int kLanes = 4;
 
 /// The launch's largest operand, whose order a kernel follows.
 inline const View& leading_operand(const Call& call) {
@@ -32,11 +35,23 @@ constexpr std::int64_t run_of(const View& view) {
 
 constexpr bool has_channels_first(const View& view) { return view.strides().c > 1; }
 
+/// A reduction's second launch, and the partial totals that it reads. It has none if one block
+/// takes all the terms of a result. See ReduceGrid.
+inline Effort merging_effort(const Call& call, const View& terms) {
+  const Shape shape = terms.shape();
+  const Shape results = call.output().shape();
+  const bool sums_planes = results.c == shape.c && results.h < shape.h;
+  const bool blocks_lie_along_terms =
+      sums_planes && has_channels_first(terms) && run_of(terms) % kLanes == 0;
+  const std::int64_t block_terms = kTermsPerThread * kBlockThreads * kLanes;
+  if (blocks_lie_along_terms && shape.pixels() / results.n < 2 * block_terms) return {};
+  return {1, 0, 2 * static_cast<double>(call.scratch_bytes)};
+}
+
 /// One of our own kernels takes as long as its bytes or as its instructions, whichever is longer.
 /// The instructions that memory does not hide count as arithmetic.
 inline Effort own_kernel_effort(const Call& call, Effort effort, double flops_per_byte) {
   constexpr double kFlopsPerInstruction = 2;
-  constexpr int kLanes = 4;
   const InstructionCeiling ceiling = instruction_ceiling(call.op->name());
   const View& leader = leading_operand(call);
   const auto elements = static_cast<double>(leader.shape().elements());
@@ -48,9 +63,7 @@ inline Effort own_kernel_effort(const Call& call, Effort effort, double flops_pe
     if (crosses) effort.bytes += static_cast<double>(view.box().bytes());  // In half-used lines.
     takes_vectors = takes_vectors && !crosses && run_of(view) % kLanes == 0;
   }
-  if (call.scratch_bytes > 0) {  // A reduction's partial totals, and the launch that merges them.
-    effort += {1, 0, 2 * static_cast<double>(call.scratch_bytes)};
-  }
+  if (call.scratch_bytes > 0) effort += merging_effort(call, leader);
   const int instructions = takes_vectors ? ceiling.vector_path : ceiling.general_path;
   effort.flops = std::max(
       effort.flops, kFlopsPerInstruction * instructions * elements - flops_per_byte * effort.bytes);

@@ -7,8 +7,6 @@
 namespace ooc::kernels::cuda {
 
 inline constexpr int kRunLanes = kVectorBytes / sizeof(float);
-/// Over which a thread of a large launch spreads the cost of finding its pixel and its window.
-inline constexpr int kRunsPerThread = 4;
 
 /// Four channels of a pixel. If `kPacked` they are one aligned vector. If not, they may be fewer
 /// and any distance apart: with channels first, it is neighbouring threads that are side by side.

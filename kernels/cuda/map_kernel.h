@@ -4,9 +4,6 @@
 
 namespace ooc::kernels::cuda {
 
-/// Over which a thread of a large launch spreads the cost of finding its place.
-inline constexpr int kRowsPerThread = 8;
-
 /// Threads are counted along the vectors of a row, then `row_lanes` rows, then the planes, so
 /// neighbouring threads touch neighbouring memory.
 struct MapGrid {

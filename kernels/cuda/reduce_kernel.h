@@ -11,9 +11,6 @@
 
 namespace ooc::kernels::cuda {
 
-/// The least that a thread of a large launch adds by itself, before it meets the others.
-inline constexpr int kTermsPerThread = 16;
-
 /// A block is `across` vectors of a row, by `down` rows, by `deep` planes, each a power of two. The
 /// rows are shared among `runs` blocks.
 struct ReduceGrid {

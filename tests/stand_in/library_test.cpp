@@ -3,6 +3,7 @@
 
 #include "doctor/trials.h"
 #include "kernels/convolution_call.h"
+#include "ooc/error.h"
 #include "platform/system.h"
 #include "runtime/backend.h"
 #include "tests/stand_in/control.h"

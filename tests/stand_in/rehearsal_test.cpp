@@ -4,6 +4,7 @@
 #include "ooc/ooc.h"
 #include "runtime/backend.h"
 #include "tests/stand_in/control.h"
+#include "tests/support/files.h"
 #include "tests/support/graphs.h"
 
 namespace ooc::test {
@@ -33,8 +34,8 @@ class CudaRehearsal : public testing::Test {
   }
 
   [[nodiscard]] Trainer start(Bytes device_bytes) const {
-    return {Graph::load(folder / "graph.json"),
-            {.device_memory = Budget(device_bytes), .spill_dir = folder.path(), .batch_size = 2}};
+    return Trainer(Graph::load(folder / "graph.json"),
+            {.device_memory = Budget(device_bytes), .spill_dir = folder.path(), .batch_size = 2});
   }
 
   /// The budget that the refusal of this one names.

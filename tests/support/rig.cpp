@@ -6,7 +6,10 @@
 #include "graph/random.h"
 #include "runtime/backend.h"
 #include "runtime/model_state.h"
+#include "scheduler/choice.h"
 #include "scheduler/recompute.h"
+#include "scheduler/stages.h"
+#include "scheduler/verify.h"
 
 namespace ooc::test {
 namespace {
@@ -37,6 +40,43 @@ Values random_input(const InputSpec& input, int batch_size) {
   return values;
 }
 
+Variant random_variant(const Ladder& ladder, std::uint64_t seed) {
+  auto draw = [random = Random(seed), index = 0](std::uint64_t count) mutable {
+    return random.bits(index++) % count;
+  };
+  // On these rates, whatever can be repeated or deferred is offered.
+  const Target slow_link{.link_rate = 1e-3};
+  const Target slow_arithmetic{.flops = 1e-3};
+  const FusedProgram& program = ladder.plain_program();
+  Variant variant{ladder.coarsest()->tiling.tile_bytes};
+  variant.style.alternates = draw(2) == 0;
+  variant.parts = draw(2) == 0 ? PartsInPlace::all : PartsInPlace::short_lived;
+  variant.flops_per_recomputed_byte = draw(2) == 0 ? 0 : 1024;
+  for (const TensorId tensor : cheaper_to_repeat(program, slow_link)) {
+    if (draw(2) == 0) variant.repeated_in_each_stage.push_back(tensor);
+  }
+  const int last_stage = find_stages(program).back();
+  for (int stage = 0; stage <= last_stage; ++stage) {
+    variant.style.stage_tile_bytes.push_back(variant.tile_bytes * (2 + draw(3)) / 2);
+  }
+  const int stage = last_stage - static_cast<int>(draw(2));
+  for (const Deferral filler : fillers_for(program, stage, 1, slow_arithmetic)) {
+    if (draw(2) == 0) variant.deferrals.push_back(filler);
+  }
+  return variant;
+}
+
+void force_variant(PlanSet& plans, const Ladder& ladder, const Conditions& conditions) {
+  const SharedGraph graph = ladder.cut_variant(random_variant(ladder, *conditions.variant_seed));
+  const Bytes least = graph->least_device_bytes();
+  const Bytes budget = between(least, std::max(least, plans.in_core_bytes), conditions.device_room);
+  Plan& plan = plans.plans.front();
+  plan = schedule({graph, plan.homes, {budget}});
+  verify(plan, budget, kUnlimited);
+  plans.device_bytes = std::max(plans.device_bytes, plan.device_bytes);
+  plans.host_bytes = std::max(plans.host_bytes, plan.host_bytes);
+}
+
 }  // namespace
 
 PlanSet make_plans(const Model& model, const Conditions& conditions) {
@@ -51,6 +91,10 @@ PlanSet make_plans(const Model& model, const Conditions& conditions) {
     programs.push_back(build_update(model, conditions.batch_size).program);
   }
   PlanSet plans = plan_programs(programs, target, {});
+  if (conditions.variant_seed) {
+    force_variant(plans, Ladder(programs[0], target), conditions);
+    return plans;
+  }
   if (conditions.device_room == 1 && conditions.host_room == 1) return plans;
   const Bytes everything = plans.in_core_bytes + plans.host_bytes;
   return plan_programs(

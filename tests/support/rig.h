@@ -26,6 +26,8 @@ struct Conditions {
   Options options;  ///< For the backend, whose own choice in here is ignored.
   /// Forces the recomputation that the search would otherwise only choose for its speed.
   double flops_per_recomputed_byte = 0;
+  /// Forces a random one of the variants among which the search chooses.
+  std::optional<std::uint64_t> variant_seed;
 };
 
 PlanSet make_plans(const Model& model, const Conditions& conditions);

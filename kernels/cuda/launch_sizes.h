@@ -1,0 +1,19 @@
+// What shapes a launch. Free of CUDA, since the cost model and the check of the machine code read it.
+#pragma once
+
+#include <cstdint>
+
+namespace ooc::kernels::cuda {
+
+inline constexpr unsigned kWarpThreads = 32;
+inline constexpr unsigned kBlockThreads = 256;
+/// Enough to fill the largest card. A launch's shape never depends on the card at hand, so the
+/// order of a sum does not either.
+inline constexpr std::int64_t kAmpleThreads = 1 << 18;
+
+// A thread of a large launch spreads its fixed costs over this many vectors.
+inline constexpr int kRowsPerThread = 8;    ///< In a map.
+inline constexpr int kTermsPerThread = 32;  ///< In a reduction, before it meets the others.
+inline constexpr int kRunsPerThread = 4;    ///< In a gather.
+
+}  // namespace ooc::kernels::cuda
