@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <chrono>
-#include <cstdlib>
 
 #include "bench/copy_rate.h"
 #include "graph/ops/convolution.h"
@@ -26,11 +25,10 @@ struct Tally {
 using Tallies = std::map<std::string, Tally>;
 
 /// The lines of the table to which a launch counts.
-std::vector<std::string> lines_of(const Op& op, Regions regions) {
+std::vector<std::string> lines_of(const Op& op) {
   const auto* convolution = op_cast<Convolution>(op);
   if (convolution == nullptr) return {std::string(op.name()), std::string(kOwnKernels)};
   constexpr std::array kPasses{"forward", "input gradient", "weight gradient"};
-  if (std::getenv("SHAPES")) return {fmt::format("conv {}x{} {:3}>{:3} {}", convolution->geometry.rows.size,convolution->geometry.columns.size, regions[convolution->x()].c.size(),regions[convolution->y()].c.size(), static_cast<int>(convolution->pass))};
   return {fmt::format("convolution {}x{}, {}", convolution->geometry.rows.size,
                       convolution->geometry.columns.size,
                       kPasses.at(static_cast<std::size_t>(convolution->pass)))};
@@ -40,9 +38,7 @@ Tallies simulate_launches(const TaskGraph& graph, const Target& target) {
   Tallies tallies;
   for (const Task& task : graph.tasks) {
     for_each_launch(graph.tiling, target, task, [&](const Launch& launch) {
-      auto lines = lines_of(*launch.op, launch.regions());
-      if (std::getenv("NODES")) { const Node& n = graph.tiling.program->nodes[task.node]; if (lines.size()==1) return; lines = {fmt::format("{:3} {:10.10} {:.9} {}", task.node, n.layer, n.op->name(), launch.op->name())}; } //TMP
-      for (const std::string& line : lines) {
+      for (const std::string& line : lines_of(*launch.op)) {
         tallies[line].effort += launch_effort(target, launch);
         tallies[line].operand_bytes += Effort::of(*launch.op, launch.regions()).bytes;
       }
@@ -63,9 +59,7 @@ class Stopwatch final : public Device {
     device_->drain(Stream::compute);
     const double waiting = seconds_to_drain([] {});
     const double seconds = seconds_to_drain([&] { device_->launch(call); }) - waiting;
-    std::vector<Box> boxes;
-    for (std::size_t i = 0; i < call.operand_count; ++i) boxes.push_back(call.operands[i].box());
-    for (const std::string& line : lines_of(*call.op, boxes)) (*tallies_)[line].seconds += seconds;
+    for (const std::string& line : lines_of(*call.op)) (*tallies_)[line].seconds += seconds;
   }
 
   [[nodiscard]] Target target() const override { return device_->target(); }
@@ -144,11 +138,10 @@ void print_measured(const Graph& graph, const Options& options) {
   };
   for (const auto& [line, tally] : tallies) {
     const bool streams = copy_rate && !line.starts_with(Convolution::kName);
-    fmt::print("{:<34}{:9.0f}{}{}\n", line, tally.effort.launches,
-               times(tally.seconds, compute_seconds(training.rates(), tally.effort)),
-               streams ? fmt::format("{:24.2f}", tally.operand_bytes / tally.seconds / *copy_rate)
-                       : "");
-    if (std::getenv("SHAPES")) fmt::print("      F {:.3f} B {:.3f} OB {:.3f} rates {:.1f} {:.1f}\n", tally.effort.flops/1e9, tally.effort.bytes/1e9, tally.operand_bytes/1e9, training.rates().flops/1e9, training.rates().memory_rate/1e9);
+    fmt::print(
+        "{:<34}{:9.0f}{}{}\n", line, tally.effort.launches,
+        times(tally.seconds, compute_seconds(training.rates(), tally.effort)),
+        streams ? fmt::format("{:24.2f}", tally.operand_bytes / tally.seconds / *copy_rate) : "");
   }
   fmt::print("{:<43}{}\n", "the step",
              times(step_seconds, simulate(plan, plan.body, training.rates()).seconds));

@@ -61,8 +61,8 @@ Target with_cuda_rules(Target card, int architecture, Layout layout) {
   card.ample_scratch = [=](const Op& op, Regions regions) {
     return kernels::cuda::ample_scratch(op, regions, layout, architecture);
   };
-  card.effort = [architecture, balance = card.flops / card.memory_rate](const Call& call, Regions regions) {
-    return kernels::cuda::effort(call, regions, architecture, balance);
+  card.effort = [balance = card.flops / card.memory_rate](const Call& call, Regions regions) {
+    return kernels::cuda::effort(call, regions, balance);
   };
   return card;
 }

@@ -56,7 +56,6 @@ class Search {
       before = seconds_;
       refine();
     }
-    if (getenv("IDLE")) { for (auto t : time_stages(plan_, target_)) printf("%.0f/%.1f ", 1e3*t.seconds, 1e3*t.idle_seconds); printf("scratch %d uses %ld tile %d def %zu rep %zu\n", int(plan_.graph->scratch_bytes>>20), uses_scheduled_, int(best_.variant.tile_bytes>>20), best_.variant.deferrals.size(), best_.variant.repeated_in_each_stage.size());} //TMP
     widen_scratch();
     return std::move(plan_);
   }
@@ -187,7 +186,8 @@ class Search {
     const std::vector<Bytes> loads = largest_tensor_by_stage(ladder_.plain_program());
     const Bytes usual = best_.variant.tile_bytes;
     std::vector<std::vector<Bytes>> mixtures;
-    for (Bytes light = std::ranges::max(loads) / 2; light >= usual && mixtures.size() < 8; light /= 2) {
+    for (Bytes light = std::ranges::max(loads) / 2; light >= usual && mixtures.size() < 8;
+         light /= 2) {
       for (const Bytes thicker : {usual * 3 / 2, usual * 2}) {
         std::vector<Bytes>& sizes = mixtures.emplace_back();
         for (const Bytes load : loads) sizes.push_back(load <= light ? thicker : usual);
@@ -245,7 +245,6 @@ class Search {
         choice.graph = with_scratch(*graph, areas[next]);
         Plan plan = schedule(choice);
         const double share = graph->share_with_ample_scratch(choice.graph->scratch_bytes);
-        if (getenv("IDLE")) printf("shrink %d area %d share %.2f s %.4f\n", shrinkings, int(areas[next]>>20), share, seconds_per_run(plan)); //TMP
         if (seconds_per_run(plan) > worth(share)) {
           high = next;
           continue;

@@ -46,8 +46,8 @@ struct Target {
   /// of what is affordable: the tile size, up to `largest_workspace_bytes`. May be empty.
   std::function<Bytes(const Op&, Regions, Bytes workspace_bytes)> extra_scratch;
 
-  /// What the backend's kernel takes, in place of `Effort::of`. The call has strides and the size of
-  /// its scratch, but no addresses. May be empty.
+  /// What the backend's kernel takes, in place of `Effort::of`. The call has strides and the size
+  /// of its scratch, but no addresses. May be empty.
   std::function<Effort(const Call&, Regions)> effort;
 
   /// Of all operands of an operator with `Traits::dense_inputs`, and so of temporary images.

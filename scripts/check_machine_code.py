@@ -54,8 +54,9 @@ class Kernel:
         return [range(start, end + 1) for start, end in ends.items()]
 
     def instructions_per_element(self) -> float:
-        """For a thread of a large launch. Both sides of every branch count."""
-        if "gather_kernel" in self.name:
+        """For a thread of a large launch, with rows of two axes. Both sides of every branch count."""
+        gathers = "gather_kernel" in self.name
+        if gathers:
             passes, lanes = launch_size("kRunsPerThread"), 4
         else:
             lanes = 4 if self.is_vector_path else 1
@@ -66,6 +67,12 @@ class Kernel:
             for loop in self.loops()
             if any(re.search(r"\b(LDG|STG)\b", self.code[place]) for place in loop)
         ]
+        if not gathers:  # The loop over further axes then runs once.
+            moving = [
+                loop
+                for loop in moving
+                if not any(loop.start < other.start and other.stop <= loop.stop for other in moving)
+            ]
         total = 0
         for place, line in enumerate(self.code):
             depth = sum(place in loop for loop in moving)

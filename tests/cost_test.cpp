@@ -38,7 +38,8 @@ TEST(CardCosts, AVectorPathRunsAtMemorySpeedAndTheGeneralPathByItsInstructions) 
     return slowdown(call_of(copy, {{shape, channels_last}, {shape, channels_last}}));
   };
   EXPECT_DOUBLE_EQ(copying({1, 64, 64, 64}), 1);
-  const double instruction_seconds = kernels::cuda::instruction_ceiling("copy").general_path / 0.6e12;
+  const double instruction_seconds =
+      kernels::cuda::instruction_ceiling("copy").general_path / 0.6e12;
   EXPECT_NEAR(copying({1, 63, 63, 63}), instruction_seconds / (8 / 80e9), 1e-9);
   EXPECT_GT(copying({1, 63, 63, 63}), 1);
 }

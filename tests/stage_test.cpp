@@ -60,7 +60,8 @@ TEST_F(Stages, HaveTheirOwnTileSizeAndDirection) {
   const auto split_of = [](const SharedGraph& graph, std::string_view layer) {
     return graph->tiling.splits[nodes_of(*graph->tiling.program, layer, Pass::forward).front()];
   };
-  EXPECT_EQ(2 * split_of(varied, "a").first.rows.size(), 3 * split_of(usual, "a").first.rows.size());
+  EXPECT_EQ(2 * split_of(varied, "a").first.rows.size(),
+            3 * split_of(usual, "a").first.rows.size());
   EXPECT_EQ(split_of(varied, "b").first.rows, split_of(usual, "b").first.rows);
   EXPECT_EQ(split_of(varied, "a").piece(0).rows.begin, 0);
   EXPECT_GT(split_of(varied, "b").piece(0).rows.begin, 0);

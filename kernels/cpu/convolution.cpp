@@ -4,6 +4,7 @@
 #include "graph/ops/arithmetic.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/launcher.h"
+#include "kernels/cpu/panels.h"
 
 namespace ooc::kernels::cpu {
 
@@ -17,22 +18,30 @@ Bytes extra_scratch(const Op& op, Regions regions, Bytes tile_bytes) {
 }
 
 Effort effort(const Call& call, Regions regions) {
+  // Fitted to `ooc-bench-launches` on U-Nets of 8 and of 64 channels.
+  constexpr double kStreamingShare = 0.6;  // Of the speed of a sum of two tensors.
+  constexpr double kBytesPerPixel = 48;    // What starting on a pixel's channels costs.
   const Op& op = *call.op;
-  const Bytes scratch_bytes = call.scratch_bytes;
-  constexpr double kGemmShare = 0.9;        // Of the speed of Winograd's products.
-  constexpr double kStreamingShare = 0.65;  // Of the speed of a copy or a sum of two tensors.
   Effort total = Effort::of(op, regions);
   const auto* convolution = op_cast<Convolution>(op);
   if (convolution == nullptr) {
-    if (op.name() != Add::kName && op.name() != Copy::kName) total.bytes /= kStreamingShare;
+    std::int64_t pixels = 0;
+    for (const Box& region : regions) pixels = std::max(pixels, region.shape().pixels());
+    total.bytes += kBytesPerPixel * static_cast<double>(pixels);
+    if (op.name() != Add::kName) total.bytes /= kStreamingShare;
     return total;
   }
-  if (const auto winograd =
-          winograd_effort(ConvolutionCall::of(*convolution, regions), scratch_bytes)) {
+  const auto operands = ConvolutionCall::of(*convolution, regions);
+  if (const auto winograd = winograd_effort(operands, call.scratch_bytes)) {
     total.flops = 0;
     return total += *winograd;
   }
-  total.flops /= kGemmShare;
+  // Each tap visits each pixel of y, and few channels do not hide what a visit costs.
+  const auto visits = static_cast<double>(operands.y.shape().pixels() * operands.taps());
+  if (operands.groups() == 1 &&
+      std::min(operands.x.shape().c, operands.y.shape().c) < kPanelColumns) {
+    total.bytes += 2 * kBytesPerPixel * visits;
+  }
   return total;
 }
 

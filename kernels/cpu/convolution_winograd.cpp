@@ -296,8 +296,13 @@ std::optional<Effort> winograd_effort(const ConvolutionCall& call, Bytes scratch
   const auto patches = static_cast<double>(patch_grid(call).shape().pixels());
   const double batches = std::ceil(patches / static_cast<double>(batch));
   const auto [sources, results] = sources_and_results(call);
-  // The points are written and read in the caches, at about half the cost.
-  const double point_bytes = sizeof(float) * kPlanes * patches * (sources + results);
+  // The points are written and read in whole panels, in a core's own cache or in the shared one.
+  constexpr double kOwnCacheCost = 0.5;
+  constexpr double kSharedCacheCost = 1.5;
+  const bool has_own_batches = call.pass != Pass::weight_gradient && has_small_filter(call);
+  const double point_bytes =
+      (has_own_batches ? kOwnCacheCost : kSharedCacheCost) * sizeof(float) * kPlanes * patches *
+      static_cast<double>(in_whole_panels(sources) + in_whole_panels(results) + kPanelColumns);
   const double filter_passes = has_small_filter(call) ? 2 : 2 + batches / 2;
   return Effort{2 * batches,
                 2 * kPlanes * patches * sources * static_cast<double>(in_whole_panels(results)),

@@ -106,6 +106,40 @@ struct Axes {
   std::array<Inner, kMostAxes - 1> inner;
 };
 
+/// Takes `step` rows at a time by additions alone, as far as the two innermost axes reach. The
+/// first of those makes a line, and both make a sheet. Offsets wrap, so a step may go back.
+template <std::size_t kArrays>
+struct Pace {
+  Pace(const Axes<kArrays>& rows, std::uint32_t step)
+      : step(step),
+        line(rows.inner_count > 0 ? rows.inner[0].size.value : rows.size),
+        sheet(rows.inner_count > 1 ? line.value * rows.inner[1].size.value : rows.size),
+        along(step % line.value) {
+    const ShortOffsets<kArrays>& first =
+        rows.inner_count > 0 ? rows.inner[0].strides : rows.outermost;
+    const ShortOffsets<kArrays>& second =
+        rows.inner_count > 1 ? rows.inner[1].strides : rows.outermost;
+    for (std::size_t i = 0; i < kArrays; ++i) {
+      within_line[i] = along * first[i] + step / line.value * second[i];
+      past_line[i] = within_line[i] - line.value * first[i] + second[i];
+    }
+  }
+
+  /// `place` is the row's within its line.
+  __device__ void advance(ShortOffsets<kArrays>& offsets, std::uint32_t& place) const {
+    place += along;
+    const bool passes = place >= line.value;
+    if (passes) place -= line.value;
+    OOC_UNROLL
+    for (std::size_t i = 0; i < kArrays; ++i) offsets[i] += passes ? past_line[i] : within_line[i];
+  }
+
+  std::uint32_t step;
+  Divisor line, sheet;
+  std::uint32_t along;
+  ShortOffsets<kArrays> within_line{}, past_line{};
+};
+
 /// A thread keeps to one plane and one vector of columns, and takes every so many rows. So it loads
 /// parameters once, and a reduction's totals stay in its registers.
 template <std::size_t kArrays>

@@ -71,12 +71,13 @@ std::vector<Method> CudnnConvolution::methods(const ConvolutionCall& call, Bytes
                         allows_tf32_, for_timing ? kMostEnginesTimed : 1),
           for_engines, false);
     }
-    const bool has_engine = methods.size() > earlier;
+    // Only the legacy calls add to their result in place, so there they compete with the engines.
+    const bool is_reserve = methods.size() > earlier && !call.accumulates;
     const Staging for_legacy{layout, true};
     if (for_legacy.bytes(call) <= scratch_bytes) {
       add(legacy_.offer(problem, call.accumulates && !for_legacy.holds_result(call),
                         scratch_bytes - for_legacy.bytes(call)),
-          for_legacy, has_engine);
+          for_legacy, is_reserve);
     }
   }
   return methods;

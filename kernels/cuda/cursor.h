@@ -76,28 +76,35 @@ class Cursor {
   Values values_{};
 };
 
-/// Calls body(lane, elements...) for each lane of the rows `row`, `row + step`, and so on.
+/// Calls body(lane, elements...) for each lane of the rows `row`, `row + pace.step`, and so on.
 template <int kWidth, std::size_t kArrays, class Body, std::size_t... kIndex, class... Cursors>
 __device__ void walk_cursors(const Axes<kArrays>& rows, const ShortOffsets<kArrays>& start,
-                             std::uint32_t row, std::uint32_t step, const Body& body,
+                             std::uint32_t row, const Pace<kArrays>& pace, const Body& body,
                              std::index_sequence<kIndex...> /*operands*/, Cursors... cursors) {
   if ((cursors.stops_launch() || ...)) return;
   OOC_KEEP_LOOP
-  for (; row < rows.size; row += step) {
-    const ShortOffsets<kArrays> offsets = rows.moved(start, row);
-    (cursors.fetch(offsets[kIndex]), ...);
-    OOC_UNROLL
-    for (int lane = 0; lane < kWidth; ++lane) body(lane, cursors[lane]...);
-    (cursors.commit(), ...);
+  while (row < rows.size) {
+    ShortOffsets<kArrays> offsets = rows.moved(start, row);
+    std::uint32_t place = pace.line.split(row).remainder;
+    const std::uint32_t sheet_end = row - pace.sheet.split(row).remainder + pace.sheet.value;
+    OOC_KEEP_LOOP
+    do {
+      (cursors.fetch(offsets[kIndex]), ...);
+      OOC_UNROLL
+      for (int lane = 0; lane < kWidth; ++lane) body(lane, cursors[lane]...);
+      (cursors.commit(), ...);
+      pace.advance(offsets, place);
+      row += pace.step;
+    } while (row < sheet_end);
   }
 }
 
 template <int kWidth, std::size_t kArrays, class Body, std::size_t... kIndex, class... Operands>
 __device__ void walk_rows(const Walk<kArrays>& walk, const ShortOffsets<kArrays>& start,
-                          std::uint32_t row, std::uint32_t step, const Body& body,
+                          std::uint32_t row, const Pace<kArrays>& pace, const Body& body,
                           std::index_sequence<kIndex...> indices, const Operands&... operands) {
   walk_cursors<kWidth>(
-      walk.rows, start, row, step, body, indices,
+      walk.rows, start, row, pace, body, indices,
       Cursor<kWidth, Operands>(operands, start[kIndex], walk.column_strides[kIndex])...);
 }
 

@@ -71,7 +71,7 @@ inline Effort own_kernel_effort(const Call& call, Effort effort, double flops_pe
 }
 
 /// See Target::effort. `flops_per_byte` is the card's balance of arithmetic and memory.
-inline Effort effort(const Call& call, Regions regions, int architecture, double flops_per_byte) {
+inline Effort effort(const Call& call, Regions regions, double flops_per_byte) {
   Effort total = Effort::of(*call.op, regions);
   if (call.accumulates) total.bytes += static_cast<double>(call.output().box().bytes());
   const auto* op = op_cast<Convolution>(*call.op);
@@ -80,9 +80,6 @@ inline Effort effort(const Call& call, Regions regions, int architecture, double
   if (goes_to_cublas(convolution)) return total;
   if (const Bytes staged = staging_bytes(convolution, layout_of(convolution)); staged > 0) {
     total += {2, 0, 2 * static_cast<double>(staged)};
-  }
-  if (call.accumulates && architecture >= kAmpere) {  // The graph API's result is added afterwards.
-    total += {1, 0, 2 * static_cast<double>(call.output().box().bytes())};
   }
   return total;
 }

@@ -1,4 +1,5 @@
-// What shapes a launch. Free of CUDA, since the cost model and the check of the machine code read it.
+// What shapes a launch. Free of CUDA, since the cost model and the check of the machine code read
+// it.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,7 @@ inline constexpr unsigned kBlockThreads = 256;
 inline constexpr std::int64_t kAmpleThreads = 1 << 18;
 
 // A thread of a large launch spreads its fixed costs over this many vectors.
-inline constexpr int kRowsPerThread = 8;    ///< In a map.
+inline constexpr int kRowsPerThread = 16;   ///< In a map.
 inline constexpr int kTermsPerThread = 32;  ///< In a reduction, before it meets the others.
 inline constexpr int kRunsPerThread = 4;    ///< In a gather.
 

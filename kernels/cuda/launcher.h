@@ -99,7 +99,8 @@ class Launcher {
     const auto walk = Walk<kArrays>::of(nest, kWidth);
     const MapGrid grid(walk);
     queue_.template launch<map_kernel<kWidth, kArrays, Functor, Operands...>>(
-        LaunchShape::of(grid.threads, operations_of(nest)), grid, walk, functor, operands...);
+        LaunchShape::of(grid.threads, operations_of(nest)), grid, walk,
+        Pace<kArrays>(walk.rows, grid.row_lanes.value), functor, operands...);
   }
 
   /// Returns the number of runs. If there are several, their totals are left in the scratch.
@@ -123,8 +124,8 @@ class Launcher {
                            keeps_columns,
                            reinterpret_cast<Total*>(results.scratch.data())};
     queue_.template launch<reduce_kernel<kWidth, kArrays, Total, Functor, Operands...>>(
-        {grid.blocks, grid.threads(), shared_bytes, operations_of(nest)}, grid, walk, sink, functor,
-        operands...);
+        {grid.blocks, grid.threads(), shared_bytes, operations_of(nest)}, grid, walk,
+        Pace<kArrays>(walk.rows, grid.runs.value * grid.down), sink, functor, operands...);
     return grid.runs.value;
   }
 

@@ -24,15 +24,15 @@ struct MapGrid {
 
 template <int kWidth, std::size_t kArrays, class Functor, class... Operands>
 __global__ void __launch_bounds__(kBlockThreads, kLeastResidentBlocks)
-    map_kernel(const MapGrid grid, const Walk<kArrays> walk, const Functor functor,
-               Operands... operands) {
+    map_kernel(const MapGrid grid, const Walk<kArrays> walk, const Pace<kArrays> pace,
+               const Functor functor, Operands... operands) {
   const std::uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
   if (thread >= grid.threads) return;
   const Divisor::Split vector = grid.vectors.split(thread);
   const Divisor::Split row = grid.row_lanes.split(vector.quotient);
   walk_rows<kWidth>(
-      walk, walk.start(row.quotient, vector.remainder * kWidth), row.remainder,
-      grid.row_lanes.value, [&](int /*lane*/, auto&&... elements) { functor(elements...); },
+      walk, walk.start(row.quotient, vector.remainder * kWidth), row.remainder, pace,
+      [&](int /*lane*/, auto&&... elements) { functor(elements...); },
       std::index_sequence_for<Operands...>{}, operands...);
 }
 

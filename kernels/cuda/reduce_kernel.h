@@ -141,8 +141,8 @@ class ThreadTotals {
 /// The walk's last array is the results.
 template <int kWidth, std::size_t kArrays, class Total, class Functor, class... Operands>
 __global__ void __launch_bounds__(kBlockThreads, kLeastResidentBlocks)
-    reduce_kernel(const ReduceGrid grid, const Walk<kArrays> walk, const Sink<Total> sink,
-                  const Functor functor, Operands... operands) {
+    reduce_kernel(const ReduceGrid grid, const Walk<kArrays> walk, const Pace<kArrays> pace,
+                  const Sink<Total> sink, const Functor functor, Operands... operands) {
   const Divisor::Split column_block = grid.column_blocks.split(blockIdx.x);
   const Divisor::Split run = grid.runs.split(column_block.quotient);
   const std::uint32_t vector =
@@ -156,7 +156,7 @@ __global__ void __launch_bounds__(kBlockThreads, kLeastResidentBlocks)
   ThreadTotals<kWidth, Total, Functor::kTotals> totals;
   if (has_result) {
     walk_rows<kWidth>(
-        walk, start, run.remainder * grid.down + row, grid.runs.value * grid.down,
+        walk, start, run.remainder * grid.down + row, pace,
         [&](int lane, const auto&... elements) { totals.add(functor, lane, elements...); },
         std::index_sequence_for<Operands...>{}, operands...);
   }

@@ -58,7 +58,7 @@ Served serve(const stand_in::Settings& settings, const LoneCall& lone) {
   for (const auto& [name, count] : stand_in::report().counts) {
     const bool is_work = name.find(" nchw ") != std::string::npos ||
                          name.find(" nhwc ") != std::string::npos || name.starts_with("kernel ") ||
-                         name == "cublasSgemm" || name == "execution plan built";
+                         name == "cublasSgemm_v2" || name == "execution plan built";
     if (is_work && count > before[name]) served.work.push_back(name);
   }
   return served;
@@ -89,7 +89,7 @@ TEST(CudaLayouts, EachIsTimedForItself) {
 TEST(CudaLayouts, CublasTakesBothInPlace) {
   for (const Pass pass : {Pass::forward, Pass::input_gradient, Pass::weight_gradient}) {
     for (const Layout layout : {Layout::channels_last, Layout::channels_first}) {
-      EXPECT_THAT(serve({}, {pass, layout, 1}).work, ElementsAre("cublasSgemm"));
+      EXPECT_THAT(serve({}, {pass, layout, 1}).work, ElementsAre("cublasSgemm_v2"));
     }
   }
 }
@@ -139,11 +139,13 @@ TEST_F(CudaGraphApi, UsesTensorCoresOnlyForTf32) {
   EXPECT_THAT(serve(ampere, {.allow_tf32 = true}).work, ElementsAre("forward nhwc eng20"));
 }
 
-TEST_F(CudaGraphApi, AddsThroughTheScratchOrElseByTheLegacyCalls) {
+TEST_F(CudaGraphApi, AddsInPlaceByTheLegacyCallsOrElseThroughTheScratch) {
+  EXPECT_THAT(serve(ampere, {.accumulates = true}).work, ElementsAre("forward nhwc 0"));
+
+  std::filesystem::remove_all(*platform::cache_folder() / "ooc");
+  ampere.is_wrong = [](const auto& run) { return run.name.find("eng") == std::string::npos; };
   EXPECT_THAT(serve(ampere, {.accumulates = true}).work,
               ElementsAre("forward nhwc eng0", "kernel add"));
-  EXPECT_THAT(serve(ampere, {.accumulates = true, .scratch_bytes = 16 * kKiB}).work,
-              ElementsAre("forward nhwc 0"));
 }
 
 TEST_F(CudaGraphApi, FallsBackToTheLegacyCallsAndNamesABrokenInstallation) {

@@ -34,8 +34,9 @@ class CudaRehearsal : public testing::Test {
   }
 
   [[nodiscard]] Trainer start(Bytes device_bytes) const {
-    return Trainer(Graph::load(folder / "graph.json"),
-            {.device_memory = Budget(device_bytes), .spill_dir = folder.path(), .batch_size = 2});
+    return Trainer(
+        Graph::load(folder / "graph.json"),
+        {.device_memory = Budget(device_bytes), .spill_dir = folder.path(), .batch_size = 2});
   }
 
   /// The budget that the refusal of this one names.
@@ -63,7 +64,7 @@ TEST_F(CudaRehearsal, LeavesAStepNothingToLoadOrToPlan) {
     trainer.step();
     stand_in::Report after = stand_in::report();
     EXPECT_GT(before.counts["library kernel loaded"], 10);
-    EXPECT_GT(after.counts["cublasSgemm"], before.counts["cublasSgemm"]);
+    EXPECT_GT(after.counts["cublasSgemm_v2"], before.counts["cublasSgemm_v2"]);
     for (const char* name : {"library kernel loaded", "execution plan built", "cudaMalloc"}) {
       EXPECT_EQ(after.counts[name], before.counts[name]) << name;
     }

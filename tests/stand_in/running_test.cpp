@@ -82,9 +82,10 @@ TEST(CudaRunning, ALongRunOfLaunchesNeverFillsTheQueue) {
   const Arenas arenas = device->reserve(kMiB, kMiB);
   const Fill fill(1);
   const Call call{&fill, 1, {View::dense(reinterpret_cast<float*>(arenas.device), Box::of({}))}};
+  const std::int64_t before = stand_in::report().counts["a kernel launch"];
   for (int i = 0; i < 3000; ++i) device->launch(call);
   device->drain(Stream::compute);
-  EXPECT_EQ(stand_in::report().counts["a kernel launch"], 3000);
+  EXPECT_EQ(stand_in::report().counts["a kernel launch"] - before, 3000);
 }
 
 TEST(CudaRunning, Unet720pRunsOnAGtx950WithAutomaticBudgets) {
@@ -135,6 +136,8 @@ TEST(CudaRunning, AnyCallMayFail) {
   const auto counts = stand_in::report().counts;
   int failures = 0;
   for (const auto& [name, count] : counts) {
+    const bool is_a_call = name.find(' ') == std::string::npos || name == "a kernel launch";
+    if (!is_a_call) continue;
     for (const std::int64_t which : std::set<std::int64_t>{1, (count + 1) / 2, count}) {
       SCOPED_TRACE(name + " " + std::to_string(which));
       try {

@@ -63,9 +63,9 @@ void enqueue_copy_on_card(Machine& machine, const Access& to, const Access& from
   const auto run = [=] {
     if (target != nullptr) std::memcpy(target, source, to.bytes);
   };
-  machine.streams.enqueue(
-      stream, {Operation::Kind::kernel, static_cast<double>(to.bytes) / kCopyRate, run},
-      std::vector{to, from});
+  machine.streams.enqueue(stream,
+                          {Operation::Kind::kernel, static_cast<double>(to.bytes) / kCopyRate, run},
+                          std::vector{to, from});
 }
 
 int attribute_of(const CardModel& card, cudaDeviceAttr attribute) {

@@ -47,8 +47,8 @@ TEST(CudaTuning, EachCardGetsItsFastestDeterministicMethod) {
   EXPECT_EQ(old.counts["weight gradient nchw 1"] + old.counts["weight gradient nchw 5"], 1);
 
   Tuned current = tune({.cards = {stand_in::rtx3050()}, .refused_share = 0});
-  EXPECT_EQ(current.counts["input gradient nhwc 1"] + current.counts["input gradient nhwc eng1"],
-            1);
+  EXPECT_EQ(current.counts["input gradient nhwc 1"] + current.counts["input gradient nhwc eng1"], 1)
+      << testing::PrintToString(current.counts);
   EXPECT_LE(distance(current.weight, old.weight), 1e-5 * norm(old.weight));
 }
 

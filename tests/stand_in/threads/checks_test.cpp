@@ -59,8 +59,9 @@ TEST(KernelChecks, TheRealVectorKernelFailsOnMisalignedData) {
       if (!forces_vectors) return p.launcher.map(sizes, kernels::Identity{}, from, to);
       const auto walk = cuda::Walk<2>::of(
           kernels::Nest::of_map(sizes, std::array<kernels::Array, 2>{from, to}), 4);
-      p.run({},
-            [&] { cuda::map_kernel<4>(cuda::MapGrid(walk), walk, kernels::Identity{}, from, to); });
+      const cuda::MapGrid grid(walk);
+      const cuda::Pace<2> pace(walk.rows, grid.row_lanes.value);
+      p.run({}, [&] { cuda::map_kernel<4>(grid, walk, pace, kernels::Identity{}, from, to); });
     });
   };
   EXPECT_EQ(copy_from(1, false), "none");

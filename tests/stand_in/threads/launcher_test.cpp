@@ -32,9 +32,10 @@ TEST(GpuLauncher, LongSumsKeepDoublePrecisionAndTheirBitsInAnyOrderOfThreads) {
     const LongSum::Outcome outcome = sum.run(first);
     EXPECT_LE(outcome.error, 1e-12) << sum.rows << " x " << sum.columns;
     EXPECT_EQ(sum.run(second).totals, outcome.totals);
-    // Some 16 vectors to a thread, however few the results.
+    // However few the results, no thread takes twice its share of vectors.
     const kernels::cuda::LaunchShape shape = first.launches.front();
-    EXPECT_GE(shape.blocks * shape.threads, sum.rows * sum.columns / 128);
+    EXPECT_GE(shape.blocks * shape.threads,
+              sum.rows * sum.columns / (2 * 4 * kernels::cuda::kTermsPerThread));
   }
 }
 
