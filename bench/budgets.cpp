@@ -96,7 +96,10 @@ void compare_with_simulator(const Graph& graph) {
     fmt::print("{:>10}", contender.name());
     for (const double rate : {kUnthrottled, slow_link}) {
       const double simulated = contender.predict(rate);
-      const double measured = contender.measure(rate);
+      std::vector<double> steps{contender.measure(rate)};
+      while (rate == kUnthrottled && steps.size() < 3) steps.push_back(contender.measure(rate));
+      std::ranges::sort(steps);
+      const double measured = steps[steps.size() / 2];
       fmt::print("{:{}.2f}{:10.2f}{:+6.0f}%", simulated, rate == kUnthrottled ? 11 : 23, measured,
                  100 * (simulated / measured - 1));
     }

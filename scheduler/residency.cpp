@@ -50,8 +50,7 @@ class Residency {
     on_device_ = choose_residents(base, static_cast<Bytes>(spare * choice_.resident_share),
                                   kDeviceAlignment, [](TileId) { return true; });
     PlacementProblem problem = empty_problem(kDeviceAlignment, choice_.device_bytes - base);
-    problem.lookahead =
-        std::min(problem.capacity * (getenv("LA") ? atoi(getenv("LA")) : 1), lookahead());
+    problem.lookahead = std::min(problem.capacity, lookahead());
 
     plan_.use_addresses.resize(graph_.uses.size());
     std::vector<int> visited_uses;

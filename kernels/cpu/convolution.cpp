@@ -20,7 +20,7 @@ Bytes extra_scratch(const Op& op, Regions regions, Bytes tile_bytes) {
 Effort effort(const Call& call, Regions regions) {
   // Fitted to `ooc-bench-launches` on U-Nets of 8 and of 64 channels.
   constexpr double kStreamingShare = 0.6;  // Of the speed of a sum of two tensors.
-  constexpr double kBytesPerPixel = 48;    // What starting on a pixel's channels costs.
+  constexpr double kBytesPerPixel = 68;    // What starting on a pixel's channels costs.
   const Op& op = *call.op;
   Effort total = Effort::of(op, regions);
   const auto* convolution = op_cast<Convolution>(op);

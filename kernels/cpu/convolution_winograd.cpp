@@ -299,10 +299,11 @@ std::optional<Effort> winograd_effort(const ConvolutionCall& call, Bytes scratch
   // The points are written and read in whole panels, in a core's own cache or in the shared one.
   constexpr double kOwnCacheCost = 0.5;
   constexpr double kSharedCacheCost = 1.5;
+  constexpr int kChannelsPerPatch = 32;  // What starting on a patch costs.
   const bool has_own_batches = call.pass != Pass::weight_gradient && has_small_filter(call);
   const double point_bytes =
       (has_own_batches ? kOwnCacheCost : kSharedCacheCost) * sizeof(float) * kPlanes * patches *
-      static_cast<double>(in_whole_panels(sources) + in_whole_panels(results) + kPanelColumns);
+      static_cast<double>(in_whole_panels(sources) + in_whole_panels(results) + kChannelsPerPatch);
   const double filter_passes = has_small_filter(call) ? 2 : 2 + batches / 2;
   return Effort{2 * batches,
                 2 * kPlanes * patches * sources * static_cast<double>(in_whole_panels(results)),
