@@ -36,6 +36,9 @@ find_library(EXIF_LIBRARY exif REQUIRED)
 find_path(EXIF_INCLUDE_DIR libexif/exif-data.h REQUIRED)
 find_library(LEPTONICA_LIBRARY NAMES leptonica lept REQUIRED)
 find_path(LEPTONICA_INCLUDE_DIR leptonica/allheaders.h REQUIRED)
+find_library(WEBP_LIBRARY webp REQUIRED)
+find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
+find_path(WEBP_INCLUDE_DIR webp/demux.h REQUIRED)
 # Not by its package file, which on Debian also demands OpenCL's headers.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
@@ -72,10 +75,11 @@ add_library(ooc::ooc ALIAS ooc)
 target_compile_features(ooc PUBLIC cxx_std_20)
 target_include_directories(ooc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(ooc SYSTEM PRIVATE
-  ${DNNL_INCLUDE_DIR} ${EXIF_INCLUDE_DIR} ${LEPTONICA_INCLUDE_DIR})
+  ${DNNL_INCLUDE_DIR} ${EXIF_INCLUDE_DIR} ${LEPTONICA_INCLUDE_DIR} ${WEBP_INCLUDE_DIR})
 target_link_libraries(ooc PRIVATE
   ooc_internal ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS} HDF5::HDF5 TBB::tbb
   ${EXIF_LIBRARY} ${LEPTONICA_LIBRARY} GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB
+  ${WEBP_LIBRARY} ${WEBP_DEMUX_LIBRARY}
   $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)

@@ -26,6 +26,7 @@ dependencies:
   - libonnx
   - libpng
   - libprotobuf
+  - libwebp-base
   - zlib
   - nlohmann_json=3
   - onednn=3=omp*

@@ -43,7 +43,7 @@ std::string NewGraph::rebased(const fs::path& path) const {
 const Survey& NewGraph::survey() {
   const PatternSource source{
       {}, {one_pattern(arguments_.images, "--images"), one_pattern(arguments_.masks, "--masks")}};
-  const FileSamples samples = pair_files(source, arguments_.options.on_notice);
+  const FileSamples samples = pair_files(source, arguments_.options.on_notice).samples;
   pairs_ = samples.size();
   return survey_ = survey_samples(samples);
 }

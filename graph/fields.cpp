@@ -112,7 +112,10 @@ int Fields::integer(const std::string& key, Bounds bounds, std::optional<int> fa
 std::uint64_t Fields::unsigned_integer(const std::string& key, std::uint64_t fallback) const {
   if (!has(key)) return fallback;
   const Json& value = required(key);
-  if (!value.is_number_unsigned()) reject(key, value, "a whole number of at least 0");
+  const double number = value.is_number() ? value.get<double>() : -1;
+  if (!value.is_number_unsigned() && (number < 0 || number > 0x1p53 || std::trunc(number) != number)) {
+    reject(key, value, "a whole number of at least 0");
+  }
   return value.get<std::uint64_t>();
 }
 
@@ -188,6 +191,19 @@ std::vector<Fields> Fields::objects(const std::string& key) const {
   return list_of(required(key), [&](const Json& item) {
     return Fields({object_, &item}, fmt::format("{}: {}[{}]", where_, key, position++));
   });
+}
+
+std::string Fields::spelled(const std::string& key) const {
+  const Json leaves = Json::array({required(key)}).flatten();
+  Json plain = Json::array({required(key)});
+  for (const auto& leaf : leaves.items()) {
+    if (!leaf.value().is_number_float()) continue;
+    const auto number = leaf.value().get<double>();
+    if (std::abs(number) <= 0x1p53 && std::trunc(number) == number) {
+      plain[Json::json_pointer(leaf.key())] = static_cast<std::int64_t>(number);
+    }
+  }
+  return plain.front().dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
 Fields Fields::object(const std::string& key) const {

@@ -72,6 +72,9 @@ class Fields {
   [[nodiscard]] std::vector<std::string> texts(const std::string& key) const;
   [[nodiscard]] std::vector<Fields> objects(const std::string& key) const;
 
+  /// The value as compact JSON, in which 1.0 is 1.
+  [[nodiscard]] std::string spelled(const std::string& key) const;
+
   [[nodiscard]] Fields object(const std::string& key) const;
 
  private:

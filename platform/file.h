@@ -32,9 +32,12 @@ class File {
   [[nodiscard]] std::uint64_t size() const;
   void read(std::uint64_t offset, std::span<std::byte> bytes) const;
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const;
-  /// Takes the disk blocks now, so that no later write can find the disk full.
+  /// Takes the disk blocks now, so that no later write can find the disk full. A file system that
+  /// cannot do that only gets the size.
   void reserve(std::uint64_t bytes) const;
   void sync() const;
+  /// Whether its file system has locks.
+  [[nodiscard]] bool supports_locks() const;
 
  private:
   File(int descriptor, std::filesystem::path path, bool drops_pages = false);
@@ -56,6 +59,10 @@ class ReplacementFile {
   static std::filesystem::path temporary_of(std::filesystem::path path) {
     return path += ".partial";
   }
+
+  /// For a process that is about to end at once: removes every file that is not committed, and
+  /// holds up for ever any thread that would make or commit one.
+  static void abandon_all();
 
   [[nodiscard]] const File& file() const { return file_; }
   /// Where it lies until then, for a library that must open it by name.
@@ -79,6 +86,9 @@ bool is_in_ram(const std::filesystem::path& folder);
 
 /// Replaces the file only once the new one is whole. Throws RunError.
 void replace_file(const std::filesystem::path& path, std::span<const char> content);
+
+/// The copy gets its name only once it is whole. Throws InputError or RunError.
+void copy_whole(const std::filesystem::path& from, const std::filesystem::path& to);
 
 struct StreamCloser {
   void operator()(std::FILE* stream) const;

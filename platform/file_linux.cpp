@@ -7,8 +7,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <mutex>
+#include <set>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "ooc/error.h"
 #include "platform/file.h"
@@ -26,6 +29,18 @@ std::string describe(const char* action, const fs::path& path, int code) {
 void refuse_folder(const fs::path& path) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) throw InputError(describe("read it", path, EISDIR));
+}
+
+struct {
+  std::mutex mutex;
+  std::multiset<fs::path> paths;
+} temporaries;
+
+File create_temporary(const fs::path& path) {
+  const std::lock_guard lock(temporaries.mutex);
+  File file = File::create(path);
+  temporaries.paths.insert(path);
+  return file;
 }
 
 }  // namespace
@@ -112,9 +127,22 @@ void File::write(std::uint64_t offset, std::span<const std::byte> bytes) const {
 }
 
 void File::reserve(std::uint64_t bytes) const {
-  int code = EINTR;
-  while (code == EINTR) code = ::posix_fallocate(descriptor_, 0, static_cast<off_t>(bytes));
-  if (code != 0) fail("reserve its space", code);
+  // Not posix_fallocate, whose emulation writes single bytes, which direct I/O refuses.
+  while (::fallocate(descriptor_, 0, 0, static_cast<off_t>(bytes)) != 0) {
+    if (errno == EINTR) continue;
+    const bool is_unsupported = errno == EOPNOTSUPP || errno == ENOSYS || errno == EINVAL;
+    if (is_unsupported &&
+        (size() >= bytes || ::ftruncate(descriptor_, static_cast<off_t>(bytes)) == 0)) {
+      return;
+    }
+    fail("reserve its space", errno);
+  }
+}
+
+bool File::supports_locks() const {
+  if (::flock(descriptor_, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+  ::flock(descriptor_, LOCK_UN);
+  return true;
 }
 
 void File::sync() const {
@@ -122,13 +150,22 @@ void File::sync() const {
 }
 
 ReplacementFile::ReplacementFile(fs::path path)
-    : path_(std::move(path)), temporary_(temporary_of(path_)), file_(File::create(temporary_)) {}
+    : path_(std::move(path)), temporary_(temporary_of(path_)), file_(create_temporary(temporary_)) {}
 
-ReplacementFile::~ReplacementFile() { ::unlink(temporary_.c_str()); }
+ReplacementFile::~ReplacementFile() {
+  const std::lock_guard lock(temporaries.mutex);
+  ::unlink(temporary_.c_str());
+  temporaries.paths.erase(temporaries.paths.find(temporary_));
+}
+
+void ReplacementFile::abandon_all() {
+  temporaries.mutex.lock();
+  for (const fs::path& path : temporaries.paths) ::unlink(path.c_str());
+}
 
 void ReplacementFile::commit() {
   file_.sync();
-  if (::rename(temporary_.c_str(), path_.c_str()) != 0) {
+  if (const std::lock_guard lock(temporaries.mutex); ::rename(temporary_.c_str(), path_.c_str()) != 0) {
     throw RunError(describe("replace it", path_, errno));
   }
   // Makes the rename durable where the file system can. Either version is whole if it cannot.
@@ -161,6 +198,20 @@ void replace_file(const fs::path& path, std::span<const char> content) {
   ReplacementFile file(path);
   file.file().write(0, std::as_bytes(content));
   file.commit();
+}
+
+void copy_whole(const fs::path& from, const fs::path& to) {
+  constexpr std::uint64_t kPartBytes = 1U << 20U;
+  const File source = File::open_to_read(from);
+  const std::uint64_t size = source.size();
+  ReplacementFile copy(to);
+  std::vector<std::byte> part;
+  for (std::uint64_t done = 0; done < size; done += part.size()) {
+    part.resize(std::min(size - done, kPartBytes));
+    source.read(done, part);
+    copy.file().write(done, part);
+  }
+  copy.commit();
 }
 
 void StreamCloser::operator()(std::FILE* stream) const { static_cast<void>(std::fclose(stream)); }

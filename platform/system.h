@@ -24,8 +24,9 @@ class Pages {
   std::span<std::byte> bytes_;
 };
 
-/// RAM that this process could take without swapping, within its container's limit.
-std::uint64_t available_memory();
+/// RAM that this process could take without swapping, within the limits of its container
+/// or job. /proc and /sys are looked for under `root`.
+std::uint64_t available_memory(const std::filesystem::path& root = "/");
 
 int process_id();
 bool process_exists(int id);

@@ -38,15 +38,6 @@ void note_signal(int number) {
   }
 }
 
-/// The number after `label` in a file, or the first in the file if the label is empty.
-std::optional<std::uint64_t> read_number(const fs::path& path, std::string_view label = {}) {
-  std::ifstream file(path);
-  for (std::string word; !label.empty() && word != label && file >> word;) {
-  }
-  std::uint64_t number = 0;
-  return file >> number ? std::optional(number) : std::nullopt;
-}
-
 std::string first_line(const fs::path& path) {
   std::string line;
   std::getline(std::ifstream(path), line);
@@ -70,17 +61,6 @@ Pages::Pages(std::size_t size) {
 
 Pages::~Pages() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
-}
-
-std::uint64_t available_memory() {
-  const auto kibibytes = read_number("/proc/meminfo", "MemAvailable:");
-  std::uint64_t bytes =
-      kibibytes ? *kibibytes * 1024 : ::sysconf(_SC_AVPHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  if (const auto limit = read_number("/sys/fs/cgroup/memory.max")) {
-    const std::uint64_t used = read_number("/sys/fs/cgroup/memory.stat", "anon").value_or(0);
-    bytes = std::min(bytes, *limit - std::min(*limit, used));
-  }
-  return bytes;
 }
 
 int process_id() { return ::getpid(); }

@@ -56,7 +56,7 @@ FileSamples find_images(const Model& model, const std::vector<std::string>& sour
         "file.",
         model.source, fmt::join(names, " and ")));
   }
-  return pair_files({{}, sources}, notify);
+  return pair_files({{}, sources}, notify).samples;
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ case "${1:-}" in
     packages=(g++ cmake ninja-build libbenchmark-dev libblas-dev libboost-context-dev
       libcli11-dev libdnnl-dev libexif-dev libfmt-dev
       libgif-dev libgmock-dev libgtest-dev libhdf5-dev libjpeg-dev libleptonica-dev libonnx-dev libpng-dev
-      libprotobuf-dev libtbb-dev libtiff-dev nlohmann-json3-dev python3-dev python3-venv zlib1g-dev) ;;
+      libprotobuf-dev libtbb-dev libtiff-dev libwebp-dev nlohmann-json3-dev python3-dev python3-venv zlib1g-dev) ;;
   lint) packages=(clang-format clang-tidy git) ;;
   fuzz) packages=(clang libclang-rt-dev libomp-dev) ;;
   package) packages=(patchelf xz-utils) ;;

@@ -45,7 +45,7 @@ hid_t stored_type(const StoredTensor& tensor) {
 
 /// Version 1.8 is the oldest whose own structures carry checksums.
 Hdf5Handle create_checksummed(const std::filesystem::path& path) {
-  const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  const Hdf5Handle access = file_access();
   H5Pset_libver_bounds(access.get(), H5F_LIBVER_V18, H5F_LIBVER_V18);
   return Hdf5Handle(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access.get()));
 }
@@ -53,23 +53,29 @@ Hdf5Handle create_checksummed(const std::filesystem::path& path) {
 class CheckpointReading {
  public:
   explicit CheckpointReading(const std::filesystem::path& path)
-      : contents_(path), hdf5_(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT)) {
+      : contents_(path), hdf5_(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file_access().get())) {
     if (!hdf5_.valid()) fail("HDF5 cannot open it, as when it is cut short");
   }
 
-  Checkpoint read() && {
-    const auto checksums = read_list<std::uint32_t>("checksums", H5T_STD_U32LE);
+  [[nodiscard]] Fields read_manifest() const {
+    const auto checksums = read_checksums();
     const auto text = read_list<char>("manifest", H5T_STD_U8LE);
     if (extend_checksum(0, std::as_bytes(std::span(text))) != checksums.front())
       fail("its manifest fails its checksum");
     const Manifest manifest = Manifest::parse(text, nullptr, /*allow_exceptions=*/false);
     if (!manifest.is_object()) fail("its manifest is not a JSON object");
-    const Fields fields(std::make_shared<Manifest>(manifest), contents_.path.string());
+    Fields fields(std::make_shared<Manifest>(manifest), contents_.path.string());
     if (const auto format = fields.unsigned_integer("format", 0); format != kCheckpointFormat) {
       fields.fail(fmt::format(
           "this checkpoint has format {}, but this version of ooc reads {}. Use a newer ooc.",
           format, kCheckpointFormat));
     }
+    return fields;
+  }
+
+  Checkpoint read() && {
+    const Fields fields = read_manifest();
+    const auto checksums = read_checksums();
     const std::vector<Fields> entries = fields.objects("tensors");
     if (entries.size() + 1 != checksums.size()) fail("it lacks checksums");
     std::vector<std::string> optimizer;
@@ -107,13 +113,17 @@ class CheckpointReading {
 
   template <class T>
   [[nodiscard]] std::vector<T> read_list(const std::string& name, hid_t type) const {
-    constexpr std::int64_t kLongestList = 16 * kMiB;
+    constexpr std::int64_t kLongestList = 256 * kMiB;
     const StoredTensor list = locate(name, type);
     if (list.dims.size() != 1 || list.dims.front() > kLongestList)
       fail(fmt::format("\"{}\" has the wrong shape", name));
     std::vector<T> values(list.dims.front());
     contents_.file.read(list.offset, std::as_writable_bytes(std::span(values)));
     return values;
+  }
+
+  [[nodiscard]] std::vector<std::uint32_t> read_checksums() const {
+    return read_list<std::uint32_t>("checksums", H5T_STD_U32LE);
   }
 
   void add_tensor(const Fields& entry, std::uint32_t checksum) {
@@ -142,6 +152,11 @@ class CheckpointReading {
 Checkpoint open_checkpoint(const std::filesystem::path& path) {
   const Hdf5Scope scope;
   return CheckpointReading(path).read();
+}
+
+Fields read_checkpoint_progress(const std::filesystem::path& path) {
+  const Hdf5Scope scope;
+  return CheckpointReading(path).read_manifest().object("progress");
 }
 
 TensorFile open_weights(const std::filesystem::path& path) {
@@ -220,7 +235,7 @@ void CheckpointWriter::commit() {
   output_.file().write(checksums_offset_, std::as_bytes(std::span(checksums_)));
   // HDF5 writes once more as it closes the file, and a failure there would go unseen.
   if (const Hdf5Scope scope;
-      !Hdf5Handle(H5Fopen(output_.temporary().c_str(), H5F_ACC_RDONLY, H5P_DEFAULT)).valid()) {
+      !Hdf5Handle(H5Fopen(output_.temporary().c_str(), H5F_ACC_RDONLY, file_access().get())).valid()) {
     throw RunError(output_.temporary().string() +
                    ": it cannot be read back. The disk may be full or failing.");
   }

@@ -17,6 +17,9 @@ struct Checkpoint {
 /// Reads all of the file once, to check every sum. Throws InputError if it is damaged.
 Checkpoint open_checkpoint(const std::filesystem::path& path);
 
+/// `Checkpoint::progress` alone, without reading the tensors.
+Fields read_checkpoint_progress(const std::filesystem::path& path);
+
 /// The weights in a safetensors file or in a checkpoint.
 TensorFile open_weights(const std::filesystem::path& path);
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ooc/error.h"
+#include "storage/file_pairs.h"
 
 namespace ooc {
 namespace {
@@ -17,8 +18,8 @@ std::string describe_size(Extent size) {
 
 class Columns final : public Dataset {
  public:
-  Columns(std::vector<std::unique_ptr<Column>> columns, SampleSpec spec)
-      : columns_(std::move(columns)), spec_(std::move(spec)) {
+  Columns(std::vector<std::unique_ptr<Column>> columns, SampleSpec spec, std::vector<std::string> names)
+      : columns_(std::move(columns)), spec_(std::move(spec)), names_(std::move(names)) {
     for (std::size_t input = 0; input < columns_.size(); ++input) {
       const Column& column = *columns_[input];
       if (column.size() != size()) {
@@ -38,8 +39,15 @@ class Columns final : public Dataset {
 
   [[nodiscard]] std::int64_t size() const override { return columns_.front()->size(); }
 
+  [[nodiscard]] std::string name_of(std::int64_t sample) const override {
+    return names_.empty() ? Dataset::name_of(sample) : names_[sample];
+  }
+  [[nodiscard]] std::string file_of(std::int64_t sample, std::size_t input) const override {
+    return columns_[input]->file_of(sample);
+  }
+
   [[nodiscard]] Bytes working_bytes() const override {
-    Bytes listing = 0;
+    Bytes listing = bytes_of(names_);
     Bytes reading = 0;
     for (const auto& column : columns_) {
       listing += column->listing_bytes();
@@ -113,6 +121,7 @@ class Columns final : public Dataset {
 
   std::vector<std::unique_ptr<Column>> columns_;
   SampleSpec spec_;
+  std::vector<std::string> names_;  // Empty if the samples have only positions.
   std::vector<std::size_t> images_;  // The inputs with rows and columns.
   Extent cells_;  // The finest grid that all those share. A crop moves by whole cells.
 };
@@ -120,8 +129,8 @@ class Columns final : public Dataset {
 }  // namespace
 
 std::unique_ptr<Dataset> join_columns(std::vector<std::unique_ptr<Column>> columns,
-                                      const SampleSpec& spec) {
-  return std::make_unique<Columns>(std::move(columns), spec);
+                                      const SampleSpec& spec, std::vector<std::string> names) {
+  return std::make_unique<Columns>(std::move(columns), spec, std::move(names));
 }
 
 }  // namespace ooc

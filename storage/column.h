@@ -36,6 +36,6 @@ std::unique_ptr<Column> open_array_files_column(std::vector<std::string> files,
 
 /// Checks that the columns agree in their samples' number and sizes. Throws InputError.
 std::unique_ptr<Dataset> join_columns(std::vector<std::unique_ptr<Column>> columns,
-                                      const SampleSpec& spec);
+                                      const SampleSpec& spec, std::vector<std::string> names = {});
 
 }  // namespace ooc

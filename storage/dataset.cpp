@@ -26,21 +26,21 @@ std::unique_ptr<Column> open_files_column(std::vector<std::string> files, const 
 std::unique_ptr<Dataset> open_patterns(const PatternSource& source, const SampleSpec& spec,
                                        const Notify& notify) {
   const PatternSource paired = without_whole_arrays(source);
-  const FileSamples samples = paired.patterns.empty() ? FileSamples{} : pair_files(paired, notify);
+  Pairing pairing = paired.patterns.empty() ? Pairing{} : pair_files(paired, notify);
   std::vector<std::unique_ptr<Column>> columns;
   std::size_t position = 0;
   for (const std::string& pattern : source.patterns) {
     const std::size_t input = columns.size();
     columns.push_back(is_whole_array(pattern)
                           ? open_array_column(source.folder / pattern, spec, input)
-                          : open_files_column(files_at(samples, position++), spec, input));
+                          : open_files_column(files_at(pairing.samples, position++), spec, input));
   }
   if (position > 0 && position < columns.size()) {
     notify(
         "The samples of an array are paired with files in the order of their names, where 10 comes "
         "before 2.");
   }
-  return join_columns(std::move(columns), spec);
+  return join_columns(std::move(columns), spec, std::move(pairing.names));
 }
 
 }  // namespace

@@ -121,10 +121,12 @@ Pairing match_files(const PatternSource& source) {
     examples.push_back(fmt::format("\"{}\" in {}", key.substr(0, key.size() - 1), path.string()));
   }
   FileSamples samples;
+  std::vector<std::string> names;
   std::vector<std::string> unpaired;
   for (auto& [key, files] : by_key) {
     if (files.size() == source.patterns.size()) {
       samples.push_back(std::move(files));
+      names.push_back(key);
     } else {
       unpaired.insert(unpaired.end(), files.begin(), files.end());
     }
@@ -135,10 +137,10 @@ Pairing match_files(const PatternSource& source) {
         "part that differs into the pattern.",
         fmt::join(examples, ", and ")));
   }
-  return {std::move(samples), std::move(unpaired)};
+  return {std::move(samples), std::move(names), std::move(unpaired)};
 }
 
-FileSamples pair_files(const PatternSource& source, const Notify& notify) {
+Pairing pair_files(const PatternSource& source, const Notify& notify) {
   constexpr std::size_t kMostNamed = 5;
   Pairing pairing = match_files(source);
   if (const std::vector<std::string>& unpaired = pairing.unpaired; !unpaired.empty()) {
@@ -148,7 +150,7 @@ FileSamples pair_files(const PatternSource& source, const Notify& notify) {
         fmt::join(std::span(unpaired).first(std::min(kMostNamed, unpaired.size())), ", "),
         unpaired.size() > kMostNamed ? ", ... \"ooc-run data\" lists them all." : ""));
   }
-  return std::move(pairing.samples);
+  return pairing;
 }
 
 FileSamples list_images(std::span<const std::string> sources) {
@@ -159,10 +161,10 @@ FileSamples list_images(std::span<const std::string> sources) {
       Matches inside = fs::is_empty(source, ignored) ? Matches{} : expand(source, "*");
       std::erase_if(inside, [](const auto& entry) {
         return !has_extension(entry.second,
-                              {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".gif"});
+                              {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm"});
       });
       if (inside.empty())
-        throw InputError(source + ": this folder has no JPEG, PNG, TIFF, BMP or GIF file.");
+        throw InputError(source + ": this folder has no JPEG, PNG, TIFF, WebP, BMP, GIF or PPM file.");
       for (const auto& entry : inside) files.insert(entry.second.string());
     } else if (source.find('*') == std::string::npos || fs::exists(source, ignored)) {
       files.insert(source);

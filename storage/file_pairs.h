@@ -6,6 +6,7 @@ namespace ooc {
 
 struct Pairing {
   FileSamples samples;
+  std::vector<std::string> names;  ///< By sample: what the `*`s matched.
   std::vector<std::string> unpaired;
 };
 
@@ -14,8 +15,8 @@ struct Pairing {
 /// extension matches in either case. Throws InputError if no sample is complete.
 Pairing match_files(const PatternSource& source);
 
-/// Those samples. The files with no partner are named in a notice.
-FileSamples pair_files(const PatternSource& source, const Notify& notify);
+/// The same, and names the files with no partner in a notice.
+Pairing pair_files(const PatternSource& source, const Notify& notify);
 
 /// Samples of one file each, with no file twice. A source is a file, a pattern, or a folder, which
 /// stands for its image files. Throws InputError for one that gives none.

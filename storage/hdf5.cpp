@@ -37,6 +37,12 @@ Hdf5Scope::~Hdf5Scope() {
   H5Eset_auto2(H5E_DEFAULT, printer_, printer_data_);
 }
 
+Hdf5Handle file_access(bool locks) {
+  Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  H5Pset_file_locking(access.get(), locks, /*ignore_when_disabled=*/true);
+  return access;
+}
+
 Hdf5Handle create_dataset(hid_t place, const std::string& name, hid_t type, const Dims& dims,
                           hid_t layout) {
   return Hdf5Handle(H5Dcreate2(place, name.c_str(), type, space_of(dims).get(), H5P_DEFAULT, layout,

@@ -41,6 +41,9 @@ class Hdf5Scope {
   void* printer_data_ = nullptr;
 };
 
+/// Properties for opening a file. Ours need no locks, and HDF5 fails where a file system has none.
+Hdf5Handle file_access(bool locks = false);
+
 Hdf5Handle create_dataset(hid_t place, const std::string& name, hid_t type, const Dims& dims,
                           hid_t layout = H5P_DEFAULT);
 /// Makes room for a contiguous dataset whose bytes the caller writes into the file itself. Returns

@@ -24,7 +24,7 @@ class Hdf5Writer final : public ResultWriter {
     const Hdf5Scope scope;
     const hid_t file = file_
                            .emplace(H5Fcreate(output_.temporary().c_str(), H5F_ACC_TRUNC,
-                                              H5P_DEFAULT, H5P_DEFAULT))
+                                              H5P_DEFAULT, file_access().get()))
                            .get();
     require(dataset_.emplace(create_dataset(file, "output", H5T_IEEE_F32LE, dims)).valid());
     if (files.empty()) return;

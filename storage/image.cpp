@@ -63,10 +63,14 @@ Image decode_stream(std::FILE* stream, const codecs::Admit& admit) {
       return codecs::decode_bmp(stream, admit);
     case 'G':
       return codecs::decode_gif(stream, admit);
+    case 'P':
+      return codecs::decode_pnm(stream, admit);
+    case 'R':
+      return codecs::decode_webp(stream, admit);
     case EOF:
       throw codecs::Failure("the file is empty");
     default:
-      throw codecs::Failure("it is not JPEG, PNG, TIFF, BMP or GIF");
+      throw codecs::Failure(codecs::kUnknownFormat);
   }
 }
 

@@ -70,7 +70,7 @@ struct ImageHeader {
 /// Sees the header before any pixel is allocated. It may throw, or return false to read no more.
 using HeaderCheck = std::function<bool(const ImageHeader&)>;
 
-/// Decodes JPEG, PNG, TIFF, BMP or GIF, whatever the file's extension, and turns it upright. Throws
+/// Decodes any format of docs/data.md, whatever the file's extension, and turns it upright. Throws
 /// InputError.
 Image decode_image(const std::filesystem::path& path, const HeaderCheck& check);
 

@@ -15,6 +15,7 @@ namespace {
 struct PngEncoder {
   explicit PngEncoder(const std::filesystem::path& path) : name(path.string()), output(path) {
     if (info == nullptr) throw std::bad_alloc();
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_set_write_fn(png, this, append, [](png_structp) {});
   }
   PngEncoder(const PngEncoder&) = delete;

@@ -55,7 +55,7 @@ void remove_orphans(const fs::path& folder) {
 SpillFile::Offsets SpillFile::create_datasets(const fs::path& path, Bytes home_bytes,
                                               Bytes tile_bytes) {
   const Hdf5Scope scope;
-  const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  const Hdf5Handle access = file_access();
   H5Pset_alignment(access.get(), 1, kPage);  // Everything, so that no metadata shares our pages.
   const Hdf5Handle file(H5Fcreate(path.c_str(), H5F_ACC_EXCL, H5P_DEFAULT, access.get()));
   if (!file.valid()) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <utility>
 
 #include "graph/limits.h"
@@ -11,6 +12,7 @@
 #include "ooc/error.h"
 #include "platform/file.h"
 #include "storage/file_pairs.h"
+#include "storage/float16.h"
 #include "storage/npy.h"
 
 namespace ooc {
@@ -28,6 +30,28 @@ Hdf5Handle type_of(const NpyHeader& header) {
   H5Tset_size(type.get(), header.element_bytes);
   if (header.is_big_endian) H5Tset_order(type.get(), H5T_ORDER_BE);
   return type;
+}
+
+bool is_float16(hid_t type) {
+  return H5Tget_class(type) == H5T_FLOAT && H5Tget_size(type) == 2 && H5Tget_ebias(type) == 15;
+}
+
+/// HDF5 converts 16-bit floats bit by bit, some 40 times slower than this.
+herr_t read_floats(hid_t dataset, const Slab& slab, std::span<float> values) {
+  const auto read = [&](hid_t type) {
+    return H5Dread(dataset, type, slab.memory.get(), slab.file.get(), H5P_DEFAULT, values.data());
+  };
+  const Hdf5Handle stored(H5Dget_type(dataset));
+  if (!is_float16(stored.get())) return read(H5T_NATIVE_FLOAT);
+  const Hdf5Handle native(H5Tcopy(stored.get()));
+  H5Tset_order(native.get(), H5Tget_order(H5T_NATIVE_FLOAT));
+  const herr_t status = read(native.get());
+  for (std::size_t index = values.size(); index-- > 0;) {  // From the end, since they grow.
+    std::uint16_t bits = 0;
+    std::memcpy(&bits, &std::as_bytes(values)[index * sizeof bits], sizeof bits);
+    values[index] = from_float16(bits);
+  }
+  return status;
 }
 
 /// The orders in which one sample's axes may be stored, the likeliest first.
@@ -52,8 +76,9 @@ void StoredArray::fail(const std::string& message) const {
 }
 
 void StoredArray::open_hdf5() {
-  if (!file_.emplace(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT)).valid()) {
-    platform::open_stream(path_);  // Throws with the system's reason, if that is the trouble.
+  // Its lock is what tells that another program is still writing it.
+  const Hdf5Handle access = file_access(platform::File::open_to_read(path_).supports_locks());
+  if (!file_.emplace(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, access.get())).valid()) {
     fail("this is not an HDF5 file, or it is damaged or still open in a program that writes it.");
   }
   if (!dataset_.emplace(H5Dopen2(file_->get(), name_.c_str(), H5P_DEFAULT)).valid()) {
@@ -68,7 +93,7 @@ void StoredArray::open_npy() {
   NpyHeader header = read_npy_header(path_);
   is_reversed_ = header.is_reversed;
   if (is_reversed_) std::ranges::reverse(header.dims);
-  const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  const Hdf5Handle access = file_access();
   H5Pset_fapl_core(access.get(), 4 * kKiB, /*backing_store=*/false);
   // HDF5 looks for a file of this name even so. There can be none inside another file.
   const std::filesystem::path name = path_ / std::to_string(files_made++);
@@ -125,8 +150,7 @@ void StoredArray::read(std::int64_t sample, const Box& box, std::span<float> val
                        std::span<float> spare) const {
   const Hdf5Scope scope;
   const Slab slab(dataset_->get(), axes_, sample, box);
-  if (!slab.valid || H5Dread(dataset_->get(), H5T_NATIVE_FLOAT, slab.memory.get(), slab.file.get(),
-                             H5P_DEFAULT, spare.data()) < 0) {
+  if (!slab.valid || read_floats(dataset_->get(), slab, spare.first(values.size())) < 0) {
     fail(
         fmt::format("cannot read sample {} of \"{}\". It must hold numbers, undamaged, and either "
                     "uncompressed or compressed with gzip.",

@@ -15,11 +15,13 @@ class Subset final : public Dataset {
          bool answers_for_whole)
       : whole_(std::move(whole)),
         samples_(samples.begin(), samples.end()),
-        answers_for_whole_(answers_for_whole) {
-    std::ranges::sort(samples_);
-  }
+        answers_for_whole_(answers_for_whole) {}
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(samples_); }
+  [[nodiscard]] std::string name_of(std::int64_t sample) const override { return whole_->name_of(samples_[sample]); }
+  [[nodiscard]] std::string file_of(std::int64_t sample, std::size_t input) const override {
+    return whole_->file_of(samples_[sample], input);
+  }
   [[nodiscard]] Bytes working_bytes() const override {
     return std::span(samples_).size_bytes() + (answers_for_whole_ ? whole_->working_bytes() : 0);
   }
@@ -36,6 +38,12 @@ class Subset final : public Dataset {
   bool answers_for_whole_;
 };
 
+/// Checkpoints depend on this function, so it can never change.
+double key_of(const Dataset& whole, std::int64_t sample) {
+  const std::uint64_t bits = Random(0).fork("validation").fork(whole.name_of(sample)).bits(0);
+  return static_cast<double>(bits >> 11U) * 0x1p-53;
+}
+
 }  // namespace
 
 void shuffle(std::span<std::int64_t> samples, const Random& random) {
@@ -44,15 +52,45 @@ void shuffle(std::span<std::int64_t> samples, const Random& random) {
   }
 }
 
-DataSplit hold_out(std::unique_ptr<Dataset> whole, double share) {
-  std::vector<std::int64_t> samples(whole->size());
+HoldOutRule HoldOutRule::by_name(const Dataset& whole, double share) {
+  double lowest = 1;
+  double highest = 0;
+  for (std::int64_t sample = 0; sample < whole.size(); ++sample) {
+    const double key = key_of(whole, sample);
+    lowest = std::min(lowest, key);
+    highest = std::max(highest, key);
+  }
+  return {share, std::min(std::max(share, std::nextafter(lowest, 1.0)), highest)};
+}
+
+HoldOutRule HoldOutRule::by_position(const Dataset& whole, double share, std::int64_t held) {
+  std::vector<std::int64_t> samples(whole.size());
   std::iota(samples.begin(), samples.end(), 0);
   shuffle(samples, Random(0).fork("validation"));
-  const auto held = std::clamp<std::int64_t>(
-      std::llround(share * static_cast<double>(whole->size())), 1, whole->size() - 1);
+  HoldOutRule rule{share, share};
+  for (std::int64_t place = 0; place < whole.size(); ++place) {
+    const double key = key_of(whole, samples[place]);
+    if ((place < held) != (key < rule.bound)) rule.exceptions.push_back(key);
+  }
+  std::ranges::sort(rule.exceptions);
+  return rule;
+}
+
+bool HoldOutRule::holds(double key) const {
+  return (key < bound) != std::ranges::binary_search(exceptions, key);
+}
+
+DataSplit hold_out(std::unique_ptr<Dataset> whole, HoldOutRule rule) {
+  std::vector<std::int64_t> trained;
+  std::vector<std::int64_t> held;
+  for (std::int64_t sample = 0; sample < whole->size(); ++sample) {
+    (rule.holds(key_of(*whole, sample)) ? held : trained).push_back(sample);
+  }
   const std::shared_ptr<Dataset> shared = std::move(whole);
-  return {std::make_unique<Subset>(shared, std::span(samples).subspan(held), true),
-          std::make_unique<Subset>(shared, std::span(samples).first(held), false)};
+  DataSplit split{.rule = std::move(rule)};
+  if (!trained.empty()) split.train = std::make_unique<Subset>(shared, trained, true);
+  if (!held.empty()) split.validation = std::make_unique<Subset>(shared, held, false);
+  return split;
 }
 
 }  // namespace ooc

@@ -146,7 +146,7 @@ TEST_F(Data, FilesPairByWhatTheStarsMatch) {
                            "out/a-1 [x]_mask.png", "out/b-2_mask.png", "out/b-2_color.png"}) {
     write_text(folder / name, "");
   }
-  EXPECT_THAT(pair_files({folder.path(), {"in/*/*.jpg", "out/*-*_mask.png"}}, notify),
+  EXPECT_THAT(pair_files({folder.path(), {"in/*/*.jpg", "out/*-*_mask.png"}}, notify).samples,
               ElementsAre(ElementsAre(EndsWith("a/1 [x].jpg"), EndsWith("a-1 [x]_mask.png")),
                           ElementsAre(EndsWith("b/2.jpg"), EndsWith("b-2_mask.png"))));
   EXPECT_THAT(notices, AllOf(HasSubstr("1 file with no partner"), HasSubstr("lonely.jpg")));

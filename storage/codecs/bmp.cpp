@@ -1,7 +1,8 @@
-#include <leptonica/allheaders.h>
+// The libraries that read every kind of BMP drop a palette's indices, which are a mask's labels, or
+// bring tens of megabytes of other codecs with them.
+#include <fmt/format.h>
 
-#include <cstring>
-#include <memory>
+#include <bit>
 
 #include "graph/limits.h"
 #include "storage/codecs/codecs.h"
@@ -9,84 +10,166 @@
 namespace ooc::codecs {
 namespace {
 
+enum class Packing : std::uint32_t { plain, runs_of_bytes, runs_of_nibbles, bit_fields };
+
+template <class T>
+T read_number(std::FILE* stream) {
+  T number = 0;
+  read_exactly(stream, std::as_writable_bytes(std::span(&number, 1)));
+  return number;
+}
+
 struct BmpHeader {
-  std::uint32_t pixels_offset;
-  std::uint32_t header_bytes;
-  std::int32_t width;
-  std::int32_t height;  // Negative for rows from top to bottom.
-  std::uint16_t planes;
-  std::uint16_t pixel_bits;
-  std::uint32_t compression;
+  explicit BmpHeader(std::FILE* stream) {
+    constexpr std::uint32_t kOldestBytes = 12;
+    constexpr std::uint32_t kUsualBytes = 40;
+    constexpr long kFileHeaderBytes = 14;
+    if (read_number<std::uint16_t>(stream) != ('B' | 'M' << 8)) throw Failure(kUnknownFormat);
+    seek(stream, kFileHeaderBytes - 4);
+    pixels_offset = read_number<std::uint32_t>(stream);
+    const auto bytes = read_number<std::uint32_t>(stream);
+    const bool is_oldest = bytes == kOldestBytes;
+    if (!is_oldest && bytes < kUsualBytes) throw Failure("its header is damaged");
+    width = is_oldest ? read_number<std::uint16_t>(stream) : read_number<std::int32_t>(stream);
+    height = is_oldest ? read_number<std::uint16_t>(stream) : read_number<std::int32_t>(stream);
+    read_number<std::uint16_t>(stream);  // Planes.
+    bits = read_number<std::uint16_t>(stream);
+    palette_offset = kFileHeaderBytes + bytes;
+    color_bytes = is_oldest ? 3 : 4;
+    if (!is_oldest) {
+      packing = static_cast<Packing>(read_number<std::uint32_t>(stream));
+      seek(stream, kFileHeaderBytes + 32);
+      colors = read_number<std::uint32_t>(stream);
+    }
+    if (bits == 16) masks = {0x7c00, 0x03e0, 0x001f};
+    if (packing == Packing::bit_fields) {
+      seek(stream, kFileHeaderBytes + kUsualBytes);
+      for (std::uint32_t& mask : masks) mask = read_number<std::uint32_t>(stream);
+    }
+    if (!is_known()) {
+      throw Failure(fmt::format("a BMP of {} bits a pixel with compression {} is not read", bits,
+                                static_cast<std::uint32_t>(packing)));
+    }
+  }
+
+  [[nodiscard]] bool is_known() const {
+    if (packing == Packing::runs_of_bytes) return bits == 8;
+    if (packing == Packing::runs_of_nibbles) return bits == 4;
+    if (bits == 16 || bits == 24 || bits == 32) {
+      return packing <= Packing::bit_fields && std::ranges::count(masks, 0) == 0;
+    }
+    return packing == Packing::plain && bits <= 8 && std::has_single_bit(bits);
+  }
+
+  std::int64_t width = 0;
+  std::int64_t height = 0;  ///< Negative for rows from top to bottom.
+  unsigned bits = 0;
+  Packing packing = Packing::plain;
+  std::array<std::uint32_t, 3> masks{0xff0000, 0x00ff00, 0x0000ff};
+  std::uint32_t colors = 0;  ///< 0 for as many as the bits can tell apart.
+  int color_bytes = 0;
+  long palette_offset = 0;
+  long pixels_offset = 0;
 };
 
-/// Leptonica gives the size only once it has decoded all pixels.
-BmpHeader read_bmp_header(std::FILE* stream) {
-  constexpr long kHeaderOffset = 10;
-  BmpHeader header{};
-  if (std::fseek(stream, kHeaderOffset, SEEK_SET) != 0 ||
-      std::fread(&header, sizeof header, 1, stream) != 1) {
-    throw Failure("it is cut short");
-  }
-  if (header.header_bytes < sizeof header || header.compression != 0 || header.pixel_bits == 16) {
-    throw Failure("this kind of BMP is not read; save it uncompressed, with 8 or 24 bits a pixel");
-  }
-  return header;
-}
-
-/// Blue, green, red and a spare byte, which Leptonica 1.82 takes in another order.
-void read_four_byte_pixels(std::FILE* stream, const BmpHeader& header, Image& image) {
-  std::vector<std::array<std::uint8_t, 4>> stored(image.width);
-  for (int row = 0; row < image.height; ++row) {
-    const long stored_row = header.height < 0 ? row : image.height - 1 - row;
-    if (std::fseek(stream, header.pixels_offset + stored_row * image.width * 4, SEEK_SET) != 0 ||
-        std::fread(stored.data(), 4, stored.size(), stream) != stored.size()) {
-      throw Failure("it is cut short");
-    }
-    for (const auto& pixel : stored)
-      image.bytes.insert(image.bytes.end(), {pixel[2], pixel[1], pixel[0]});
-  }
-}
-
-std::vector<Color> bmp_palette(PIX* pixels) {
-  PIXCMAP* map = pixGetColormap(pixels);
-  // Leptonica drops a palette of black and white, and then keeps black as 1.
-  if (map == nullptr && pixGetDepth(pixels) == 1) return {{kWhite, kWhite, kWhite}, {0, 0, 0}};
-  std::vector<Color> palette(map == nullptr ? 0 : pixcmapGetCount(map));
-  for (int index = 0; Color & color : palette) {
-    pixcmapGetColor(map, index++, color.data(), &color[1], &color[2]);
+std::vector<Color> read_bmp_palette(std::FILE* stream, const BmpHeader& header) {
+  const std::uint32_t most = 1U << header.bits;
+  std::vector<Color> palette(header.colors == 0 ? most : std::min(header.colors, most));
+  seek(stream, header.palette_offset);
+  for (Color& color : palette) {
+    std::array<std::uint8_t, 4> stored{};
+    read_exactly(stream, std::as_writable_bytes(std::span(stored).first(header.color_bytes)));
+    color = {stored[2], stored[1], stored[0]};
   }
   return palette;
+}
+
+std::uint8_t* start_of_row(Image& image, const BmpHeader& header, int stored_row) {
+  const int row = header.height < 0 ? stored_row : image.height - 1 - stored_row;
+  return &image.bytes[image.pixel_at(row, 0) * image.channels];
+}
+
+/// A field's largest value is white.
+std::uint8_t level_in(std::uint32_t pixel, std::uint32_t mask) {
+  const int shift = std::countr_zero(mask);
+  const std::uint64_t value = (pixel & mask) >> shift;
+  return mask >> shift == kWhite ? value : value * kWhite / (mask >> shift);
+}
+
+void read_plain_rows(std::FILE* stream, const BmpHeader& header, Image& image) {
+  const Bytes row_bytes = ceil_div<Bytes>(Bytes{header.bits} * image.width, 8);
+  std::vector<std::uint8_t> stored(align_up(row_bytes, 4));
+  for (int row = 0; row < image.height; ++row) {
+    // Some programs leave out the last row's padding.
+    const Bytes count = row + 1 < image.height ? stored.size() : row_bytes;
+    read_exactly(stream, std::as_writable_bytes(std::span(stored).first(count)));
+    std::uint8_t* value = start_of_row(image, header, row);
+    for (Bytes bit = 0; bit < Bytes{header.bits} * image.width; bit += header.bits) {
+      if (header.bits <= 8) {
+        *value++ = stored[bit / 8] >> (8 - header.bits - bit % 8) & ((1U << header.bits) - 1);
+        continue;
+      }
+      std::uint32_t pixel = 0;
+      for (unsigned byte = 0; byte < header.bits / 8; ++byte) {
+        pixel |= std::uint32_t{stored[bit / 8 + byte]} << 8 * byte;
+      }
+      for (const std::uint32_t mask : header.masks) *value++ = level_in(pixel, mask);
+    }
+  }
+}
+
+/// Pixels that the runs skip keep the index 0.
+void read_runs(std::FILE* stream, const BmpHeader& header, Image& image) {
+  enum Escape { kEndOfRow, kEndOfImage, kJump };
+  const auto next = [&] { return int{read_number<std::uint8_t>(stream)}; };
+  const int per_byte = header.bits == 4 ? 2 : 1;
+  int row = 0;
+  int column = 0;
+  const auto put = [&](int byte, int place) {
+    const int index = per_byte == 1 ? byte : byte >> (place % 2 == 0 ? 4 : 0) & 0xf;
+    if (column < image.width) start_of_row(image, header, row)[column++] = index;
+  };
+  while (row < image.height && (row + 1 < image.height || column < image.width)) {
+    const int count = next();
+    const int code = next();
+    if (count > 0) {
+      for (int place = 0; place < count; ++place) put(code, place);
+    } else if (code == kEndOfImage) {
+      return;
+    } else if (code == kEndOfRow) {
+      ++row;
+      column = 0;
+    } else if (code == kJump) {
+      column = std::min(column + next(), image.width);
+      row += next();
+    } else {
+      for (int place = 0, byte = 0; place < code; ++place) {
+        if (place % per_byte == 0) byte = next();
+        put(byte, place);
+      }
+      if (ceil_div(code, per_byte) % 2 == 1) next();
+    }
+  }
 }
 
 }  // namespace
 
 Image decode_bmp(std::FILE* stream, const Admit& admit) {
-  [[maybe_unused]] static const int silenced = setMsgSeverity(L_SEVERITY_NONE);
-  const BmpHeader header = read_bmp_header(stream);
-  const auto rows =
-      std::min<std::int64_t>(std::abs(std::int64_t{header.height}), limits::kDimension + 1);
-  Image image{header.width, static_cast<int>(rows), header.pixel_bits > 8 ? 3 : 1};
-  // Leptonica holds the file, and its own pixels twice, at up to 4 bytes each.
-  if (!admit(image, 12 * image.pixels())) return image;
-  if (header.pixel_bits == 32) {
-    read_four_byte_pixels(stream, header, image);
-    return image;
+  const BmpHeader header(stream);
+  const auto side = [](std::int64_t size) {
+    return static_cast<int>(std::min<std::int64_t>(size, limits::kDimension + 1));
+  };
+  Image image{side(header.width), side(std::abs(header.height)), header.bits > 8 ? 3 : 1};
+  if (!admit(image, 0)) return image;
+  if (header.bits <= 8) image.palette = read_bmp_palette(stream, header);
+  image.bytes.resize(image.byte_count());
+  // Some programs point at the palette, or at nothing.
+  if (header.pixels_offset > header.palette_offset || header.bits > 8) {
+    seek(stream, std::max(header.pixels_offset, header.palette_offset));
   }
-  std::rewind(stream);
-  const std::unique_ptr<PIX, void (*)(PIX*)> pixels(pixReadStreamBmp(stream),
-                                                    [](PIX* held) { pixDestroy(&held); });
-  if (!pixels) throw Failure("it is damaged or cut short");
-  image.palette = bmp_palette(pixels.get());
-  image.bytes.reserve(image.byte_count());
-  for (int row = 0; row < image.height; ++row) {
-    for (int column = 0; column < image.width; ++column) {
-      l_uint32 value = 0;
-      pixGetPixel(pixels.get(), column, row, &value);
-      for (int c = 0; c < image.channels; ++c) {
-        image.bytes.push_back(image.channels == 1 ? value : value >> (L_RED_SHIFT - 8 * c));
-      }
-    }
-  }
+  const bool has_runs =
+      header.packing == Packing::runs_of_bytes || header.packing == Packing::runs_of_nibbles;
+  has_runs ? read_runs(stream, header, image) : read_plain_rows(stream, header, image);
   return image;
 }
 

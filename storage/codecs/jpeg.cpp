@@ -40,10 +40,11 @@ Image decode_jpeg(std::FILE* stream, const Admit& admit) {
   jpeg_stdio_src(&decoder, stream);
   jpeg_save_markers(&decoder, JPEG_APP0 + 1, UINT16_MAX);
   jpeg_read_header(&decoder, TRUE);
-  if (decoder.num_components == 4) throw Failure("it is in CMYK, not RGB");
+  const bool is_cmyk = decoder.num_components == 4;
 
   Image image{static_cast<int>(decoder.image_width), static_cast<int>(decoder.image_height),
               decoder.num_components == 1 ? 1 : 3};
+  if (is_cmyk) image.channels = 4;
   image.is_lossy = true;
   for (auto* marker = decoder.marker_list; marker != nullptr; marker = marker->next) {
     image.orientation =
@@ -53,6 +54,7 @@ Image decode_jpeg(std::FILE* stream, const Admit& admit) {
   if (!admit(image, jpeg_has_multiple_scans(&decoder) != 0 ? 2 * image.byte_count() : 0))
     return image;
   decoder.out_color_space = image.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+  if (is_cmyk) decoder.out_color_space = JCS_CMYK;
   jpeg_start_decompress(&decoder);
   const std::size_t row_bytes = std::size_t{decoder.output_width} * image.channels;
   image.bytes.resize(row_bytes * image.height);
@@ -60,6 +62,7 @@ Image decode_jpeg(std::FILE* stream, const Admit& admit) {
     JSAMPROW row = &image.bytes[decoder.output_scanline * row_bytes];
     jpeg_read_scanlines(&decoder, &row, 1);
   }
+  if (is_cmyk) convert_from_cmyk(image, true);
   return image;
 }
 

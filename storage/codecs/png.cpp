@@ -19,13 +19,28 @@ struct PngDecoder {
   png_infop info = png_create_info_struct(png);
 };
 
-int orientation_of(const PngDecoder& decoder) {
-  png_uint_32 size = 0;
-  png_bytep bytes = nullptr;
-  if (png_get_eXIf_1(decoder.png, decoder.info, &size, &bytes) == 0) return 1;
-  std::vector<std::uint8_t> block{'E', 'x', 'i', 'f', 0, 0};
-  std::copy_n(bytes, size, std::back_inserter(block));
-  return exif_orientation(block).value_or(1);
+/// libpng would find a chunk that follows the pixels only by decoding them.
+int png_orientation(std::FILE* stream) {
+  constexpr long kSignatureBytes = 8;
+  constexpr long kChecksumBytes = 4;
+  constexpr long kMostExifBytes = 64 * kKiB;
+  std::array<png_byte, 8> start{};
+  for (long offset = kSignatureBytes;;) {
+    seek(stream, offset);
+    read_exactly(stream, std::as_writable_bytes(std::span(start)));
+    const long bytes = png_get_uint_32(start.data());
+    const std::string name(start.begin() + 4, start.end());
+    if (name == "IEND") return 1;
+    if (name == "eXIf") {
+      std::vector<std::uint8_t> block(std::min(bytes, kMostExifBytes));
+      read_exactly(stream, std::as_writable_bytes(std::span(block)));
+      return exif_orientation(block).value_or(1);
+    }
+    offset += std::ssize(start) + bytes + kChecksumBytes;
+    // A file that only lacks its closing chunk has lost nothing.
+    seek(stream, offset);
+    if (std::getc(stream) == EOF) return 1;
+  }
 }
 
 }  // namespace
@@ -38,14 +53,15 @@ Image decode_png(std::FILE* stream, const Admit& admit) {
   png_init_io(png, stream);
   // Text and profiles would be unpacked outside the budget.
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
-  png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT,
-                              reinterpret_cast<png_const_bytep>("eXIf"), 1);
+  png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
   png_read_info(png, info);
   Image image{static_cast<int>(png_get_image_width(png, info)),
               static_cast<int>(png_get_image_height(png, info))};
   image.bits = png_get_bit_depth(png, info);
   image.channels = png_get_channels(png, info);
-  image.orientation = orientation_of(decoder);
+  const long pixels_offset = std::ftell(stream);
+  image.orientation = png_orientation(stream);
+  seek(stream, pixels_offset);
   if (!admit(image, 0)) return image;
   if (png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE) {
     png_colorp entries = nullptr;

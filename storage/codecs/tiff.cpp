@@ -97,6 +97,7 @@ Image form_of(TIFF* tiff) {
     TIFFSetField(tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
     model = PHOTOMETRIC_RGB;
   }
+  if (model == PHOTOMETRIC_SEPARATED && image.channels == 4) return image;
   const int spare_channels = image.channels - (model == PHOTOMETRIC_RGB ? 3 : 1);
   if (model > PHOTOMETRIC_PALETTE || spare_channels < 0 || spare_channels > 1) {
     throw Failure(fmt::format("its {} channels are neither grey nor RGB; .npy takes any channels",
@@ -193,6 +194,9 @@ Image decode_tiff(std::FILE* stream, const Admit& admit) {
   if (!admit(image, 3 * blocks.bytes())) return image;
   image.bytes.resize(image.byte_count());
   blocks.read_into(image);
+  if (tag_of<std::uint16_t>(tiff.get(), TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_SEPARATED) {
+    convert_from_cmyk(image, false);
+  }
   return image;
 }
 
