@@ -21,19 +21,23 @@ struct Arguments {
 
   std::optional<std::filesystem::path> out;
   std::optional<std::filesystem::path> trace;
-  const CardProfile* card = nullptr;  ///< For `plan`.
+
+  // For `plan`.
+  const CardProfile* card = nullptr;
+  bool predicts = false;
 
   // For training.
+  std::optional<std::int64_t> stop_after;
   bool no_save = false;
   bool resume = false;
   bool overwrite = false;
 
-  std::vector<std::string> inputs;  ///< For prediction.
+  std::vector<std::string> inputs;  ///< For `predict` and `evaluate`.
 
   // For `init`.
   std::string model;
   std::vector<std::string> images, masks;
-  std::optional<int> width, depth;
+  std::optional<int> width, depth, ignore_index;
 
   [[nodiscard]] std::filesystem::path out_folder() const {
     return out.value_or("runs" / graph.stem());
@@ -48,6 +52,7 @@ inline constexpr int kSignalStatusBase = 128;
 
 int run_data(const Arguments& arguments);
 int run_doctor(const Arguments& arguments);
+int run_evaluation(const Arguments& arguments);
 int run_export(const Arguments& arguments);
 int run_init(const Arguments& arguments);
 int run_plan(const Arguments& arguments);

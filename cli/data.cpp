@@ -7,7 +7,7 @@
 #include "cli/console.h"
 #include "cli/summary.h"
 #include "ooc/error.h"
-#include "runtime/job.h"
+#include "runtime/data_split.h"
 #include "storage/census.h"
 #include "storage/file_pairs.h"
 #include "storage/png_writer.h"

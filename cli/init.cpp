@@ -45,7 +45,7 @@ const Survey& NewGraph::survey() {
       {}, {one_pattern(arguments_.images, "--images"), one_pattern(arguments_.masks, "--masks")}};
   const FileSamples samples = pair_files(source, arguments_.options.on_notice).samples;
   pairs_ = samples.size();
-  return survey_ = survey_samples(samples);
+  return survey_ = survey_samples(samples, arguments_.ignore_index);
 }
 
 void NewGraph::feed_from_files(const std::string& image, const std::string& mask, bool resizes) {
@@ -54,6 +54,19 @@ void NewGraph::feed_from_files(const std::string& image, const std::string& mask
                               {mask, rebased(arguments_.masks.front())}}}};
   if (pairs_ >= kFewestToValidate) data_.emplace_back("validation", 0.1);
   if (resizes) data_.emplace_back("fit", "resize");
+}
+
+void NewGraph::add_loss(OpSpec loss) {
+  if (arguments_.ignore_index) {
+    if (loss.op != "cross_entropy") {
+      throw InputError(
+          fmt::format("--ignore-index needs a model with a channel for each class, but this one is "
+                      "trained with {}. Leave it out.",
+                      loss.op));
+    }
+    loss.settings.emplace_back("ignore_index", *arguments_.ignore_index);
+  }
+  builder.loss(loss);
 }
 
 Graph NewGraph::write(std::int64_t pixels, int smallest_batch) {

@@ -22,6 +22,9 @@ class NewGraph {
   /// Makes those files the data of these two inputs.
   void feed_from_files(const std::string& image, const std::string& mask, bool resizes);
 
+  /// With the label of --ignore-index.
+  void add_loss(OpSpec loss);
+
   /// Adds the optimizer and the settings for samples of so many pixels, checks the whole as a run
   /// would, and only then writes it.
   Graph write(std::int64_t pixels, int smallest_batch = 1);

@@ -130,7 +130,7 @@ void init_onnx(const Arguments& arguments) {
   const Guess guess = guess_loss(contents_of(bare.build())->model, output.shape, survey);
   add_model(graph.builder, graph.rebased(file), ports);
   if (!guess.target_settings.empty()) graph.builder.input(guess.target, guess.target_settings);
-  graph.builder.loss(guess.loss);
+  graph.add_loss(guess.loss);
   const Extent size = extent_of(input.shape);
   if (has_files) {
     graph.feed_from_files(

@@ -76,7 +76,7 @@ void init_unet(const Arguments& arguments) {
   graph.builder.input("image", {{"shape", {survey.is_grey ? 1 : 3, size.rows, size.columns}}});
   graph.builder.input("mask", mask_settings(survey.labels, size));
   add_unet(graph.builder, "image", width, depth, survey.labels.classes);
-  graph.builder.loss({"cross_entropy", {{"target", "mask"}}});
+  graph.add_loss({"cross_entropy", {{"target", "mask"}}});
   graph.feed_from_files("image", "mask", resizes);
   graph.write(std::int64_t{size.rows} * size.columns);
 

@@ -108,6 +108,7 @@ void add_plan_options(CLI::App& app, Arguments& arguments) {
   add_graph_options(app, arguments);
   add_value(app, "--card", "NAME", "Plan for a card such as gtx950, and not for this machine",
             [&](const std::string& text) { arguments.card = &find_card(text); });
+  app.add_flag("--predict", arguments.predicts, "Plan prediction, as for a graph with no loss");
   app.get_option("--card")->excludes("--backend", "--device", "--tf32");
   add_trace_option(app, arguments);
 }
@@ -115,7 +116,9 @@ void add_plan_options(CLI::App& app, Arguments& arguments) {
 void add_training_options(CLI::App& app, Arguments& arguments) {
   Options& options = arguments.options;
   add_graph_options(app, arguments);
-  add_count(app, "--steps", "Stop after this many, in place of the graph's epochs", options.steps);
+  add_count(app, "--steps", "The run's length, in place of the graph's epochs", options.steps);
+  add_count(app, "--stop-after", "Stop at this step, and leave the schedule alone",
+            arguments.stop_after);
   add_count(app, "--seed", "For the initial weights and the order of samples", options.seed);
   CLI::Option* weights =
       add_path(app, "--weights", "FILE",
@@ -135,18 +138,32 @@ void add_training_options(CLI::App& app, Arguments& arguments) {
       "  ooc-run init unet            writes a graph.json that fits your images and masks\n"
       "  ooc-run init net.onnx        writes a graph.json for a model of your own\n"
       "  ooc-run data graph.json      shows how the samples and their labels are read\n"
-      "  ooc-run plan graph.json      shows what training would need, without running it\n"
+      "  ooc-run plan graph.json      shows what training or prediction would need\n"
+      "  ooc-run evaluate graph.json  scores trained weights, class by class\n"
       "  ooc-run predict graph.json   runs trained weights on images or an HDF5 file\n"
       "  ooc-run export graph.json    writes trained weights back into the ONNX model\n"
       "  ooc-run doctor               checks this machine, and reports on it");
 }
 
-void add_prediction_options(CLI::App& app, Arguments& arguments) {
-  add_graph_options(app, arguments);
+void add_trained_weights(CLI::App& app, Arguments& arguments) {
   add_path(
       app, "--weights", "FILE",
       "The safetensors file or the checkpoint that training wrote (default: an ONNX model's own)",
       arguments.options.weights);
+}
+
+void add_evaluation_options(CLI::App& app, Arguments& arguments) {
+  add_graph_options(app, arguments);
+  add_trained_weights(app, arguments);
+  app.add_option("--input", arguments.inputs,
+                 "A pattern for each input, such as 'test/*.jpg' 'test/*.png', or one .h5 file "
+                 "(default: the graph's validation data)")
+      ->type_name("PATTERN");
+}
+
+void add_prediction_options(CLI::App& app, Arguments& arguments) {
+  add_graph_options(app, arguments);
+  add_trained_weights(app, arguments);
   app.add_option("--input", arguments.inputs,
                  "Image files, folders or patterns such as 'photos/*.jpg', or one .h5 file")
       ->type_name("PATH")
@@ -177,6 +194,8 @@ void add_init_options(CLI::App& app, Arguments& arguments) {
   app.add_option("--masks", arguments.masks,
                  "Where * matches the same text, such as 'masks/*_mask.png'")
       ->type_name("PATTERN");
+  add_count(app, "--ignore-index", "The label of pixels that are not to be learned, such as 255",
+            arguments.ignore_index);
   add_count(app, "--width", "Channels of a U-Net's first level (default: 32)", arguments.width);
   add_count(app, "--depth", "How often the image is halved (default: 4, or less for small ones)",
             arguments.depth);
@@ -193,13 +212,15 @@ struct Subcommand {
 constexpr Subcommand kTrain{"", "Trains a model inside a memory budget.", add_training_options,
                             run_training};
 constexpr std::array kNamedCommands{
-    Subcommand{"plan", "Shows what training would need of each memory tier.", add_plan_options,
-               run_plan},
+    Subcommand{"plan", "Shows what training or prediction would need of each memory tier.",
+               add_plan_options, run_plan},
     Subcommand{"doctor",
                "Checks the GPU, the libraries and the disk. Paste its output into bug reports.",
                add_machine_options, run_doctor},
     Subcommand{"data", "Counts the samples and their classes, and draws masks over their images.",
                add_data_options, run_data},
+    Subcommand{"evaluate", "Scores trained weights on labelled samples, inside a memory budget.",
+               add_evaluation_options, run_evaluation},
     Subcommand{"export", "Writes trained weights back into the graph's ONNX model.",
                add_export_options, run_export},
     Subcommand{"init", "Writes a graph.json that fits your data or your model.", add_init_options,

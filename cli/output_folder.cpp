@@ -66,20 +66,29 @@ void OutputFolder::set_aside(const std::vector<fs::path>& files, bool keeps_orig
   fs::path aside;
   for (int number = 1; aside.empty() || fs::exists(aside); ++number)
     aside = folder_ / "earlier" / std::to_string(number);
-  fs::create_directories(aside);
-  for (const fs::path& path : files) {
-    keeps_originals ? fs::copy(path, aside / path.filename())
-                    : fs::rename(path, aside / path.filename());
+  try {
+    fs::create_directories(aside);
+    for (const fs::path& path : files) {
+      keeps_originals ? platform::copy_whole(path, aside / path.filename())
+                      : fs::rename(path, aside / path.filename());
+    }
+  } catch (const std::runtime_error& failure) {
+    std::error_code is_not_empty;
+    fs::remove(aside, is_not_empty);
+    throw RunError(fmt::format(
+        "an earlier run's results could not be set aside, so this run has not started: {}",
+        failure.what()));
   }
   say("What an earlier run left, and this one may replace, is kept in {}.\n", aside.string());
 }
 
-std::vector<fs::path> OutputFolder::beyond_checkpoint() const {
+std::vector<fs::path> OutputFolder::beyond_checkpoint(bool doubts_earlier_best) const {
   const auto is_later = [](const fs::path& path, const fs::path& other) {
     return fs::exists(path) && fs::last_write_time(path) > fs::last_write_time(other);
   };
   std::vector<fs::path> files;
-  if (is_later(best(), checkpoint())) files.push_back(best());
+  if (is_later(best(), checkpoint()) || (doubts_earlier_best && fs::exists(best())))
+    files.push_back(best());
   const bool ended_later =
       is_later(metrics(), checkpoint()) && fs::exists(weights()) && !is_later(metrics(), weights());
   if (ended_later) files.push_back(weights());
@@ -87,9 +96,10 @@ std::vector<fs::path> OutputFolder::beyond_checkpoint() const {
   return files;
 }
 
-void OutputFolder::make_room() const {
+void OutputFolder::make_room(bool doubts_earlier_best) const {
   if (resumed()) {
-    if (const auto files = beyond_checkpoint(); !files.empty()) set_aside(files, true);
+    if (const auto files = beyond_checkpoint(doubts_earlier_best); !files.empty())
+      set_aside(files, true);
     return;
   }
   if (arguments_.resume)

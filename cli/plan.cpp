@@ -7,17 +7,38 @@
 
 namespace ooc::cli {
 
-int run_plan(const Arguments& arguments) {
-  const Graph graph = Graph::load(arguments.graph);
-  if (arguments.trace) check_trace_path(*arguments.trace);
-  const Planned planned = Job(contents_of(graph), arguments.options, arguments.card).planned;
-  const PlanSummary& summary = planned.summary;
-  fmt::print(arguments.json ? stderr : stdout, "{}", summary_text(summary) + wear_text(summary));
+namespace {
+
+void show(const Arguments& arguments, const Planned& planned, const std::string& text,
+          const Figures& figures) {
+  fmt::print(arguments.json ? stderr : stdout, "{}", text);
   if (arguments.trace) {
     const Plan& plan = planned.plans.plans.front();
     write_traces(*arguments.trace, plan, traces_of(plan, planned.rates));
   }
-  if (arguments.json) fmt::print("{}\n", summary_json(summary, {}));
+  if (arguments.json) fmt::print("{}\n", summary_json(planned.summary, figures));
+}
+
+}  // namespace
+
+int run_plan(const Arguments& arguments) {
+  const std::shared_ptr<const GraphFile> file = contents_of(Graph::load(arguments.graph));
+  if (arguments.trace) check_trace_path(*arguments.trace);
+  if (arguments.predicts || file->model.losses.empty()) {
+    const Planned planned = plan_prediction(*file, arguments.options, arguments.card);
+    show(arguments, planned,
+         fmt::format("This is a plan for prediction, at a batch size of {}.\n{}",
+                     arguments.options.batch_size.value_or(1), summary_text(planned.summary)),
+         {});
+    return 0;
+  }
+  const Job job(file, arguments.options, arguments.card);
+  const PlanSummary& summary = job.planned.summary;
+  const std::optional<double> loading = job.seconds_to_load_step();
+  show(arguments, job.planned,
+       summary_text(summary, loading.value_or(0)) +
+           wear_text(summary, job.layout().steps() * job.settings.epochs),
+       {{"loading_seconds", loading ? Figure(*loading) : nullptr}});
   return 0;
 }
 

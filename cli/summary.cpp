@@ -20,6 +20,17 @@ nlohmann::ordered_json json_of(const Validation& validation) {
   return json;
 }
 
+nlohmann::ordered_json json_of(const std::vector<ClassScore>& scores) {
+  auto json = nlohmann::ordered_json::array();
+  for (const ClassScore& score : scores) {
+    json.push_back({{"class", score.label},
+                    {"targets", score.targets},
+                    {"iou", score.iou},
+                    {"dice", score.dice}});
+  }
+  return json;
+}
+
 const char* name_of(Bottleneck bottleneck) {
   return std::array{"compute", "link", "disk"}.at(static_cast<std::size_t>(bottleneck));
 }
@@ -59,7 +70,8 @@ std::string describe_seconds(double seconds) {
   return fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
 }
 
-std::string summary_text(const PlanSummary& plan) {
+std::string summary_text(const PlanSummary& plan, double loading_seconds) {
+  constexpr double kWorthMentioningSeconds = 0.02;
   const auto row = [](std::string_view tier, std::string_view needs, std::string_view has,
                       std::string_view remark) {
     return fmt::format("{:<9}{:>9}{:>11}{}{}\n", tier, needs, has, remark.empty() ? "" : "   ",
@@ -80,30 +92,38 @@ std::string summary_text(const PlanSummary& plan) {
   text += fmt::format("\nA step   {} tasks; simulated {}, against {} with no budget\n",
                       with_commas(plan.tasks), describe_seconds(plan.predicted_step_seconds),
                       describe_seconds(plan.predicted_in_core_seconds));
-  text +=
-      fmt::format("bound    at least {}; the bottleneck is {}{}, at {} rates\n",
-                  describe_seconds(plan.lower_bound_seconds),
-                  plan.bottleneck == Bottleneck::compute ? "" : "the ", name_of(plan.bottleneck),
-                  plan.rates_are_measured ? "this machine's measured" : "assumed");
+  const bool waits_for_data =
+      loading_seconds > std::max(plan.predicted_step_seconds, kWorthMentioningSeconds);
+  text += fmt::format(
+      "bound    at least {}; {}the bottleneck is {}{}, at {} rates\n",
+      describe_seconds(plan.lower_bound_seconds), waits_for_data ? "but for the data, " : "",
+      plan.bottleneck == Bottleneck::compute ? "" : "the ", name_of(plan.bottleneck),
+      plan.rates_are_measured ? "this machine's measured" : "assumed");
+  if (waits_for_data) {
+    text += fmt::format(
+        "data     the bottleneck is loading: a step's samples take {} to read, as measured\n",
+        describe_seconds(loading_seconds));
+  }
   text += fmt::format("moves    {} to the device, {} back; {} to the disk, {} back\n",
                       describe_bytes(traffic.to_device), describe_bytes(traffic.to_host),
                       describe_bytes(traffic.disk_write), describe_bytes(traffic.disk_read));
   return text;
 }
 
-std::string wear_text(const PlanSummary& plan) {
+std::string wear_text(const PlanSummary& plan, std::int64_t steps) {
   constexpr double kRatedBytes = 600e12;  // A usual warranty for a consumer SSD of 1 TB.
-  constexpr double kDaysOfConcern = 365;
+  constexpr double kShareOfConcern = 0.01;
   if (plan.traffic.disk_write == 0) return "";
-  const double hourly = written_per_hour(plan);
-  std::string text = fmt::format("writes   {} an hour to the disk, at that simulated speed\n",
-                                 describe_bytes(static_cast<Bytes>(hourly)));
-  if (const double days = kRatedBytes / hourly / 24; days < kDaysOfConcern) {
+  const double total = static_cast<double>(plan.traffic.disk_write) * static_cast<double>(steps);
+  std::string text =
+      fmt::format("writes   {} to the disk in this run, and {} an hour at that speed\n",
+                  describe_bytes(static_cast<Bytes>(std::min(total, 0x1p63))),
+                  describe_bytes(static_cast<Bytes>(written_per_hour(plan))));
+  if (total >= kShareOfConcern * kRatedBytes) {
     text += fmt::format(
-        "\nWarning: at this rate, a consumer SSD rated for {:.0f} TB of writes wears out in {:.0f} "
-        "days\n"
-        "of training. A larger --host-memory lowers the rate.\n",
-        kRatedBytes / 1e12, days);
+        "\nWarning: that wears out {:.0f}% of a consumer SSD rated for {:.0f} TB of writes.\n"
+        "A larger --host-memory lowers it.\n",
+        100 * total / kRatedBytes, kRatedBytes / 1e12);
   }
   return text;
 }

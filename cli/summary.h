@@ -6,20 +6,22 @@
 #include <vector>
 
 #include "ooc/plan.h"
-#include "ooc/trainer.h"
+#include "runtime/scores.h"
 
 namespace ooc::cli {
 
 const char* name_of(Backend backend);
 
-using Figure = std::variant<std::nullptr_t, std::int64_t, double, Validation>;
+using Figure =
+    std::variant<std::nullptr_t, std::int64_t, double, Validation, std::vector<ClassScore>>;
 using Figures = std::vector<std::pair<std::string, Figure>>;
 
-/// What the run needs and what it has, tier by tier, in a few lines.
-std::string summary_text(const PlanSummary& plan);
+/// What the run needs and what it has, tier by tier, in a few lines. `loading_seconds` is how long
+/// a step's samples take to read, where that was measured.
+std::string summary_text(const PlanSummary& plan, double loading_seconds = 0);
 
-/// How much training would write to the disk, with a warning if that wears an SSD out.
-std::string wear_text(const PlanSummary& plan);
+/// How much so many steps write to the disk, with a warning if that wears an SSD.
+std::string wear_text(const PlanSummary& plan, std::int64_t steps);
 
 /// The object that `--json` prints: the plan's keys, then those of the run.
 std::string summary_json(const PlanSummary& plan, const Figures& run);

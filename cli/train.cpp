@@ -34,6 +34,11 @@ std::optional<double> median_step_seconds(std::vector<float> seconds) {
   return (double{seconds[(seconds.size() - 1) / 2]} + seconds[seconds.size() / 2]) / 2;
 }
 
+std::int64_t last_step_of(const Training& training, const Arguments& arguments) {
+  return std::min(training.planned_steps(),
+                  arguments.stop_after.value_or(training.planned_steps()));
+}
+
 /// Takes the steps, and keeps the output folder up to date with them.
 class TrainingRun {
  public:
@@ -48,7 +53,9 @@ class TrainingRun {
   }
 
   [[nodiscard]] std::int64_t steps_done() const { return training_.progress().done.steps; }
-  [[nodiscard]] bool is_unfinished() const { return steps_done() < training_.planned_steps(); }
+  [[nodiscard]] bool is_unfinished() const {
+    return steps_done() < last_step_of(training_, arguments_);
+  }
   [[nodiscard]] const std::vector<float>& step_seconds() const { return seconds_; }
 
   [[nodiscard]] std::vector<Trace> traces() const {
@@ -64,9 +71,9 @@ class TrainingRun {
 
   void train() {
     constexpr double kReportMinutes = 2;
-    ProgressBar progress(training_.planned_steps(), "step", steps_done());
+    ProgressBar progress(last_step_of(training_, arguments_), "step", steps_done());
     while (is_unfinished() && platform::stop_signal() == 0) {
-      const StepResult result = step();
+      const StepResult result = saving_on_bad_input([&] { return step(); });
       seconds_.push_back(static_cast<float>(result.seconds));
       metrics_.add(result);
       progress.update(result.step, result.seconds, fmt::format("loss {:.4f}  ", result.loss));
@@ -85,12 +92,16 @@ class TrainingRun {
     }
   }
 
-  void save() {
-    if (arguments_.no_save) return;
-    if (checkpoint_minutes_ > 0) save_checkpoint_or_weights();
-    save_weights();
-    if (std::filesystem::exists(out_.best())) say("Best        {}\n", out_.best().string());
-    if (checkpoint_minutes_ > 0) say("Checkpoint  {}\n", out_.checkpoint().string());
+  /// Saves the run. If it has stopped in mid-epoch, it also validates.
+  void finish() {
+    if (training_.validates() && !seconds_.empty() && training_.progress().steps_in_epoch > 0) {
+      // After a signal, the process may not be given the time to validate.
+      const bool saves_first = platform::stop_signal() != 0;
+      if (saves_first) save();
+      if (!validate() && saves_first) return list_saved();
+    }
+    save();
+    list_saved();
   }
 
   /// A report that cannot be written is no reason to lose a run.
@@ -114,25 +125,48 @@ class TrainingRun {
 
  private:
   /// A sample that has gone bad since the start does the weights no harm.
-  StepResult step() {
+  template <class Action>
+  std::invoke_result_t<Action> saving_on_bad_input(const Action& action) {
     try {
-      // The second step replaces the first, which pays for warming up. On a GPU, noting the times
-      // holds up the streams, so that is done only on request.
-      const bool is_timed = (seconds_.size() < 2 || timeline_.empty()) &&
-                            (arguments_.trace || training_.summary().backend == Backend::cpu);
-      Timeline timeline;
-      const StepResult result = training_.step(is_timed ? &timeline : nullptr);
-      if (!timeline.empty()) timeline_ = std::move(timeline);
-      return result;
+      return action();
     } catch (const InputError&) {
       save();
+      list_saved();
       throw;
     }
   }
 
-  void save_weights() {
+  /// Returns whether the weights are the best so far.
+  bool validate() {
+    const bool is_best = saving_on_bad_input([&] { return training_.validate(); });
+    say("Step {}  validation {}{}\n", steps_done(),
+        describe_validation(*training_.progress().validation), is_best ? "  (best)" : "");
+    if (is_best && !arguments_.no_save) training_.state().save_weights(out_.best());
+    return is_best;
+  }
+
+  StepResult step() {
+    // The second step replaces the first, which pays for warming up. On a GPU, noting the times
+    // holds up the streams, so that is done only on request.
+    const bool is_timed = (seconds_.size() < 2 || timeline_.empty()) &&
+                          (arguments_.trace || training_.summary().backend == Backend::cpu);
+    Timeline timeline;
+    const StepResult result = training_.step(is_timed ? &timeline : nullptr);
+    if (!timeline.empty()) timeline_ = std::move(timeline);
+    return result;
+  }
+
+  void save() {
+    if (arguments_.no_save) return;
+    if (checkpoint_minutes_ > 0) save_checkpoint_or_weights();
     training_.state().save_weights(out_.weights());
+  }
+
+  void list_saved() const {
+    if (arguments_.no_save) return;
     say("Weights     {}\n", out_.weights().string());
+    if (std::filesystem::exists(out_.best())) say("Best        {}\n", out_.best().string());
+    if (checkpoint_minutes_ > 0) say("Checkpoint  {}\n", out_.checkpoint().string());
   }
 
   void save_checkpoint_or_weights() {
@@ -140,7 +174,8 @@ class TrainingRun {
       metrics_.sync();
       training_.save_checkpoint(out_.checkpoint());
     } catch (const RunError&) {
-      save_weights();  // They are smaller, and may still fit.
+      training_.state().save_weights(out_.weights());  // They are smaller, and may still fit.
+      say("Weights     {}\n", out_.weights().string());
       throw;
     }
     checkpointed_ = Clock::now();
@@ -152,7 +187,7 @@ class TrainingRun {
     Bytes checkpoint = 0;
     for (const StateSpec& spec : training_.state().specs()) {
       if (spec.is_weight()) weights += spec.shape.bytes();
-      if (spec.kind != StateSpec::Kind::internal && checkpoint_minutes_ > 0)
+      if ((spec.is_weight() || spec.is_optimizers(false)) && checkpoint_minutes_ > 0)
         checkpoint += spec.shape.bytes();
     }
     const Bytes needed =
@@ -184,24 +219,30 @@ int run_training(const Arguments& arguments) {
   Options options = arguments.options;
   options.resume = out.resumed();
   Training training(Job(graph, options), options);
-  say("{}{}\n", summary_text(training.summary()), wear_text(training.summary()));
+  say("{}{}\n", summary_text(training.summary()),
+      wear_text(training.summary(),
+                std::max<std::int64_t>(
+                    last_step_of(training, arguments) - training.progress().done.steps, 0)));
 
   platform::catch_stop_signals();
-  out.make_room();
+  out.make_room(training.doubts_earlier_best());
   TrainingRun run(training, out, arguments, contents_of(graph)->train.checkpoint_minutes);
   if (options.resume && !run.is_unfinished())
-    say("The run is already at its end. For more, raise \"epochs\" or --steps.\n");
+    say("The run is already at its end. For more, raise {}.\n",
+        run.steps_done() < training.planned_steps() ? "--stop-after" : "\"epochs\" or --steps");
   try {
     run.train();
     if (run.is_unfinished()) say("Stopped by a signal after step {}.\n", run.steps_done());
-    run.save();
+    run.finish();
   } catch (const Error& error) {
     run.report(fmt::format("Failed: {}", error.what()), false);
     if (std::filesystem::exists(out.checkpoint()))
       say("The last good checkpoint is {}.\n", out.checkpoint().string());
     throw;
   }
-  run.report(run.is_unfinished() ? "Stopped by a signal" : "Finished", !run.is_unfinished());
+  const char* const ending =
+      run.steps_done() < training.planned_steps() ? "Stopped as asked" : "Finished";
+  run.report(run.is_unfinished() ? "Stopped by a signal" : ending, !run.is_unfinished());
   say("Losses      {}\nReport      {}\n", out.metrics().string(), out.report().string());
   if (contents_of(graph)->model.file && !arguments.no_save)
     say("To write the weights back into the ONNX model, see \"ooc-run export --help\".\n");

@@ -48,11 +48,14 @@ constexpr std::string_view kOtherLayers = R"(
     {"name": "part", "op": "permute", "view": [2, 2, 9], "dims": [1, 0, 2], "shape": [4, 3, 3]},
     {"op": "mish"}, {"name": "peak", "op": "amax", "dims": [1]}, {"op": "hardswish"},
     {"name": "floor", "op": "pow", "exponent": 3}, {"op": "maximum", "inputs": ["part", "floor"]},
+    {"op": "upsample", "size": [5, 4], "mode": "bicubic"}, {"op": "batch_norm", "momentum": null},
     {"name": "coarse", "op": "upsample", "size": [12, 10], "mode": "bilinear"},
-    {"name": "logits", "op": "add", "inputs": ["fine", "coarse"]}, {"op": "sigmoid"}],
+    {"name": "noise", "op": "randn_like"},
+    {"name": "logits", "op": "add", "inputs": ["fine", "coarse", "noise"]}, {"op": "sigmoid"}],
   "loss": [
     {"op": "dice", "input": "logits", "target": "mask"}, {"op": "bce", "target": "picture"},
     {"op": "bce_with_logits", "input": "logits", "target": "picture"},
+    {"op": "cross_entropy", "input": "logits", "target": "mask", "label_smoothing": 0.1},
     {"op": "mse", "target": "picture"}, {"op": "l1", "target": "picture"}])";
 
 /// The high rates make an update large beside the weights that it is added to.

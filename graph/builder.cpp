@@ -117,6 +117,21 @@ TensorId Builder::state(const std::string& suffix, Dims dims, StateSpec::Kind ki
   return id;
 }
 
+Value Builder::read_sample_shape(const std::string& key) const {
+  const std::vector<int> sizes = fields_.integers(key, {1, limits::kDimension});
+  if (sizes.size() == 3) return {.shape = {1, sizes[1], sizes[2], sizes[0]}};
+  if (sizes.size() != 1)
+    fields_.fail(fmt::format(R"("{}" must be [C, H, W] or [F], without the batch.)", key));
+  return {.shape = {.c = sizes[0]}, .is_image = false};
+}
+
+std::int64_t Builder::given_count(const std::string& suffix) const {
+  float count = 0;
+  const auto given = given_.find(suffix);
+  if (given != given_.end() && given->second.read) given->second.read(0, {&count, 1});
+  return static_cast<std::int64_t>(count);
+}
+
 TensorId Builder::parameter(const std::string& suffix, Dims dims, Initial initial) {
   const TensorId id =
       state(suffix, std::move(dims), StateSpec::Kind::parameter, std::move(initial));

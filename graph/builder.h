@@ -67,6 +67,8 @@ class Builder {
 
   /// A size computed from attributes. Fails if it is past the limit.
   [[nodiscard]] int dimension(std::int64_t size) const;
+  /// An attribute that is [C, H, W] or [F], as a value of one sample with no tensor yet.
+  [[nodiscard]] Value read_sample_shape(const std::string& key) const;
 
   template <class T>
   TensorId apply(T op, std::vector<TensorId> inputs, Shape shape) {
@@ -84,6 +86,12 @@ class Builder {
   /// Declares the state tensor of that name, or finds it if another layer has done so.
   TensorId state(const std::string& suffix, Dims dims, StateSpec::Kind kind, Initial initial);
   TensorId parameter(const std::string& suffix, Dims dims, Initial initial);
+  /// Internal state that all layers and steps which ask for this name have in common.
+  TensorId common_state(const std::string& name, const Dims& dims) {
+    return given_state({name, dims, GivenWeight::Use::constant}, dims, StateSpec::Kind::internal);
+  }
+  /// The value of a counter that the layer was given, or else 0.
+  [[nodiscard]] std::int64_t given_count(const std::string& suffix) const;
 
   /// Adds an UpdateOp that runs once a step.
   void update(std::shared_ptr<const Op> op, TensorId source, std::vector<TensorId> state) {

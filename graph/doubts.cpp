@@ -1,6 +1,7 @@
 #include "graph/doubts.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -43,6 +44,37 @@ std::vector<std::string> doubts_about_losses(const Model& model) {
   return doubts;
 }
 
+std::vector<std::string> doubts_about_weights(std::span<const Model> steps) {
+  constexpr std::size_t kMostNamed = 5;
+  std::set<std::string> reached;
+  std::set<std::string> idle;
+  for (const Model& step : steps) {
+    std::set<std::string> read(step.wishes.pulled.begin(), step.wishes.pulled.end());
+    for (const Fields& loss : step.losses) {
+      read.insert(layer_read_by(loss, step));
+      if (loss.kind("target") == Fields::Kind::text) read.insert(loss.text("target"));
+    }
+    for (std::size_t index = step.layers.size(); index-- > 0;) {
+      const LayerSpec& layer = step.layers[index];
+      const bool is_read = read.contains(layer.name);
+      if (is_read) read.insert(layer.inputs.begin(), layer.inputs.end());
+      for (const auto& [suffix, given] : layer.given) {
+        const bool learns =
+            given.use == GivenWeight::Use::trained && (suffix == "weight" || suffix == "bias");
+        if (learns) (is_read ? reached : idle).insert(given.name);
+      }
+    }
+  }
+  std::vector<std::string> names;
+  std::ranges::set_difference(idle, reached, std::back_inserter(names));
+  if (names.empty()) return {};
+  return {fmt::format(
+      R"(Warning: no loss depends on "{}"{}, which will not learn. Add a loss on the output that they lead to, or freeze them.)",
+      fmt::join(std::span(names).first(std::min(names.size(), kMostNamed)), R"(", ")"),
+      names.size() > kMostNamed ? fmt::format(" and {} more weights", names.size() - kMostNamed)
+                                : "")};
+}
+
 const LayerSpec* source_of(const Model& model, std::string name) {
   for (auto layer = model.layers.rbegin(); layer != model.layers.rend(); ++layer) {
     if (layer->name != name) continue;
@@ -56,6 +88,7 @@ std::vector<std::string> doubts_about(const Model& model) {
   std::vector<std::string> doubts;
   if (!model.file) add_loose_ends(model, doubts);  // An import leaves none but further outputs.
   std::ranges::move(doubts_about_losses(model), std::back_inserter(doubts));
+  std::ranges::move(doubts_about_weights({&model, 1}), std::back_inserter(doubts));
   return doubts;
 }
 

@@ -15,4 +15,7 @@ std::vector<std::string> doubts_about(const Model& model);
 /// Those that still hold where the caller may read any layer.
 std::vector<std::string> doubts_about_losses(const Model& model);
 
+/// About imported weights that are meant to learn, but that no step's loss depends on.
+std::vector<std::string> doubts_about_weights(std::span<const Model> steps);
+
 }  // namespace ooc

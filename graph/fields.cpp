@@ -113,7 +113,8 @@ std::uint64_t Fields::unsigned_integer(const std::string& key, std::uint64_t fal
   if (!has(key)) return fallback;
   const Json& value = required(key);
   const double number = value.is_number() ? value.get<double>() : -1;
-  if (!value.is_number_unsigned() && (number < 0 || number > 0x1p53 || std::trunc(number) != number)) {
+  if (!value.is_number_unsigned() &&
+      (number < 0 || number > 0x1p53 || std::trunc(number) != number)) {
     reject(key, value, "a whole number of at least 0");
   }
   return value.get<std::uint64_t>();

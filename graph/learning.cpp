@@ -49,10 +49,11 @@ class Learning {
     return draft_.state_by_name.at(program_.tensors[state].name).second;
   }
 
-  /// Internal state in the shape of `state`.
+  /// State in the shape of `state`.
   TensorId companion(TensorId state, const std::string& suffix) {
     return Builder(draft_, program_.tensors[state].name, *model_.optimizer, {})
-        .state(suffix, dims_of(state), StateSpec::Kind::internal, {});
+        .state(suffix, dims_of(state),
+               part_ == StepPart::whole ? StateSpec::Kind::internal : StateSpec::Kind::pending, {});
   }
 
   /// An imported parameter may be stored in other dims than its layer sees. Its gradient and its

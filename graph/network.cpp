@@ -94,7 +94,7 @@ class Lowering {
 
   Value scaled(Value value, Extent size) {
     const auto nearest = [](int from, int to) {
-      return Sampling{Sampling::Kind::nearest, from, to, 0, Spacing(1.0 * from / to)};
+      return Sampling::scaling(Sampling::Kind::nearest, from, to);
     };
     const Resample resample(
         {nearest(value.shape.h, size.rows), nearest(value.shape.w, size.columns)});

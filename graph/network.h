@@ -23,6 +23,7 @@ struct StateSpec {
     parameter,
     buffer,    ///< Saved with the weights but not trained, like running statistics.
     moment,    ///< The optimizer's.
+    pending,   ///< What a step of several batches has gathered so far. Saved only amid a step.
     internal,  ///< Constants, and what lasts only until the next step. Never saved.
   };
 
@@ -33,12 +34,17 @@ struct StateSpec {
   Initial initial;
 
   [[nodiscard]] bool is_weight() const { return kind == Kind::parameter || kind == Kind::buffer; }
+  [[nodiscard]] bool is_optimizers(bool amid_step) const {
+    return kind == Kind::moment || (amid_step && kind == Kind::pending);
+  }
 };
 
-/// PyTorch's `num_batches_tracked`. No kernel reads it, so the host keeps it.
+/// PyTorch's `num_batches_tracked`, which the host keeps.
 struct CounterSpec {
   std::string name;
   bool counts = true;
+  std::int64_t initial = 0;
+  std::string copy;  ///< The internal state that must start from it, if a kernel reads the count.
 };
 
 // The names of a program's outputs.

@@ -29,6 +29,9 @@ class RateSchedule {
   /// For the step that follows `now`, in a run that is meant to last until `end`.
   [[nodiscard]] double rate(RunClock now, RunClock end, const Plateau& plateau) const;
 
+  /// Whether the rates depend on where the run ends.
+  [[nodiscard]] bool spans_the_run() const { return kind_ == Kind::cosine && period_ == 0; }
+
   void end_epoch(double loss, Plateau& plateau) const;
 
  private:

@@ -49,14 +49,14 @@ struct OpList {
 using OpsWithKernels = OpList<
     Copy, Fill, Broadcast, Add, Multiply, Maximum, ShareOfMaximum,
     Convolution,
-    Activation, ActivationGradient, Leak, LeakSums, Dropout,
+    Activation, ActivationGradient, Leak, LeakSums, Dropout, NormalNoise,
     Moments, BatchStatistics, RunningStatistics, TrackStatistics,
     Normalize, NormalizeSums, NormalizeGradient,
     ChannelSum, GroupSums, ScaledSum, AxisSum, AxisMaximum,
     Pool, PoolGradient,
     Resample, ResampleGradient, Reshape, PixelShuffle, StridedSlice,
     LargestChannel, ExponentialSum, Softmax, SoftmaxGradient,
-    CrossEntropy, CrossEntropyGradient, Ratio, RatioGradient,
+    LogitGaps, CrossEntropy, CrossEntropyGradient, Ratio, RatioGradient,
     ElementLoss, ElementLossGradient,
     DiceSums, DiceSumsGradient, Dice, DiceGradient,
     Gate, Accumulate, Assign, Sgd, Adam, RmsProp>;

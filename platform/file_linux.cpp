@@ -150,7 +150,9 @@ void File::sync() const {
 }
 
 ReplacementFile::ReplacementFile(fs::path path)
-    : path_(std::move(path)), temporary_(temporary_of(path_)), file_(create_temporary(temporary_)) {}
+    : path_(std::move(path)),
+      temporary_(temporary_of(path_)),
+      file_(create_temporary(temporary_)) {}
 
 ReplacementFile::~ReplacementFile() {
   const std::lock_guard lock(temporaries.mutex);
@@ -165,7 +167,8 @@ void ReplacementFile::abandon_all() {
 
 void ReplacementFile::commit() {
   file_.sync();
-  if (const std::lock_guard lock(temporaries.mutex); ::rename(temporary_.c_str(), path_.c_str()) != 0) {
+  if (const std::lock_guard lock(temporaries.mutex);
+      ::rename(temporary_.c_str(), path_.c_str()) != 0) {
     throw RunError(describe("replace it", path_, errno));
   }
   // Makes the rename durable where the file system can. Either version is whole if it cannot.

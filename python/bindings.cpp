@@ -115,6 +115,7 @@ void bind_options(nb::module_& module) {
   nb::class_<StepSpec>(module, "StepSpec")
       .def(nb::init<>())
       .def_rw("outputs", &StepSpec::outputs)
+      .def_rw("evaluation_batch_sizes", &StepSpec::evaluation_batch_sizes)
       .def_rw("pauses_at", &StepSpec::pauses_at)
       .def_rw("other_batch_sizes", &StepSpec::other_batch_sizes);
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <chrono>
 #include <cmath>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -15,12 +16,17 @@
 namespace ooc {
 namespace {
 
+/// Each list ends with the time of its measurement.
 using CachedRates = std::map<std::string, std::vector<double>>;
 
 /// The number stands for the cost model that the rates were fitted to.
 std::filesystem::path rates_path() {
   const auto folder = platform::cache_folder();
   return folder ? *folder / "ooc" / "rates-2.json" : "";
+}
+
+double seconds_since_1970() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
 CachedRates load_rates() {
@@ -34,6 +40,7 @@ CachedRates load_rates() {
 void save_rates(const std::string& key, const std::vector<double>& rates) {
   CachedRates all = load_rates();
   all[key] = rates;
+  all[key].push_back(std::floor(seconds_since_1970()));
   std::error_code error;
   std::filesystem::create_directories(rates_path().parent_path(), error);
   try {
@@ -44,10 +51,15 @@ void save_rates(const std::string& key, const std::vector<double>& rates) {
 }
 
 std::vector<double> known_rates(const std::string& key, std::size_t count) {
-  const std::vector<double> rates = load_rates()[key];
+  // Drivers change, disks fill up, and a measurement on a busy machine should not last.
+  constexpr double kLifetimeSeconds = 7 * 24 * 3600;
+  std::vector<double> rates = load_rates()[key];
+  if (rates.size() != count + 1 || std::abs(seconds_since_1970() - rates.back()) > kLifetimeSeconds)
+    return {};
+  rates.pop_back();
   const bool are_sound =
       std::ranges::all_of(rates, [](double rate) { return rate > 1e-12 && rate < 1e18; });
-  return are_sound && rates.size() == count ? rates : std::vector<double>{};
+  return are_sound ? rates : std::vector<double>{};
 }
 
 std::string key_of(const OpenBackend& backend) {

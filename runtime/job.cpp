@@ -25,6 +25,13 @@ std::size_t add_program(PlanRequest& request, Program program) {
   return request.programs.size() - 1;
 }
 
+/// Predicting from HDF5 takes two bands and the samples' order.
+Bytes array_reading_bytes(const Model& model) {
+  return 2 * largest_band_bytes(model.inputs) + 64 * kKiB;
+}
+
+}  // namespace
+
 ScoringJob add_scoring(PlanRequest& request, const Model& model, const Dataset* validation,
                        int batch_size) {
   const Network whole = build_scoring(model, 1);
@@ -48,33 +55,6 @@ ScoringJob add_scoring(PlanRequest& request, const Model& model, const Dataset* 
   return scoring;
 }
 
-}  // namespace
-
-DataSplit open_data(const GraphFile& file, const std::map<std::string, int>& ignored_labels,
-                    int batch_size, const Notify& notify) {
-  const DataSettings& data = file.data;
-  const SampleSpec spec{file.model.inputs, ignored_labels, data.fit};
-  const std::int64_t samples_per_step = std::int64_t{batch_size} * file.model.batches_per_step;
-  DataSplit split{open_dataset(data.train, spec, samples_per_step, notify)};
-  if (data.held_out > 0) {
-    if (split.train->size() > 1) return hold_out(std::move(split.train), data.held_out);
-    notify("One sample is too few to hold any out, so there is no validation.");
-  } else if (data.validation && std::holds_alternative<SyntheticSource>(*data.validation)) {
-    constexpr std::int64_t kBatches = 4;
-    notify("The validation data is synthetic.");
-    split.validation = make_road_scenes(spec, split.train->size(), kBatches * batch_size);
-  } else if (data.validation) {
-    split.validation = open_dataset(*data.validation, spec, samples_per_step, notify);
-  }
-  return split;
-}
-
-void prepare_data(const DataSplit& data, const Notify& notify) {
-  MaskReadings readings;
-  data.train->prepare(readings, notify);
-  if (data.validation) data.validation->prepare(readings, notify);
-}
-
 Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const CardProfile* card)
     : file(std::move(graph)),
       settings(apply_options(file->train, options)),
@@ -82,7 +62,7 @@ Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const C
   const Model& model = file->model;
   for (const std::string& remark : model.remarks) notify(remark);
   Network network = build_training_step(model, settings.batch_size);
-  data = open_data(*file, network.ignored_labels, settings.batch_size, notify);
+  data = open_data(*file, network.ignored_labels, settings.batch_size, notify, options.resume);
   for (const std::string& doubt : doubts_about(model)) notify(doubt);
   const std::int64_t samples = data.train->size();
   if (samples < settings.batch_size) {
@@ -108,9 +88,8 @@ Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const C
     batch_plans[rest] = add_program(request, build_training_step(model, rest).program);
   }
   scoring = add_scoring(request, model, data.validation.get(), settings.batch_size);
-  // The minimum also serves predicting from HDF5, which takes two bands and the samples' order.
-  request.loader_bytes =
-      std::max(request.loader_bytes, 2 * largest_band_bytes(model.inputs) + 64 * kKiB);
+  // The minimum also serves predicting.
+  request.loader_bytes = std::max(request.loader_bytes, array_reading_bytes(model));
   for (const int batch_size : std::set{1, settings.batch_size}) {
     Network prediction = build_prediction(without_targets(model), batch_size);
     request.result = prediction.output.shape;
@@ -119,7 +98,31 @@ Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const C
   planned = plan_on_backend(std::move(request), file->memory, options);
 }
 
+std::optional<double> Job::seconds_to_load_step() const {
+  if (std::holds_alternative<SyntheticSource>(file->data.train)) return {};
+  const std::optional<double> seconds =
+      seconds_to_read_sample(*data.train, file->model.inputs.size());
+  const std::int64_t samples = std::min(
+      data.train->size(), std::int64_t{settings.batch_size} * file->model.batches_per_step);
+  return seconds ? std::optional(*seconds * static_cast<double>(samples)) : std::nullopt;
+}
+
+Planned plan_prediction(const GraphFile& file, const Options& options, const CardProfile* card) {
+  for (const std::string& remark : file.model.remarks) notifier_of(options)(remark);
+  const Model model = without_targets(file.model);
+  Network network = build_prediction(model, checked_batch_size(options.batch_size.value_or(1)));
+  PlanRequest request{.state = std::move(network.state),
+                      .result = network.output.shape,
+                      .loader_bytes = array_reading_bytes(model),
+                      .card = card,
+                      .wants_true_times = true};
+  add_program(request, std::move(network.program));
+  return plan_on_backend(std::move(request), file.memory, options);
+}
+
 PlanSummary plan(const Graph& graph, const Options& options) {
+  const std::shared_ptr<const GraphFile> file = contents_of(graph);
+  if (file->model.losses.empty()) return plan_prediction(*file, options).summary;
   return Job(graph, options).planned.summary;
 }
 

@@ -3,8 +3,9 @@
 #include <map>
 #include <memory>
 
+#include "runtime/data_split.h"
 #include "runtime/planning.h"
-#include "storage/subsets.h"
+#include "runtime/progress.h"
 
 namespace ooc {
 
@@ -25,6 +26,13 @@ struct Job {
       const CardProfile* card = nullptr);
   Job(const Graph& graph, const Options& options) : Job(contents_of(graph), options) {}
 
+  [[nodiscard]] EpochLayout layout() const {
+    return {data.train->size(), settings.batch_size, file->model.batches_per_step};
+  }
+
+  /// Measured on the first few samples. Empty for synthetic ones, and for bad ones.
+  [[nodiscard]] std::optional<double> seconds_to_load_step() const;
+
   /// The first plan takes a full batch. Only a step of several batches has an update of its own.
   static constexpr std::size_t kUpdatePlan = 1;
 
@@ -39,11 +47,12 @@ struct Job {
   Planned planned;
 };
 
-/// Finds the samples for training and for validation. Throws InputError.
-DataSplit open_data(const GraphFile& file, const std::map<std::string, int>& ignored_labels,
-                    int batch_size, const Notify& notify);
+/// Adds the plans that score `validation`, or with none that show a few predictions.
+ScoringJob add_scoring(PlanRequest& request, const Model& model, const Dataset* validation,
+                       int batch_size);
 
-/// Readies both parts for reading, so that they read their masks alike.
-void prepare_data(const DataSplit& data, const Notify& notify);
+/// For predicting at the graph's own shapes, one sample at a time unless the options say otherwise.
+Planned plan_prediction(const GraphFile& file, const Options& options,
+                        const CardProfile* card = nullptr);
 
 }  // namespace ooc

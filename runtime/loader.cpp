@@ -6,11 +6,18 @@
 #include <utility>
 
 #include "graph/random.h"
+#include "ooc/error.h"
 #include "storage/census.h"
 #include "storage/subsets.h"
 
 namespace ooc {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point time) {
+  return std::chrono::duration<double>(Clock::now() - time).count();
+}
 
 /// Within each `whole` of consecutive values, reverses the order of its parts.
 void reverse_parts(std::span<float> values, std::int64_t whole, std::int64_t part) {
@@ -22,6 +29,38 @@ void reverse_parts(std::span<float> values, std::int64_t whole, std::int64_t par
 }
 
 }  // namespace
+
+std::optional<std::string> WaitWatch::add(double waited_seconds, double whole_seconds) {
+  constexpr double kWorthMentioningSeconds = 1;
+  waited_ += waited_seconds;
+  whole_ += whole_seconds;
+  if (++batches_ < 2 || has_spoken_ || waited_ < std::max(whole_ / 2, kWorthMentioningSeconds))
+    return {};
+  has_spoken_ = true;
+  return fmt::format(
+      "The bottleneck is loading the data: a batch waits {:.2g} s of its {:.2g} s for its samples. "
+      "An image file is decoded whole for each use, so cut or shrink large ones beforehand, or "
+      "store the samples in .npy or HDF5.",
+      waited_ / batches_, whole_ / batches_);
+}
+
+std::optional<double> seconds_to_read_sample(Dataset& dataset, std::size_t inputs) {
+  constexpr std::int64_t kMostSamples = 8;
+  constexpr double kEnoughSeconds = 0.3;
+  const Clock::time_point start = Clock::now();
+  std::int64_t done = 0;
+  try {
+    for (; done < std::min(dataset.size(), kMostSamples) && seconds_since(start) < kEnoughSeconds;
+         ++done) {
+      for (std::size_t input = 0; input < inputs; ++input) {
+        dataset.read(done, input, {}, [](std::int64_t, std::span<float>) {});
+      }
+    }
+  } catch (const InputError&) {
+    return {};  // A run that needs the sample says what is wrong with it.
+  }
+  return seconds_since(start) / static_cast<double>(done);
+}
 
 Loader::Loader(Dataset& dataset, std::vector<InputSpec> inputs, TrainSettings settings,
                const Engine& engine)
@@ -92,11 +131,15 @@ void Loader::load(std::int64_t number) {
 
 Batch Loader::take(std::int64_t number) {
   if (std::exchange(prefetched_number_, -1) == number) {
+    const Clock::time_point asked = Clock::now();
     prefetch_.get();
+    const auto notice = waits_.add(seconds_since(asked), seconds_since(taken_));
+    if (notice && notify_) notify_(*notice);
   } else {
     pause();
     load(number);
   }
+  taken_ = Clock::now();
   if (number + 1 < batches_) {
     prefetch_ = std::async(std::launch::async, [this, number] { load(number + 1); });
     prefetched_number_ = number + 1;

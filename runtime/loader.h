@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <future>
 #include <limits>
 #include <vector>
@@ -13,6 +14,19 @@ namespace ooc {
 struct Batch {
   int size = 0;
   int slot = 0;
+};
+
+/// Finds out whether batches spend most of their time waiting for their samples.
+class WaitWatch {
+ public:
+  /// Notes one batch's wait, and its whole time with the wait. Returns a notice, at most once.
+  std::optional<std::string> add(double waited_seconds, double whole_seconds);
+
+ private:
+  double waited_ = 0;
+  double whole_ = 0;
+  int batches_ = 0;
+  bool has_spoken_ = false;
 };
 
 /// Puts each batch into the inputs' homes, on a thread of its own while the step before it runs.
@@ -35,6 +49,9 @@ class Loader {
   /// Says that no later batch will be taken, so that none is loaded in vain.
   void end_after(std::int64_t batches) { batches_ = batches; }
 
+  /// Has `take` say so if loading is the bottleneck.
+  void report_waits_to(Notify notify) { notify_ = std::move(notify); }
+
   /// Waits for a batch, counted from 0, and starts on the one after it. Its slot is left alone
   /// until the next call.
   Batch take(std::int64_t number);
@@ -56,7 +73,13 @@ class Loader {
   std::vector<std::int64_t> order_;
   std::int64_t ordered_epoch_ = -1;
   std::int64_t prefetched_number_ = -1;
+  Notify notify_;
+  WaitWatch waits_;
+  std::chrono::steady_clock::time_point taken_;
   std::future<void> prefetch_;  // Last, so that it is waited for before the rest goes.
 };
+
+/// How long reading one sample takes, measured on the first few. Empty if they cannot be read.
+std::optional<double> seconds_to_read_sample(Dataset& dataset, std::size_t inputs);
 
 }  // namespace ooc

@@ -116,10 +116,26 @@ void save_with_stored_weights(const Model& model, const std::filesystem::path& w
   });
 }
 
+void require_weights(const Model& model, const Options& options, std::string_view use) {
+  if (options.weights) return;
+  if (model.file) {
+    if (options.on_notice)
+      options.on_notice("No weights were given, so those of the imported model are used.");
+  } else if (!build_prediction(model, 1).state.empty()) {
+    throw InputError(
+        fmt::format("{} needs trained weights. Give --weights with the weights.safetensors that "
+                    "training wrote.",
+                    use));
+  }
+}
+
 ModelState::ModelState(std::vector<StateSpec> state, const std::vector<CounterSpec>& counters,
                        Engine& engine, std::shared_ptr<const ModelFile> imported)
     : state_(std::move(state)), engine_(engine), imported_(std::move(imported)) {
-  for (const CounterSpec& counter : counters) counts_[counter.name] = 0;
+  for (const CounterSpec& counter : counters) {
+    counts_[counter.name] = counter.initial;
+    if (!counter.copy.empty()) counters_by_copy_[counter.copy] = counter.name;
+  }
 }
 
 Bytes ModelState::staging_bytes(std::span<const StateSpec> state) {
@@ -156,10 +172,10 @@ StoredTensors ModelState::list_weights() const {
   return tensors;
 }
 
-StoredTensors ModelState::list_moments() const {
+StoredTensors ModelState::list_moments(bool amid_step) const {
   StoredTensors tensors;
   for (const StateSpec& spec : state_) {
-    if (spec.kind == StateSpec::Kind::moment) tensors[spec.name] = {kFloat32, spec.dims};
+    if (spec.is_optimizers(amid_step)) tensors[spec.name] = {kFloat32, spec.dims};
   }
   return tensors;
 }
@@ -175,6 +191,18 @@ void ModelState::draw_missing(std::uint64_t seed, const StoredTensors& present) 
       draw_initial_values(spec, random, first, values);
     });
   }
+  copy_counts();
+}
+
+void ModelState::copy_counts() {
+  for (const StateSpec& spec : state_) {
+    const auto counter = counters_by_copy_.find(spec.name);
+    if (counter == counters_by_copy_.end()) continue;
+    import_tensor(spec, [&](std::int64_t, std::span<float> values) {
+      std::ranges::fill(values,
+                        static_cast<float>(std::max<std::int64_t>(counts_.at(counter->second), 0)));
+    });
+  }
 }
 
 void ModelState::import_file(const TensorFile& file, const StoredTensors& taken) {
@@ -187,6 +215,7 @@ void ModelState::import_file(const TensorFile& file, const StoredTensors& taken)
   for (auto& [name, count] : counts_) {
     if (taken.contains(name)) file.read(name, 0, std::span(&count, 1));
   }
+  copy_counts();
 }
 
 void ModelState::start_from(std::uint64_t seed, const TensorFile& file,
@@ -226,7 +255,7 @@ void ModelState::initialize_to_predict(const std::optional<std::filesystem::path
                  .fitting);
 }
 
-void ModelState::initialize(const Checkpoint& checkpoint) {
+void ModelState::initialize(const Checkpoint& checkpoint, bool amid_step) {
   const TensorFile& file = checkpoint.contents;
   StoredTensors weights = file.tensors;
   StoredTensors moments;
@@ -235,7 +264,7 @@ void ModelState::initialize(const Checkpoint& checkpoint) {
                                       "Change the graph back, or start a new run from those that "
                                       "fit with --weights and --partial-weights.")
                             .fitting;
-  if (!WeightsMatch(file.path, moments, list_moments()).is_exact()) {
+  if (!WeightsMatch(file.path, moments, list_moments(amid_step)).is_exact()) {
     throw InputError(
         fmt::format("{0}: it was written with another optimizer, or other frozen layers. Change "
                     "the graph back, or start a new run from its weights with --weights {0}.",
@@ -300,10 +329,10 @@ void ModelState::save_weights(const std::filesystem::path& path) {
 }
 
 void ModelState::save_checkpoint(const std::filesystem::path& path,
-                                 const nlohmann::ordered_json& progress) {
-  CheckpointWriter file(path, list_weights(), list_moments(), progress);
+                                 const nlohmann::ordered_json& progress, bool amid_step) {
+  CheckpointWriter file(path, list_weights(), list_moments(amid_step), progress);
   for (const StateSpec& spec : state_) {
-    if (spec.kind == StateSpec::Kind::internal) continue;
+    if (!spec.is_weight() && !spec.is_optimizers(amid_step)) continue;
     export_finite(spec, path, [&](std::int64_t, std::span<float> values) {
       file.write(spec.name, std::as_bytes(values));
     });

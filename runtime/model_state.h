@@ -15,6 +15,10 @@ namespace ooc {
 void save_with_stored_weights(const Model& model, const std::filesystem::path& weights,
                               const std::filesystem::path& path);
 
+/// Throws InputError, which starts with `use`, unless the options or the model give trained
+/// weights.
+void require_weights(const Model& model, const Options& options, std::string_view use);
+
 /// Initialises, loads and saves a network's state in its homes, a small part at a time.
 class ModelState {
  public:
@@ -30,7 +34,7 @@ class ModelState {
   /// engine must be new. Throws InputError unless they fit as well as the options demand.
   void initialize(std::uint64_t seed, const Options& options);
   /// The same, with exactly the network's weights and the optimizers' state.
-  void initialize(const Checkpoint& checkpoint);
+  void initialize(const Checkpoint& checkpoint, bool amid_step = false);
   /// The same, with exactly the network's weights or with the initial ones.
   void initialize_to_predict(const std::optional<std::filesystem::path>& weights);
 
@@ -39,7 +43,8 @@ class ModelState {
 
   /// As ONNX if the path says so, and else as safetensors.
   void save_weights(const std::filesystem::path& path);
-  void save_checkpoint(const std::filesystem::path& path, const nlohmann::ordered_json& progress);
+  void save_checkpoint(const std::filesystem::path& path, const nlohmann::ordered_json& progress,
+                       bool amid_step = false);
 
   /// Notes that training batches have gone through the layers of these counters.
   void count_batches(std::span<const CounterSpec> counters, int batches);
@@ -49,16 +54,18 @@ class ModelState {
 
  private:
   [[nodiscard]] StoredTensors list_weights() const;
-  [[nodiscard]] StoredTensors list_moments() const;
+  [[nodiscard]] StoredTensors list_moments(bool amid_step) const;
   void draw_missing(std::uint64_t seed, const StoredTensors& present);
   void start_from(std::uint64_t seed, const TensorFile& file, const StoredTensors& taken);
   void import_file(const TensorFile& file, const StoredTensors& taken);
+  void copy_counts();
   void save_onnx(const std::filesystem::path& path);
   void export_finite(const StateSpec& spec, const std::filesystem::path& path,
                      const Transfer& sink);
 
   std::vector<StateSpec> state_;
   std::map<std::string, std::int64_t> counts_;
+  std::map<std::string, std::string> counters_by_copy_;
   Engine& engine_;
   std::shared_ptr<const ModelFile> imported_;
 };

@@ -40,7 +40,7 @@ bool calibrate(Target& target, const OpenBackend& backend, const PlanSet& plans,
                                                  : calibrate_disk(target, spill_dir, may_measure);
   if (device == Calibration::fresh || disk == Calibration::fresh) {
     notify(
-        "This machine's rates were measured just now, and are kept for later predictions. If it "
+        "This machine's rates were measured just now, and are kept for a week. If it "
         "was busy, measure them again with `ooc-run doctor`.");
   }
   return device != Calibration::none && disk != Calibration::none;
@@ -88,6 +88,7 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
   Budgets budgets = resolve_budgets(
       options.device_memory.value_or(memory.device), options.host_memory.value_or(memory.host),
       card == nullptr ? backend.device->free_bytes() : card->usable_bytes());
+  budgets.one_batch = request.one_batch;
   // Weights and results never move at the same time.
   budgets.host_reserved_bytes =
       request.loader_bytes + SpillFile::kStagingBytes + target.host_staging_bytes +

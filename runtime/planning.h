@@ -23,6 +23,7 @@ struct PlanRequest {
   Shape result;            ///< Of one sample, at the largest size at which it is written.
   Bytes loader_bytes = 0;  ///< Host memory for listing and decoding samples.
   const CardProfile* card = nullptr;  ///< In place of this machine. The result then has no device.
+  bool one_batch = false;             ///< See `Budgets`.
   bool wants_true_times = false;      ///< Whether to simulate with measured rates.
 };
 

@@ -63,6 +63,7 @@ class GroupRun {
     ModelState(std::move(plan.network.state), plan.network.counters, engine_)
         .initialize_to_predict(options.weights);
     loader_.end_after(loader_.batches_per_epoch());
+    loader_.report_waits_to(options.on_notice);
   }
 
   [[nodiscard]] bool is_done() const { return samples_done_ == group_.count; }
@@ -70,7 +71,8 @@ class GroupRun {
   /// Returns the number of samples. The last call waits for all results to be written.
   int step(const PredictionInputs& inputs, ResultWriter& writer) {
     const Batch batch = loader_.take(batches_done_++);
-    engine_.run(0, {.batch_slot = batch.slot});
+    engine_.run(
+        0, {{.random_key = static_cast<std::uint64_t>(group_.sample(samples_done_))}, batch.slot});
     if (writing_.valid()) writing_.get();
     writing_ = std::async(std::launch::async, [this, &inputs, &writer, batch,
                                                first = samples_done_] {
@@ -150,14 +152,7 @@ class Prediction {
   void check_source_of_weights() const {
     if (options_.partial_weights)
       throw InputError("prediction needs all of the weights. Turn partial_weights off.");
-    if (options_.weights) return;
-    if (file_->model.file) {
-      options_.on_notice("No weights were given, so those of the imported model are used.");
-    } else if (!build_prediction(file_->model, 1).state.empty()) {
-      throw InputError(
-          "prediction needs trained weights. Give --weights with the weights.safetensors that "
-          "training wrote.");
-    }
+    require_weights(file_->model, options_, "prediction");
   }
 
   /// An HDF5 file is kept only if it is whole, so a bad sample must not wait for its turn.
@@ -175,7 +170,8 @@ class Prediction {
     PlanRequest request{
         .state = plan.network.state,
         .result = plan.network.output.shape,
-        .loader_bytes = Loader::working_bytes(*plan.dataset) + inputs_.working_bytes()};
+        .loader_bytes = Loader::working_bytes(*plan.dataset) + inputs_.working_bytes(),
+        .one_batch = group.count <= batch_size};
     for (const std::int64_t sample : group.samples) {
       const Extent size = inputs_.result_size(group, sample);
       request.result.h = std::max(request.result.h, size.rows);

@@ -104,9 +104,16 @@ void check_image_paths(const FileSamples& samples, const ImagePaths& paths, cons
 }
 
 std::unique_ptr<ResultWriter> open_image_results(const Model& model, const PredictionInputs& inputs,
-                                                 const fs::path& folder, const KeptFiles& kept) {
+                                                 const fs::path& folder, const KeptFiles& kept,
+                                                 const Notify& notify) {
   const OutputSpec output = build_prediction(model, 1).output;
-  const OutputMeaning meaning = meaning_of_output(model);
+  OutputMeaning meaning = meaning_of_output(model);
+  if (output.is_image && meaning.target.name.empty() && !is_paintable(output, meaning)) {
+    meaning.target.classes = output.shape.c;
+    notify(fmt::format(
+        "The graph declares no labels, so the output's {} channels are taken for classes.",
+        output.shape.c));
+  }
   if (!is_paintable(output, meaning)) {
     throw InputError(fmt::format(
         "{}: the output is {}, which is neither a mask nor a picture. Write it to an HDF5 file, "
@@ -159,8 +166,9 @@ std::unique_ptr<ResultWriter> open_hdf5_results(const Model& model, const Predic
 std::unique_ptr<ResultWriter> open_results(const GraphFile& graph, const PredictionInputs& inputs,
                                            const fs::path& output, const Options& options) {
   const KeptFiles kept(graph, inputs, options);
-  return names_hdf5(output) ? open_hdf5_results(graph.model, inputs, output, kept)
-                            : open_image_results(graph.model, inputs, output, kept);
+  return names_hdf5(output)
+             ? open_hdf5_results(graph.model, inputs, output, kept)
+             : open_image_results(graph.model, inputs, output, kept, options.on_notice);
 }
 
 }  // namespace ooc

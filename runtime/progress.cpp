@@ -1,5 +1,6 @@
 #include "runtime/progress.h"
 
+#include <algorithm>
 #include <climits>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -25,6 +26,18 @@ std::int64_t read_count(const Fields& fields, const std::string& key, double lea
 
 }  // namespace
 
+RunClock end_of_run(const Progress& progress, int epochs, std::optional<std::int64_t> steps) {
+  const std::int64_t per_epoch = progress.layout.steps();
+  // Earlier epochs may have had another length.
+  const std::int64_t epoch_start = progress.done.steps - progress.steps_in_epoch;
+  if (!steps)
+    return {
+        std::max(progress.done.steps, epoch_start + (epochs - progress.done.epochs) * per_epoch),
+        epochs};
+  if (*steps <= progress.done.steps) return progress.done;
+  return {*steps, progress.done.epochs + (*steps - epoch_start - 1) / per_epoch + 1};
+}
+
 nlohmann::ordered_json progress_json(const Progress& progress) {
   const Plateau& plateau = progress.plateau;
   nlohmann::ordered_json json{{"steps", progress.done.steps},
@@ -49,6 +62,14 @@ nlohmann::ordered_json progress_json(const Progress& progress) {
                           {"mean_iou", or_null(last->mean_iou)},
                           {"psnr", or_null(last->psnr)}};
   }
+  if (const auto& rule = progress.held_out) {
+    json["held_out"] = {{"share", rule->share},
+                        {"bound", rule->bound},
+                        {"exceptions", rule->exceptions},
+                        {"shuffled_samples", rule->shuffled_samples}};
+  }
+  if (progress.end)
+    json["end"] = {{"steps", progress.end->steps}, {"epochs", progress.end->epochs}};
   return {{"trainer", json}};
 }
 
@@ -83,6 +104,17 @@ Progress read_progress(const Fields& fields) {
     progress.validation = {optional_number(last, "loss").value_or(std::nan("")),
                            optional_number(last, "accuracy"), optional_number(last, "mean_iou"),
                            optional_number(last, "psnr")};
+  }
+  if (run.has("held_out")) {
+    const Fields rule = run.object("held_out");
+    progress.held_out = {rule.number("share", kFraction), rule.number("bound", kFraction),
+                         rule.numbers("exceptions", kFraction),
+                         read_count(rule, "shuffled_samples")};
+    std::ranges::sort(progress.held_out->exceptions);
+  }
+  if (run.has("end")) {
+    const Fields end = run.object("end");
+    progress.end = {read_count(end, "steps"), read_count(end, "epochs")};
   }
   return progress;
 }

@@ -5,6 +5,7 @@
 
 #include "graph/rate_schedule.h"
 #include "ooc/trainer.h"
+#include "storage/subsets.h"
 
 namespace ooc {
 
@@ -32,7 +33,13 @@ struct Progress {
   std::optional<Validation> validation;  ///< The latest.
   std::optional<double> best_loss;
   std::int64_t validation_samples = 0;
+  std::optional<HoldOutRule> held_out;
+  /// Where the run was meant to end. Checkpoints from before `held_out` have none.
+  std::optional<RunClock> end;
 };
+
+/// After so many steps if they are given, and else after so many epochs.
+RunClock end_of_run(const Progress& progress, int epochs, std::optional<std::int64_t> steps);
 
 nlohmann::ordered_json progress_json(const Progress& progress);
 

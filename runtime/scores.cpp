@@ -15,6 +15,7 @@ Scores::Scores(OutputMeaning meaning, int channels, bool reconstructs)
 void Scores::count(int predicted, int wanted) {
   ++counted_;
   ++classes_[wanted].either;
+  ++classes_[wanted].wanted;
   ++(predicted == wanted ? classes_[wanted].right : classes_[predicted].either);
 }
 
@@ -44,20 +45,28 @@ void Scores::add(std::span<const float> predictions, std::span<const float> targ
   }
 }
 
-Validation Scores::result(double loss) const {
-  if (counted_ == 0) return {loss};
+ScoreSheet Scores::result(double loss) const {
+  ScoreSheet sheet{{loss}};
+  if (counted_ == 0) return sheet;
   const auto counted = static_cast<double>(counted_);
-  if (classes_.empty()) return {.loss = loss, .psnr = -10 * std::log10(squared_error_ / counted)};
-  double right = 0;
-  double overlaps = 0;
-  int present = 0;
-  for (const ClassCounts& counts : classes_) {
-    if (counts.either == 0) continue;
-    right += static_cast<double>(counts.right);
-    overlaps += static_cast<double>(counts.right) / static_cast<double>(counts.either);
-    ++present;
+  if (classes_.empty()) {
+    sheet.overall.psnr = -10 * std::log10(squared_error_ / counted);
+    return sheet;
   }
-  return {loss, right / counted, overlaps / present};
+  double all_right = 0;
+  double overlaps = 0;
+  for (int label = 0; label < std::ssize(classes_); ++label) {
+    const ClassCounts& counts = classes_[label];
+    if (counts.either == 0) continue;
+    const auto right = static_cast<double>(counts.right);
+    const auto either = static_cast<double>(counts.either);
+    sheet.classes.push_back({label, counts.wanted, right / either, 2 * right / (either + right)});
+    all_right += right;
+    overlaps += right / either;
+  }
+  sheet.overall.accuracy = all_right / counted;
+  sheet.overall.mean_iou = overlaps / static_cast<double>(sheet.classes.size());
+  return sheet;
 }
 
 }  // namespace ooc

@@ -8,6 +8,18 @@
 
 namespace ooc {
 
+struct ClassScore {
+  int label = 0;
+  std::int64_t targets = 0;  ///< How many pixels, or samples, have this label.
+  double iou = 0;
+  double dice = 0;
+};
+
+struct ScoreSheet {
+  Validation overall;
+  std::vector<ClassScore> classes;  ///< Those that occur among the targets or the predictions.
+};
+
 /// Sums up how predictions compare with their targets, over all pixels of all samples.
 class Scores {
  public:
@@ -18,12 +30,13 @@ class Scores {
   /// Whole pixels.
   void add(std::span<const float> predictions, std::span<const float> targets);
 
-  [[nodiscard]] Validation result(double loss) const;
+  [[nodiscard]] ScoreSheet result(double loss) const;
 
  private:
   struct ClassCounts {
     std::int64_t right = 0;
     std::int64_t either = 0;  // Predicted, or wanted, or both.
+    std::int64_t wanted = 0;
   };
 
   void count(int predicted, int wanted);

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "graph/framing.h"
-#include "runtime/scores.h"
 #include "runtime/step_results.h"
 #include "storage/bands.h"
 #include "storage/thumbnail.h"
@@ -26,12 +25,13 @@ void Scoring::run(std::int64_t batches, const std::function<void(Batch)>& visit)
     const Batch batch = loader.take(number);
     // Where there is no plan for a short batch, only pictures are wanted, and a full one gives
     // them.
-    engine_.run(job_.plans.lower_bound(batch.size)->second, {.batch_slot = batch.slot});
+    engine_.run(job_.plans.lower_bound(batch.size)->second,
+                {{.random_key = static_cast<std::uint64_t>(number)}, batch.slot});
     visit(batch);
   }
 }
 
-Validation Scoring::validate() {
+ScoreSheet Scoring::score(const std::function<void(std::int64_t)>& on_batch) {
   const InputSpec& target = job_.meaning.target;
   const Shape shape = job_.output.shape;
   Scores scores(job_.meaning, shape.c,
@@ -41,6 +41,7 @@ Validation Scoring::validate() {
   const Shape band = target.is_labels() ? band_of(shape).with_channels(shape.c) : band_of(shape);
   std::vector<float> wanted(band.elements() / scores_per_target);
   double losses = 0;
+  std::int64_t done = 0;
   run(samples_.size(), [&](Batch batch) {
     losses += batch.size * double{read_scalar(engine_, kLossOutput, batch.slot)};
     for (int row = 0; row < batch.size && !target.name.empty(); ++row) {
@@ -55,6 +56,7 @@ Validation Scoring::validate() {
         scores.add(predicted, targets);
       });
     }
+    if (on_batch) on_batch(done += batch.size);
   });
   return scores.result(losses / static_cast<double>(samples_.size()));
 }

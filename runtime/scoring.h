@@ -3,6 +3,7 @@
 #include "ooc/trainer.h"
 #include "runtime/job.h"
 #include "runtime/loader.h"
+#include "runtime/scores.h"
 #include "storage/image.h"
 
 namespace ooc {
@@ -20,8 +21,8 @@ class Scoring {
  public:
   Scoring(ScoringJob job, const Model& model, Dataset& samples, Engine& engine);
 
-  /// The job must be one for validation.
-  Validation validate();
+  /// The job must be one for validation. `on_batch` is told how many samples are done.
+  ScoreSheet score(const std::function<void(std::int64_t)>& on_batch = {});
 
   /// Of the first few samples, from no more than `batches`. Empty unless the results are images.
   std::vector<Preview> previews(std::int64_t batches);

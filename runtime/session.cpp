@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "graph/limits.h"
 #include "graph/random.h"
 #include "graph/text.h"
 #include "ooc/error.h"
@@ -47,6 +48,7 @@ class SessionCore {
         results_(std::move(job.results)),
         ignored_labels_(std::move(job.ignored_labels)),
         batch_sizes_(std::move(job.batch_sizes)),
+        facts_(std::move(job.facts)),
         seed_(options.seed.value_or(file.train.seed)),
         engine_(std::move(job.planned.device), std::move(job.planned.plans), summary.spill_dir),
         state_(std::move(job.state), job.counters, engine_, file.model.file) {
@@ -56,7 +58,7 @@ class SessionCore {
       if (spec.is_weight()) weights_[spec.name] = &spec;
     }
     if (options.resume) {
-      resume(open_checkpoint(*options.resume));
+      resume(open_checkpoint(*options.resume), notifier_of(options));
     } else {
       state_.initialize(seed_, options);
     }
@@ -105,15 +107,16 @@ class SessionCore {
 
   std::optional<double> evaluate(const RunningStep& step) {
     const StepJob& job = step.job;
+    const StepInputs inputs{.random_key = Random(seed_).fork("evaluation").bits(evaluations_++)};
     const auto is_fed_alike = [&](const std::string& input) {
       return fed_.contains(input) && fed_.at(input) == batch_size_of(job.predict);
     };
     if (!job.predict.plans.empty() &&
         (job.evaluate.plans.empty() || !std::ranges::all_of(job.evaluate.inputs, is_fed_alike))) {
-      run(job.predict, {});
+      run(job.predict, inputs);
       return {};
     }
-    run(job.evaluate, {});
+    run(job.evaluate, inputs);
     return read_scalar(engine_, kLossOutput, 0);
   }
 
@@ -195,16 +198,23 @@ class SessionCore {
   void save_checkpoint(const std::filesystem::path& path) {
     nlohmann::ordered_json steps;
     for (const auto& [name, step] : steps_) {
-      if (step.accumulated > 0)
-        throw InputError("a step is amid the batches that it accumulates. Call update first.");
-      steps[name] = {
-          {"steps", step.steps}, {"batches", step.batches}, {"lr", step.job.learning_rate}};
+      steps[name] = {{"steps", step.steps},
+                     {"batches", step.batches},
+                     {"accumulated", step.accumulated},
+                     {"lr", step.job.learning_rate}};
     }
-    state_.save_checkpoint(path, {{"session", {{"seed", seed_}, {"steps", steps}}}});
+    state_.save_checkpoint(
+        path, {{"session", {{"seed", seed_}, {"steps", steps}}}, {"facts", facts_json(facts_)}},
+        is_amid_step());
   }
 
  private:
-  void resume(const Checkpoint& checkpoint) {
+  [[nodiscard]] bool is_amid_step() const {
+    return std::ranges::any_of(steps_,
+                               [](const auto& entry) { return entry.second.accumulated > 0; });
+  }
+
+  void resume(const Checkpoint& checkpoint, const Notify& notify) {
     if (!checkpoint.progress.has("session")) {
       checkpoint.progress.fail(
           "a Trainer wrote this checkpoint. To start from its weights, give it as "
@@ -217,8 +227,11 @@ class SessionCore {
       step.steps = static_cast<std::int64_t>(saved.number("steps", {0, 0x1p53}));
       step.batches = static_cast<std::int64_t>(saved.number("batches", {0, 0x1p53}));
       step.job.learning_rate = saved.number("lr", kNonNegative);
+      step.accumulated = saved.integer("accumulated", {0, limits::kBatchesPerStep}, 0);
     }
-    state_.initialize(checkpoint);
+    state_.initialize(checkpoint, is_amid_step());
+    const Changes changes = changes_since(checkpoint.progress, facts_);
+    if (!changes.sentences.empty()) notify(changes.describe());
   }
 
   template <class T>
@@ -318,7 +331,9 @@ class SessionCore {
   std::map<std::string, OutputSpec> results_;
   std::map<std::string, int> ignored_labels_;
   std::set<int> batch_sizes_;
+  RunFacts facts_;
   std::uint64_t seed_;
+  std::uint64_t evaluations_ = 0;
   Engine engine_;
   ModelState state_;
   std::map<std::string, const StateSpec*> weights_;

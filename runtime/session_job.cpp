@@ -72,22 +72,25 @@ class StepGathering {
  public:
   explicit StepGathering(SessionJob& job) : job_(job) {}
 
-  StepJob add_step(const Model& model, const std::vector<int>& batch_sizes) {
+  /// It trains at the first `training_sizes` of the sizes.
+  StepJob add_step(const Model& model, const std::vector<int>& batch_sizes,
+                   std::size_t training_sizes) {
     StepJob step{.pauses_at = model.wishes.pulled,
                  .tag = model.wishes.tag,
                  .batches_per_step = model.batches_per_step};
     const bool trains = !step.pauses_at.empty() || (model.optimizer && !model.losses.empty());
     Model lossless = model;
     lossless.losses.clear();
-    for (const int size : batch_sizes) {
-      const bool is_usual = size == batch_sizes.front();
-      if (trains) {
+    for (std::size_t index = 0; index < batch_sizes.size(); ++index) {
+      const int size = batch_sizes[index];
+      const bool is_usual = index == 0;
+      if (trains && index < training_sizes) {
         step.counters = add(build_training_step(model, size), size, step.train,
                             is_usual ? model.batches_per_step : 0);
         if (is_usual && model.batches_per_step > 1)
           add(build_update(model, size), size, step.update, 1);
       }
-      if (!step.pauses_at.empty())
+      if (!step.pauses_at.empty() && index < training_sizes)
         add(build_forward(model, size, false), size, step.forward,
             is_usual ? model.batches_per_step : 0);
       if (!model.losses.empty())
@@ -137,21 +140,32 @@ SessionJob::SessionJob(const GraphFile& file, const Options& options,
   for (const std::string& remark : file.model.remarks) notifier_of(options)(remark);
   for (const std::string& doubt : doubts_about_losses(file.model)) notifier_of(options)(doubt);
   StepGathering gathering(*this);
+  std::vector<Model> trained;
   for (const StepSpec& spec : specs) {
     if (steps.contains(spec.name))
       throw InputError(
           fmt::format("two steps are named \"{}\". Give each its own name.", spec.name));
     std::vector sizes{checked_batch_size(options.batch_size.value_or(file.train.batch_size))};
-    for (const int size : spec.other_batch_sizes) {
-      if (std::ranges::count(sizes, checked_batch_size(size)) == 0) sizes.push_back(size);
-    }
+    const auto add_sizes = [&](const std::vector<int>& more) {
+      for (const int size : more) {
+        if (std::ranges::count(sizes, checked_batch_size(size)) == 0) sizes.push_back(size);
+      }
+    };
+    add_sizes(spec.other_batch_sizes);
+    const std::size_t training_sizes = sizes.size();
+    add_sizes(spec.evaluation_batch_sizes);
     const Model model = model_of_step(file.model, spec);
-    steps[spec.name] = gathering.add_step(model, sizes);
+    steps[spec.name] = gathering.add_step(model, sizes, training_sizes);
+    if (!steps[spec.name].train.plans.empty()) trained.push_back(model);
+    add_step_facts(model, spec.name, facts);
     if (model.optimizer && model.optimizer->has("schedule")) {
       notifier_of(options)(
           R"(A Session has no epochs, and follows no "schedule". Call set_learning_rate.)");
     }
   }
+  for (const std::string& doubt : doubts_about_weights(trained)) notifier_of(options)(doubt);
+  add_network_facts(file.model, facts.measure);
+  for (auto& entry : facts.training) entry.second.erase(R"("lr")");  // A checkpoint brings its own.
   PlanRequest& request = gathering.request;
   request.state = state;
   request.loader_bytes = std::max(request.loader_bytes, largest_band_bytes(file.model.inputs));

@@ -6,6 +6,7 @@
 
 #include "ooc/session.h"
 #include "runtime/planning.h"
+#include "runtime/run_facts.h"
 
 namespace ooc {
 
@@ -41,6 +42,7 @@ struct SessionJob {
   std::set<int> batch_sizes;
   std::vector<StateSpec> state;
   std::vector<CounterSpec> counters;
+  RunFacts facts;
   Planned planned;
 };
 

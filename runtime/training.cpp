@@ -20,16 +20,24 @@ std::string fingerprint_of(const PlanSummary& plan) {
                      plan.tasks, plan.device_bytes);
 }
 
-RunClock end_of_run(const Progress& progress, int epochs, std::optional<std::int64_t> steps) {
-  const std::int64_t per_epoch = progress.layout.steps();
-  // Earlier epochs may have had another length.
-  const std::int64_t epoch_start = progress.done.steps - progress.steps_in_epoch;
-  if (!steps)
-    return {
-        std::max(progress.done.steps, epoch_start + (epochs - progress.done.epochs) * per_epoch),
-        epochs};
-  if (*steps <= progress.done.steps) return progress.done;
-  return {*steps, progress.done.epochs + (*steps - epoch_start - 1) / per_epoch + 1};
+RunFacts facts_of(const Job& job) {
+  const Model& model = job.file->model;
+  const auto on_or_off = [](bool flag) { return flag ? "on" : "off"; };
+  RunFacts facts;
+  add_network_facts(model, facts.measure);
+  add_step_facts(model, "", facts);
+  facts.measure["the data settings"][R"("fit")"] =
+      std::array{"not given", R"("resize")", R"("crop")"}.at(
+          static_cast<std::size_t>(job.file->data.fit));
+  facts.training["the training settings"].insert(
+      {{R"("batch_size")", std::to_string(job.settings.batch_size)},
+       {R"("shuffle")", on_or_off(job.settings.shuffle)},
+       {"the horizontal flip", on_or_off(job.settings.mirrors)},
+       {"the vertical flip", on_or_off(job.settings.upends)}});
+  add_data_facts("the training data", *job.data.train, model.inputs, facts.training);
+  if (job.data.validation)
+    add_data_facts("the validation data", *job.data.validation, model.inputs, facts.measure);
+  return facts;
 }
 
 }  // namespace
@@ -40,13 +48,15 @@ Training::Training(Job job, const Options& options)
       batch_plans_(std::move(job.batch_plans)),
       counters_(std::move(job.counters)),
       schedule_(*job.file->model.optimizer),
+      facts_(facts_of(job)),
       data_(std::move(job.data)),
       engine_(std::move(job.planned.device), std::move(job.planned.plans), summary_.spill_dir),
       state_(std::move(job.state), counters_, engine_, job.file->model.file),
       scoring_(std::move(job.scoring), job.file->model,
                validates() ? *data_.validation : *data_.train, engine_),
       loader_(*data_.train, job.file->model.inputs, start(job, options), engine_) {
-  end_ = end_of_run(progress_, job.settings.epochs, options.steps);
+  set_end(job, options);
+  loader_.report_waits_to(job.notify);
   check_samples(job);
 }
 
@@ -56,6 +66,7 @@ TrainSettings Training::start(const Job& job, const Options& options) {
                {data_.train->size(), settings.batch_size, job.file->model.batches_per_step},
                fingerprint_of(summary_)};
   if (validates()) progress_.validation_samples = data_.validation->size();
+  progress_.held_out = data_.rule;
   if (options.resume) {
     resume(*options.resume, options);
   } else {
@@ -73,18 +84,11 @@ void Training::resume(const std::filesystem::path& path, const Options& options)
   notify(fmt::format("Resuming from {}, after step {}.", path.string(), progress_.done.steps));
   if (options.seed && fresh.seed != progress_.seed)
     notify(fmt::format("The run keeps its seed, {}.", progress_.seed));
-  if (std::exchange(progress_.plan, fresh.plan) != fresh.plan) {
-    notify(
-        "The plan differs from the checkpoint's, so results will differ from an unbroken run's in "
-        "rounding.");
-  }
   if (options.weights) notify("The checkpoint's weights take the place of those that were given.");
-  if (const auto samples = std::exchange(progress_.validation_samples, fresh.validation_samples);
-      samples > 0 && samples != fresh.validation_samples) {
-    notify("The validation samples have changed, so the best loss starts afresh.");
-    progress_.best_loss.reset();
-    progress_.plateau.best_loss.reset();
-  }
+  report_changes(checkpoint, fresh, notify);
+  progress_.plan = fresh.plan;
+  progress_.validation_samples = fresh.validation_samples;
+  progress_.held_out = fresh.held_out;
   if (std::exchange(progress_.layout, fresh.layout) != fresh.layout &&
       progress_.steps_in_epoch > 0) {
     notify(fmt::format(
@@ -95,15 +99,58 @@ void Training::resume(const std::filesystem::path& path, const Options& options)
   }
 }
 
+void Training::report_changes(const Checkpoint& checkpoint, const Progress& fresh,
+                              const Notify& notify) {
+  const Changes changes = changes_since(checkpoint.progress, facts_);
+  if (!changes.are_known) {
+    notify("This checkpoint does not record its graph and data, so changes to them go unnoticed.");
+  }
+  if (!changes.sentences.empty()) {
+    notify(changes.describe());
+  } else if (progress_.plan != fresh.plan) {
+    notify(
+        "The plan differs from the checkpoint's, so results will differ from an unbroken run's in "
+        "rounding.");
+  }
+  const bool has_other_measure =
+      changes.in_measure || (progress_.validation_samples > 0 &&
+                             progress_.validation_samples != fresh.validation_samples);
+  doubts_earlier_best_ = has_other_measure || !changes.are_known;
+  if (!has_other_measure) return;
+  if (progress_.best_loss) {
+    notify("Validation now measures something else, so the best loss starts afresh.");
+  }
+  progress_.validation.reset();
+  progress_.best_loss.reset();
+  progress_.plateau.best_loss.reset();
+}
+
+void Training::set_end(const Job& job, const Options& options) {
+  const RunClock end = end_of_run(progress_, job.settings.epochs, options.steps);
+  const std::optional<RunClock> saved = std::exchange(progress_.end, end);
+  const RunClock other = saved.value_or(end_of_run(progress_, job.settings.epochs, {}));
+  if (!schedule_.spans_the_run() || other.steps == end.steps || progress_.done.steps >= end.steps)
+    return;
+  const auto rate_until = [&](RunClock last) {
+    return schedule_.rate(progress_.done, last, progress_.plateau);
+  };
+  job.notify(fmt::format(
+      "The cosine schedule now ends at step {} in place of {}{}. To stop early and leave it alone, "
+      "use --stop-after, or give the schedule a \"T_max\".",
+      end.steps, other.steps,
+      saved ? fmt::format(", so the next rate is {:.3g} in place of {:.3g}", rate_until(end),
+                          rate_until(other))
+            : ""));
+}
+
 void Training::check_samples(const Job& job) {
   prepare_data(data_, job.notify);
   const EpochLayout& layout = progress_.layout;
   if (!std::holds_alternative<SyntheticSource>(job.file->data.train)) {
-    loader_.check_samples(std::min(end_.steps, layout.steps()) * layout.batches_per_step,
+    loader_.check_samples(std::min(planned_steps(), layout.steps()) * layout.batches_per_step,
                           job.notify);
   }
-  if (!validates() || progress_.steps_in_epoch + end_.steps - progress_.done.steps < layout.steps())
-    return;
+  if (!validates() || progress_.done.steps >= planned_steps()) return;
   Census census(*data_.validation, job.file->model.inputs);
   for (std::int64_t sample = 0; sample < data_.validation->size(); ++sample) census.add(sample);
 }
@@ -114,7 +161,7 @@ StepResult Training::step(Timeline* timeline) {
   const std::int64_t earlier = progress_.steps_in_epoch * layout.batches_per_step;
   const auto batches =
       static_cast<int>(std::min<std::int64_t>(layout.batches_per_step, layout.batches() - earlier));
-  StepInputs inputs{schedule_.rate(progress_.done, end_, progress_.plateau),
+  StepInputs inputs{schedule_.rate(progress_.done, *progress_.end, progress_.plateau),
                     progress_.done.steps + 1};
   double losses = 0;
   for (int index = 0; index < batches; ++index) {
@@ -144,17 +191,25 @@ void Training::end_epoch(StepResult& result) {
   double loss = std::exchange(progress_.losses_in_epoch, 0) /
                 static_cast<double>(std::exchange(progress_.steps_in_epoch, 0));
   if (validates()) {
-    loader_.pause();
-    progress_.validation = result.validation = scoring_.validate();
+    result.is_best = validate();
+    result.validation = progress_.validation;
     loss = result.validation->loss;
-    result.is_best = loss < progress_.best_loss.value_or(INFINITY);
-    if (result.is_best) progress_.best_loss = loss;
   }
   if (std::isfinite(loss)) schedule_.end_epoch(loss, progress_.plateau);
 }
 
+bool Training::validate() {
+  loader_.pause();
+  const double loss = progress_.validation.emplace(scoring_.score().overall).loss;
+  const bool is_best = loss < progress_.best_loss.value_or(INFINITY);
+  if (is_best) progress_.best_loss = loss;
+  return is_best;
+}
+
 void Training::save_checkpoint(const std::filesystem::path& path) {
-  state_.save_checkpoint(path, progress_json(progress_));
+  nlohmann::ordered_json progress = progress_json(progress_);
+  progress["facts"] = facts_json(facts_);
+  state_.save_checkpoint(path, progress);
 }
 
 std::vector<Preview> Training::previews() {

@@ -6,6 +6,7 @@
 #include "runtime/loader.h"
 #include "runtime/model_state.h"
 #include "runtime/progress.h"
+#include "runtime/run_facts.h"
 #include "runtime/scoring.h"
 
 namespace ooc {
@@ -16,9 +17,11 @@ class Training {
   Training(Job job, const Options& options);
 
   [[nodiscard]] const PlanSummary& summary() const { return summary_; }
-  [[nodiscard]] std::int64_t planned_steps() const { return end_.steps; }
+  [[nodiscard]] std::int64_t planned_steps() const { return progress_.end->steps; }
   [[nodiscard]] const Progress& progress() const { return progress_; }
   [[nodiscard]] bool validates() const { return data_.validation != nullptr; }
+  /// Whether the best loss before a resume was, or may have been, measured in another way.
+  [[nodiscard]] bool doubts_earlier_best() const { return doubts_earlier_best_; }
   [[nodiscard]] Engine& engine() { return engine_; }
   [[nodiscard]] ModelState& state() { return state_; }
 
@@ -28,6 +31,9 @@ class Training {
 
   /// `timeline` receives that of the step's last full batch, if it has one.
   StepResult step(Timeline* timeline = nullptr);
+  /// Scores the weights as they are now, and returns whether they are the best so far. The result
+  /// is `progress().validation`. No later step changes by it.
+  bool validate();
   void save_checkpoint(const std::filesystem::path& path);
 
   /// Of validation samples if there are any, and else of training ones.
@@ -37,6 +43,8 @@ class Training {
   /// Sets all state, and returns the settings with the seed that it goes with.
   TrainSettings start(const Job& job, const Options& options);
   void resume(const std::filesystem::path& path, const Options& options);
+  void report_changes(const Checkpoint& checkpoint, const Progress& fresh, const Notify& notify);
+  void set_end(const Job& job, const Options& options);
   void check_samples(const Job& job);
   void end_epoch(StepResult& result);
 
@@ -45,11 +53,12 @@ class Training {
   PlansBySize batch_plans_;
   std::vector<CounterSpec> counters_;
   RateSchedule schedule_;
+  RunFacts facts_;
   DataSplit data_;
   Engine engine_;
   ModelState state_;
   Progress progress_;
-  RunClock end_;
+  bool doubts_earlier_best_ = false;
   Scoring scoring_;
   Loader loader_;
 };

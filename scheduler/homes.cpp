@@ -5,7 +5,8 @@
 
 namespace ooc {
 
-Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier batches) {
+Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier batches,
+                    bool one_batch) {
   std::map<std::pair<Role, std::string>, Bytes> sizes;
   for (const Program* program : programs) {
     for (const Tensor& tensor : program->tensors) {
@@ -16,8 +17,8 @@ Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier b
   }
   Homes homes;
   for (const auto& [key, size] : sizes) {
-    const bool has_slots = key.first != Role::state;
-    Tier tier = has_slots ? batches : state;
+    const bool has_slots = key.first != Role::state && !one_batch;
+    Tier tier = key.first == Role::state ? state : batches;
     if (key.first == Role::output && size <= kDeviceAlignment) tier = Tier::host;
     Bytes& top = tier == Tier::host ? homes.host_bytes : homes.disk_bytes;
     const Bytes aligned = align_up(size, tier == Tier::host ? kDeviceAlignment : kPageBytes);

@@ -20,7 +20,7 @@ inline constexpr int kBatchSlots = 2;
 struct Home {
   Tier tier = Tier::host;
   Bytes address = 0;
-  Bytes slot_bytes = 0;  ///< From one batch slot to the next. 0 for state.
+  Bytes slot_bytes = 0;  ///< From one batch slot to the next. 0 if there is only one.
 };
 
 /// Homes take the start of their tiers.
@@ -36,8 +36,10 @@ struct Homes {
 };
 
 /// `batches` is for the inputs and the outputs, though a small output always lives on the host. A
-/// tensor that several programs name gets room for the largest.
-Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier batches);
+/// tensor that several programs name gets room for the largest. A run of `one_batch` needs no
+/// second slot.
+Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier batches,
+                    bool one_batch = false);
 
 /// Equally spaced runs of bytes.
 struct Runs {

@@ -56,7 +56,7 @@ PlanSet plan_programs(std::vector<Program> programs, const Target& target, const
     least_host_cache = std::max(least_host_cache, ladder.finest()->least_host_bytes());
   }
   const auto homes = [&](Tier state, Tier batches) {
-    return std::make_shared<const Homes>(lay_out_homes(fused, state, batches));
+    return std::make_shared<const Homes>(lay_out_homes(fused, state, batches, budgets.one_batch));
   };
   const SharedHomes all_on_host = homes(Tier::host, Tier::host);
   const SharedHomes state_on_disk = homes(Tier::disk, Tier::host);

@@ -14,6 +14,7 @@ struct Budgets {
   Bytes host_bytes = kUnlimited;
   /// The part of the host budget that the caller keeps for its loader and staging buffers.
   Bytes host_reserved_bytes = 0;
+  bool one_batch = false;  ///< The run has no second batch to make room for.
 };
 
 /// Plans that share one set of homes and one reservation per tier.

@@ -60,7 +60,9 @@ class Kernel:
             passes, lanes = launch_size("kRunsPerThread"), 4
         else:
             lanes = 4 if self.is_vector_path else 1
-            passes = launch_size("kRowsPerThread" if "map_kernel" in self.name else "kTermsPerThread")
+            passes = launch_size(
+                "kRowsPerThread" if "map_kernel" in self.name else "kTermsPerThread"
+            )
         side = max([n for functor, n in WINDOW_SIDES.items() if self.runs(functor)], default=1)
         moving = [
             loop

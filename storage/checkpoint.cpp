@@ -186,11 +186,12 @@ CheckpointWriter::CheckpointWriter(const std::filesystem::path& path, const Stor
       needed += static_cast<Bytes>(tensor.byte_size()) + kKiB;
     }
   }
+  const std::string text = manifest.dump();
+  needed += text.size();
   if (const Bytes free = free_disk_bytes(output_.temporary()); free < needed) {
     throw RunError(fmt::format("{}: the disk is full: a checkpoint needs {}, and {} is free.",
                                path.string(), describe_bytes(needed), describe_bytes(free)));
   }
-  const std::string text = manifest.dump();
   Place manifest_place;
   {
     const Hdf5Scope scope;
@@ -235,7 +236,8 @@ void CheckpointWriter::commit() {
   output_.file().write(checksums_offset_, std::as_bytes(std::span(checksums_)));
   // HDF5 writes once more as it closes the file, and a failure there would go unseen.
   if (const Hdf5Scope scope;
-      !Hdf5Handle(H5Fopen(output_.temporary().c_str(), H5F_ACC_RDONLY, file_access().get())).valid()) {
+      !Hdf5Handle(H5Fopen(output_.temporary().c_str(), H5F_ACC_RDONLY, file_access().get()))
+           .valid()) {
     throw RunError(output_.temporary().string() +
                    ": it cannot be read back. The disk may be full or failing.");
   }

@@ -18,7 +18,8 @@ std::string describe_size(Extent size) {
 
 class Columns final : public Dataset {
  public:
-  Columns(std::vector<std::unique_ptr<Column>> columns, SampleSpec spec, std::vector<std::string> names)
+  Columns(std::vector<std::unique_ptr<Column>> columns, SampleSpec spec,
+          std::vector<std::string> names)
       : columns_(std::move(columns)), spec_(std::move(spec)), names_(std::move(names)) {
     for (std::size_t input = 0; input < columns_.size(); ++input) {
       const Column& column = *columns_[input];
@@ -121,7 +122,7 @@ class Columns final : public Dataset {
 
   std::vector<std::unique_ptr<Column>> columns_;
   SampleSpec spec_;
-  std::vector<std::string> names_;  // Empty if the samples have only positions.
+  std::vector<std::string> names_;   // Empty if the samples have only positions.
   std::vector<std::size_t> images_;  // The inputs with rows and columns.
   Extent cells_;  // The finest grid that all those share. A crop moves by whole cells.
 };

@@ -82,9 +82,13 @@ class Dataset {
 
   /// What identifies a sample when others come or go: the text that its patterns' `*`s matched, or
   /// else its position.
-  [[nodiscard]] virtual std::string name_of(std::int64_t sample) const { return std::to_string(sample); }
+  [[nodiscard]] virtual std::string name_of(std::int64_t sample) const {
+    return std::to_string(sample);
+  }
   /// Empty if it comes from none.
-  [[nodiscard]] virtual std::string file_of(std::int64_t /*sample*/, std::size_t /*input*/) const { return {}; }
+  [[nodiscard]] virtual std::string file_of(std::int64_t /*sample*/, std::size_t /*input*/) const {
+    return {};
+  }
 
   /// The most memory that it takes, also while it reads.
   [[nodiscard]] virtual Bytes working_bytes() const = 0;

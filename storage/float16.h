@@ -19,6 +19,8 @@ inline float from_float16(std::uint16_t bits) {
   return bits == magnitude ? value : -value;
 }
 
-inline float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
+inline float from_bfloat16(std::uint16_t bits) {
+  return std::bit_cast<float>(std::uint32_t{bits} << 16U);
+}
 
 }  // namespace ooc

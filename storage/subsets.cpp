@@ -18,7 +18,9 @@ class Subset final : public Dataset {
         answers_for_whole_(answers_for_whole) {}
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(samples_); }
-  [[nodiscard]] std::string name_of(std::int64_t sample) const override { return whole_->name_of(samples_[sample]); }
+  [[nodiscard]] std::string name_of(std::int64_t sample) const override {
+    return whole_->name_of(samples_[sample]);
+  }
   [[nodiscard]] std::string file_of(std::int64_t sample, std::size_t input) const override {
     return whole_->file_of(samples_[sample], input);
   }
@@ -44,6 +46,13 @@ double key_of(const Dataset& whole, std::int64_t sample) {
   return static_cast<double>(bits >> 11U) * 0x1p-53;
 }
 
+std::vector<std::int64_t> all_samples(const Dataset& whole, bool is_shuffled) {
+  std::vector<std::int64_t> samples(whole.size());
+  std::iota(samples.begin(), samples.end(), 0);
+  if (is_shuffled) shuffle(samples, Random(0).fork("validation"));
+  return samples;
+}
+
 }  // namespace
 
 void shuffle(std::span<std::int64_t> samples, const Random& random) {
@@ -63,11 +72,15 @@ HoldOutRule HoldOutRule::by_name(const Dataset& whole, double share) {
   return {share, std::min(std::max(share, std::nextafter(lowest, 1.0)), highest)};
 }
 
-HoldOutRule HoldOutRule::by_position(const Dataset& whole, double share, std::int64_t held) {
-  std::vector<std::int64_t> samples(whole.size());
-  std::iota(samples.begin(), samples.end(), 0);
-  shuffle(samples, Random(0).fork("validation"));
-  HoldOutRule rule{share, share};
+std::int64_t HoldOutRule::count_by_position(std::int64_t samples, double share) {
+  return std::clamp<std::int64_t>(std::llround(share * static_cast<double>(samples)), 1,
+                                  samples - 1);
+}
+
+HoldOutRule HoldOutRule::by_position(const Dataset& whole, double share) {
+  const std::vector<std::int64_t> samples = all_samples(whole, /*is_shuffled=*/true);
+  const std::int64_t held = count_by_position(whole.size(), share);
+  HoldOutRule rule{.share = share, .bound = share, .shuffled_samples = whole.size()};
   for (std::int64_t place = 0; place < whole.size(); ++place) {
     const double key = key_of(whole, samples[place]);
     if ((place < held) != (key < rule.bound)) rule.exceptions.push_back(key);
@@ -83,7 +96,7 @@ bool HoldOutRule::holds(double key) const {
 DataSplit hold_out(std::unique_ptr<Dataset> whole, HoldOutRule rule) {
   std::vector<std::int64_t> trained;
   std::vector<std::int64_t> held;
-  for (std::int64_t sample = 0; sample < whole->size(); ++sample) {
+  for (const std::int64_t sample : all_samples(*whole, rule.shuffled_samples == whole->size())) {
     (rule.holds(key_of(*whole, sample)) ? held : trained).push_back(sample);
   }
   const std::shared_ptr<Dataset> shared = std::move(whole);

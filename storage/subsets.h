@@ -14,14 +14,17 @@ void shuffle(std::span<std::int64_t> samples, const Random& random);
 struct HoldOutRule {
   /// For a new run. Where the share would leave a part empty, the bound moves just enough.
   static HoldOutRule by_name(const Dataset& whole, double share);
-  /// The split by position of the checkpoints that hold no rule.
-  static HoldOutRule by_position(const Dataset& whole, double share, std::int64_t held);
+  /// The split of the runs whose checkpoints hold no rule, and how many samples it holds out.
+  static HoldOutRule by_position(const Dataset& whole, double share);
+  static std::int64_t count_by_position(std::int64_t samples, double share);
 
   [[nodiscard]] bool holds(double key) const;
 
   double share = 0;                ///< As the graph gives it.
   double bound = 0;                ///< Samples with a lower key are held out,
   std::vector<double> exceptions;  ///< but for these keys it is the other way round. Sorted.
+  /// After a split by position: the set's size. While it stays, so does the order of the parts.
+  std::int64_t shuffled_samples = 0;
 };
 
 struct DataSplit {

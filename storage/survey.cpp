@@ -28,6 +28,8 @@ bool has_color(const Image& image) {
 
 class MaskTally {
  public:
+  explicit MaskTally(std::optional<int> ignored) : ignored_(ignored) {}
+
   void add(const std::string& path) {
     Image mask = decode_whole(path);
     flatten_alpha(mask);
@@ -50,13 +52,20 @@ class MaskTally {
     if (are_indices()) {
       int largest = 1;
       for (const auto& entry : indices_)
-        largest = entry.first == kWhite ? largest : std::max(largest, entry.first);
+        largest = entry.first == void_label() ? largest : std::max(largest, entry.first);
       return {.classes = largest + 1};
     }
     InputSpec labels{.classes = static_cast<int>(colors_.size())};
-    if (labels.classes == 2 && colors_.contains(kBlackColor) && colors_.contains(kWhiteColor))
+    if (!ignored_ && labels.classes == 2 && colors_.contains(kBlackColor) &&
+        colors_.contains(kWhiteColor))
       return labels;
     for (const auto& entry : colors_) labels.class_colors.push_back(entry.first);
+    if (ignored_ && *ignored_ < labels.classes) {
+      // A label is then a place in the list, so the ignored grey must stand at its own.
+      labels.class_colors.insert(labels.class_colors.begin() + *ignored_,
+                                 {*ignored_, *ignored_, *ignored_});
+      ++labels.classes;
+    }
     return labels;
   }
 
@@ -68,19 +77,22 @@ class MaskTally {
   }
 
  private:
+  [[nodiscard]] int void_label() const { return ignored_.value_or(kWhite); }
+
   void add_exact(const Image& mask) {
     for (std::size_t pixel = 0; pixel < mask.pixels();) {
       const auto length = static_cast<std::int64_t>(mask.end_of_run(pixel, mask.pixels()) - pixel);
       const Color color = mask.color(pixel);
-      colors_[color] += length;
       // An encoder that makes a palette for each file gives one index different colours.
       const int index = is_grey(color) && !has_colors_in(mask.palette)
                             ? color[0]
                             : mask.value(pixel * mask.channels);
       const bool is_index = mask.channels < 3 || is_grey(color);
+      pixel += length;
+      if (is_index && index == ignored_) continue;
+      colors_[color] += length;
       has_only_indices_ = has_only_indices_ && is_index &&
                           indices_.try_emplace(index, color).first->second == color;
-      pixel += length;
     }
   }
 
@@ -112,7 +124,7 @@ class MaskTally {
     constexpr int kSmallIndex = 40;
     if (!has_only_indices_) return false;
     const auto last = std::find_if(indices_.rbegin(), indices_.rend(),
-                                   [](const auto& entry) { return entry.first != kWhite; });
+                                   [&](const auto& entry) { return entry.first != void_label(); });
     return last->first < std::max(kSmallIndex, 2 * static_cast<int>(indices_.size())) &&
            (last->first > 0 || indices_.begin()->second == kBlackColor);
   }
@@ -138,6 +150,7 @@ class MaskTally {
         colors_.size()));
   }
 
+  std::optional<int> ignored_;
   ColorCounts colors_;
   std::map<int, Color> indices_;
   bool has_only_indices_ = true;
@@ -145,11 +158,11 @@ class MaskTally {
 
 }  // namespace
 
-Survey survey_samples(const FileSamples& samples) {
+Survey survey_samples(const FileSamples& samples, std::optional<int> ignored) {
   constexpr std::size_t kImagesDecoded = 50;
   Survey survey;
   std::map<Extent, int> sizes;
-  MaskTally masks;
+  MaskTally masks(ignored);
   for (std::size_t index = 0; index < samples.size(); ++index) {
     const std::string& image = samples[index].front();
     const Extent size = read_image_header(image).size;

@@ -14,7 +14,8 @@ struct Survey {
   std::optional<int> foreground;
 };
 
-/// Each sample is an image and its mask. Reads every mask. Throws InputError.
-Survey survey_samples(const FileSamples& samples);
+/// Each sample is an image and its mask. Reads every mask. Pixels of the index or grey `ignored`
+/// need no class. Throws InputError.
+Survey survey_samples(const FileSamples& samples, std::optional<int> ignored = {});
 
 }  // namespace ooc

@@ -94,7 +94,51 @@ TEST_F(CommandLine, PlanStatesTheWearOnTheDisk) {
   const double steps_per_hour = 3600 / plan["predicted_step_seconds"].get<double>();
   EXPECT_NEAR(plan["disk_write_bytes_per_hour"],
               steps_per_hour * plan["traffic"]["disk_write"].get<double>(), 1);
-  EXPECT_THAT(err, AllOf(HasSubstr("an hour to the disk"), HasSubstr("wears out in")));
+  EXPECT_THAT(err, AllOf(HasSubstr("to the disk in this run"), testing::Not(HasSubstr("wears"))));
+  GraphText endless = small_unet();
+  endless.more_keys = R"(, "train": {"epochs": 1000000})";
+  write_text(folder / "net.json", endless.json());
+  ASSERT_EQ(run("plan net.json --batch-size 64 --device-memory 2MiB --host-memory 3MiB"), 0) << err;
+  EXPECT_THAT(out, HasSubstr("Warning: that wears out"));
+}
+
+TEST_F(CommandLine, PlanServesPrediction) {
+  ASSERT_EQ(run("plan net.json --json"), 0) << err;
+  const auto training = nlohmann::json::parse(out);
+  ASSERT_EQ(run("plan net.json --json --predict"), 0) << err;
+  const auto prediction = nlohmann::json::parse(out);
+  EXPECT_LT(prediction["in_core_bytes"], training["in_core_bytes"]);
+  auto lossless = nlohmann::json::parse(small_unet().json());
+  for (const char* key : {"loss", "optimizer"}) lossless.erase(key);
+  write_text(folder / "net.json", lossless.dump());
+  ASSERT_EQ(run("plan net.json --json"), 0) << err;
+  EXPECT_EQ(nlohmann::json::parse(out), prediction);
+}
+
+TEST_F(CommandLine, PlanSaysWhenLoadingIsTheBottleneck) {
+  constexpr int kSide = 5000;
+  write_png(folder / "a/1.png",
+            {kSide, kSide, 1, std::vector<std::uint8_t>(std::size_t{kSide} * kSide)});
+  GraphText graph = small_unet();
+  graph.more_keys =
+      R"(, "data": {"train": {"image": "a/*.png", "mask": "a/*.png"}, "fit": "crop"})";
+  write_text(folder / "net.json", graph.json());
+  ASSERT_EQ(run("plan net.json"), 0) << err;
+  EXPECT_THAT(out, HasSubstr("the bottleneck is loading"));
+}
+
+TEST_F(CommandLine, ASignalEndsALongPredictionAndLeavesNoPartOfIt) {
+  // One sample, of over 10^13 additions.
+  write_text(folder / "net.json", R"({"inputs": {"image": {"shape": [1, 4096, 4096]}}, "layers": [
+      {"op": "avg_pool2d", "kernel_size": 1023, "stride": 1, "padding": 511}]})");
+  write_png(folder / "a.png", {4096, 4096, 1, std::vector<std::uint8_t>(std::size_t{4096} * 4096)});
+  first = "timeout -s KILL 60 env";
+  EXPECT_EQ(run("predict net.json --input a.png --out out.h5",
+                "& for i in $(seq 600); do grep -q needs err.txt && break; sleep 0.1; done; "
+                "sleep 0.3; kill $!; wait $!"),
+            143)
+      << err;
+  for (const char* name : {"out.h5", "out.h5.partial"}) EXPECT_FALSE(fs::exists(folder / name));
 }
 
 TEST_F(CommandLine, PredictsPatternsAndWhatAShellMakesOfThem) {

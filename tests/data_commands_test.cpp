@@ -27,10 +27,11 @@ class Init : public CommandLine {
   }
 
   /// Returns the pixels of each label, as the graph that `init` writes reads them.
-  nlohmann::json labels_after_init(const std::string& extension = ".png") {
+  nlohmann::json labels_after_init(const std::string& extension = ".png",
+                                   const std::string& flags = "") {
     std::filesystem::remove(folder / "deep/net.json");
     EXPECT_EQ(run("init unet --images 'мои фото/*.png' --masks 'm/*" + extension +
-                  "' --out deep/net.json --width 2"),
+                  "' --out deep/net.json --width 2 " + flags),
               0)
         << err;
     EXPECT_EQ(run("data deep/net.json --json"), 0) << err;
@@ -75,6 +76,14 @@ TEST_F(Init, WritesAGraphThatTrainsOnMixedSizesAndReplacesNothing) {
   EXPECT_THAT(err, HasSubstr("in quotes"));
   EXPECT_EQ(run("data deep/net.json --out m/a.png"), 2);
   EXPECT_THAT(err, HasSubstr("one of the samples"));
+}
+
+TEST_F(Init, GivesTheIgnoredLabelNoClass) {
+  write_pair("a", {{0, 0, 0}, {1, 1, 1}, {19, 19, 19}});
+  labels_after_init(".png", "--ignore-index 19");
+  const auto graph = nlohmann::json::parse(read_text(folder / "deep/net.json"));
+  EXPECT_EQ(graph["inputs"]["mask"]["classes"], 2);
+  EXPECT_EQ(graph["loss"]["ignore_index"], 19);
 }
 
 TEST_F(Init, RefusesMasksWithSoftEdges) {

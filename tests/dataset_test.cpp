@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "runtime/loader.h"
 #include "storage/file_pairs.h"
 #include "tests/support/files.h"
 
@@ -187,6 +188,17 @@ TEST_F(Data, SyntheticScenesShowEachClassAndDiffer) {
     EXPECT_NE(values, read(SyntheticSource{}, labels, 1));
   }
   EXPECT_THAT(notices, HasSubstr("synthetic"));
+}
+
+TEST(WaitWatch, SpeaksOnceIfBatchesMostlyWaitForTheirSamples) {
+  WaitWatch brisk;
+  WaitWatch starved;
+  std::vector<std::string> notices;
+  for (int batch = 0; batch < 9; ++batch) {
+    EXPECT_FALSE(brisk.add(0.4, 1));
+    if (const auto notice = starved.add(0.9, 1)) notices.push_back(*notice);
+  }
+  EXPECT_THAT(notices, testing::ElementsAre(testing::HasSubstr("waits 0.9 s of its 1 s")));
 }
 
 }  // namespace

@@ -126,6 +126,11 @@ TEST_F(Planning, DoctorsRatesTimeAPlanButDoNotChooseIt) {
       << err;
   EXPECT_GT(nlohmann::json::parse(out)["disk_bytes"], 0);
   EXPECT_EQ(nlohmann::json::parse(out)["rates"], "measured");
+  auto cached = nlohmann::json::parse(read_text(folder / ".cache/ooc/rates-2.json"));
+  for (auto& rates : cached) rates.back() = rates.back().get<double>() - 8 * 24 * 3600;
+  write_text(folder / ".cache/ooc/rates-2.json", cached.dump());
+  ASSERT_EQ(run(plan), 0) << err;
+  EXPECT_EQ(nlohmann::json::parse(out), before) << "rates of over a week ago have expired";
   write_text(folder / ".cache/ooc/rates-2.json", "{\"cut");
   ASSERT_EQ(run(plan), 0) << err;
   EXPECT_EQ(nlohmann::json::parse(out), before);

@@ -1,7 +1,10 @@
 // One picture and one mask, as other programs save them. fixtures/make_formats.py wrote the files.
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "storage/dataset.h"
+#include "storage/float16.h"
 #include "storage/mask.h"
 #include "tests/support/command_line.h"
 
@@ -74,6 +77,19 @@ TEST(Formats, AnOpaqueMaskAmongMasksInAlphaIsAllForeground) {
   EXPECT_THAT(labels, testing::ElementsAre(1, 1));
 }
 
+TEST(Formats, EveryFloat16HasItsValue) {
+  for (unsigned bits = 0; bits <= UINT16_MAX; ++bits) {
+    const int exponent = static_cast<int>(bits >> 10U & 31U);
+    const double fraction = (bits & 1023U) / 1024.0;
+    double wanted =
+        exponent == 0 ? std::ldexp(fraction, -14) : std::ldexp(1 + fraction, exponent - 15);
+    if (exponent == 31) wanted = fraction == 0 ? INFINITY : NAN;
+    ASSERT_THAT(from_float16(bits),
+                testing::NanSensitiveFloatEq(bits >> 15U == 0 ? wanted : -wanted))
+        << bits;
+  }
+}
+
 TEST(Formats, EachGivesTheSameValuesOrIsRefusedWithTheReason) {
   const std::map<std::string, std::string> refusals{{"refused-float.tif", ".npy takes any numbers"},
                                                     {"refused-stack.tif", "stack of pages"},
@@ -90,7 +106,9 @@ TEST(Formats, EachGivesTheSameValuesOrIsRefusedWithTheReason) {
       continue;
     }
     const auto is_right = testing::Pointwise(
-        testing::FloatNear(name.ends_with(".jpg") ? 0.02F : 3e-4F), content.second);
+        testing::FloatNear(
+            name.ends_with(".jpg") || name.find("lossy") != std::string::npos ? 0.02F : 3e-4F),
+        content.second);
     EXPECT_EQ(input_error_of([&] { EXPECT_THAT(read_alone(path, content.first), is_right); }),
               "no error");
     for (std::size_t bytes = 0; bytes < fs::file_size(path); bytes += 1 + bytes / 4) {
@@ -99,7 +117,7 @@ TEST(Formats, EachGivesTheSameValuesOrIsRefusedWithTheReason) {
       });
     }
   }
-  EXPECT_EQ(files, 36);
+  EXPECT_EQ(files, 53);
 }
 
 }  // namespace

@@ -23,9 +23,9 @@ std::string error_of(const std::string& text) {
 TEST(GraphFile, ReadsSettingsWithCommentsAndAByteOrderMark) {
   GraphText graph = small_unet();
   graph.more_keys = R"(, // A comment.
-    "data": {"train": "a.h5"}, /* Another. */
-    "train": {"batch_size": 4.0, "epochs": 2, "shuffle": false, "seed": 9},
-    "memory": {"device": "1GiB", "host": 4096, "spill_dir": "spill"})";
+    "format": 1.0, "data": {"train": "a.h5"}, /* Another. */
+    "train": {"batch_size": 4.0, "epochs": 2e0, "shuffle": false, "seed": 9.0},
+    "memory": {"device": "1GiB", "host": 4096.0, "spill_dir": "spill"})";
   const GraphFile file = read("\xef\xbb\xbf" + graph.json() + "\r\n");
   EXPECT_EQ(std::get<ArraySource>(file.data.train).path, "home/a.h5");
   EXPECT_THAT(file.train, testing::FieldsAre(4, 2, false, 9, 10, false, false, false));

@@ -90,6 +90,27 @@ TEST_P(Predicts, MasksInTheColoursOfTheirInput) {
   EXPECT_NE(indexed.color(0), indexed.color(1));
 }
 
+TEST_P(Predicts, MasksWhereTheGraphDeclaresNoLabels) {
+  write_png(folder / "a.png", {2, 1, 3, {0, 9, 0, 9, 0, 0}});
+  predict(load(R"({"inputs": {"image": {"shape": [3, 1, 2]}},
+                   "layers": [{"op": "slice", "start": [0, 0, 0], "stop": [2, 1, 2]}]})"),
+          "a.png", "out");
+  EXPECT_THAT(image("out/a.png").bytes, ElementsAre(255, 0));
+}
+
+TEST_P(Predicts, OneBatchWithRoomForNoSecond) {
+  const Graph graph = identity(R"({"shape": [3, 1, 2]})", "mse");
+  write_png(folder / "a.png", noisy_picture(500, 1000));
+  const auto needs = [&] {
+    return Predictor(graph, {folder / "a.png"}, folder / "out.h5", options).summary();
+  };
+  options.device_memory = Budget(kMiB);
+  options.host_memory = Budget(needs().minimum_host_bytes);
+  const Bytes input_and_output = 2 * Shape{1, 1000, 500, 3}.bytes();
+  EXPECT_THAT(needs().disk_bytes,
+              testing::AllOf(testing::Ge(input_and_output), testing::Le(input_and_output + kMiB)));
+}
+
 TEST_P(Predicts, PicturesOnTheScaleOfTheirTarget) {
   write_png(folder / "a.png", {2, 1, 3, {0, 51, 255, 0, 102, 204}});
   predict(identity(R"({"shape": [3, 1, 2], "mean": [0.2, 0, 0], "std": [1, 0.4, 2]})", "mse"),

@@ -89,6 +89,23 @@ TEST_P(Sessions, UpdateFromFewerBatchesThanTheyAccumulate) {
     EXPECT_EQ(cut_short.parameter(name).values, whole.parameter(name).values) << name;
 }
 
+TEST_P(Sessions, ResumeAmidTheBatchesThatTheyAccumulate) {
+  const std::vector<StepSpec> steps{{.accumulate = 2}};
+  Session unbroken(small_graph(), options, steps);
+  feed(unbroken);
+  unbroken.step();
+  unbroken.save_checkpoint(folder / "amid.h5");
+  options.resume = folder / "amid.h5";
+  Session resumed(small_graph(), options, steps);
+  std::swap(x, y);
+  for (Session* session : {&unbroken, &resumed}) {
+    feed(*session);
+    session->step();
+  }
+  EXPECT_EQ(resumed.steps_done(), 1);
+  EXPECT_EQ(weights_of(resumed), weights_of(unbroken));
+}
+
 TEST_P(Sessions, GiveAndTakeValuesInPyTorchsOrder) {
   GraphBuilder graph;
   graph.layer("conv2d", graph.input("x", {{"shape", {2, 1, 3}}}),

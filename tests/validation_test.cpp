@@ -89,10 +89,10 @@ TEST(Scores, OfNumbersAreAPsnrInTheFilesOwnLevelsOrElseOverlapsOfProbabilities) 
   const std::vector<float> wanted{0, 0, 1, 1};
   Scores picture({{.deviation = {0.5}}}, 1, false);
   picture.add(std::span(predicted).first(2), std::span(wanted).first(2));
-  EXPECT_NEAR(*picture.result(0).psnr, 20, 1e-6);
+  EXPECT_NEAR(*picture.result(0).overall.psnr, 20, 1e-6);
   Scores mask({{}, OutputMeaning::Form::logits}, 1, false);
   mask.add(predicted, wanted);
-  EXPECT_DOUBLE_EQ(*mask.result(0).mean_iou, (1 / 2.0 + 2 / 3.0) / 2);
+  EXPECT_DOUBLE_EQ(*mask.result(0).overall.mean_iou, (1 / 2.0 + 2 / 3.0) / 2);
 }
 
 /// Over 6 epochs of 2 steps, at each epoch's first step. The losses only rise after the second.

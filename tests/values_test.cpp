@@ -91,6 +91,30 @@ TEST_P(Operator, BatchNormTracksTheUnbiasedVariance) {
   EXPECT_THAT(rig.get("norm.running_var"), Pointwise(FloatNear(1e-6F), {1.5F, 9.5F}));
 }
 
+TEST_P(Operator, BatchNormWithNoMomentumTracksThePlainAverage) {
+  const GraphText graph{{1}, R"({"name": "norm", "op": "batch_norm", "momentum": null})", {}, 1};
+  Rig rig(graph.model(), {GetParam(), 2});
+  for (const float mean : {1.0F, 2.0F, 9.0F}) {
+    rig.set_input("image", {mean - 1, mean + 1});
+    rig.step(0);
+  }
+  EXPECT_FLOAT_EQ(rig.get("norm.running_mean").front(), 4);
+  EXPECT_FLOAT_EQ(rig.get("norm.running_var").front(), 2);
+}
+
+TEST_P(Operator, NormalDrawsHaveTheirMoments) {
+  const auto mean_of = [&](const std::string& layer, const std::string& loss) {
+    GraphText graph{{3, 100, 100}, R"({"op": "randn_like"}, {"op": "prelu"}, )" + layer};
+    graph.other_loss = R"({"target": 0, "op": ")" + loss + "\"}";
+    Rig rig(graph.model(), {GetParam(), 4});
+    rig.set("1.weight", {1});
+    return rig.step(0);
+  };
+  EXPECT_NEAR(mean_of(R"({"op": "scale", "offset": 10})", "l1"), 10, 0.01);
+  EXPECT_NEAR(mean_of(R"({"op": "scale"})", "mse"), 1, 0.02);
+  EXPECT_NEAR(mean_of(R"({"op": "pow", "exponent": 2})", "mse"), 3, 0.1);
+}
+
 /// Two classes from one pixel of value 0, so that the logits are the biases, which start at 0.
 class BiasRig : public Rig {
  public:

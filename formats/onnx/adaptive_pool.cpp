@@ -1,6 +1,6 @@
 // PyTorch spells out an adaptive average pool whose sizes do not divide: it gathers each window's
 // pixels, masks those past its end, and adds them one by one. This checks each of those steps, and
-// then averages through two small matrices.
+// then averages through two small matrices. A nearest-exact resize starts with the same nodes.
 #include "formats/onnx/layout.h"
 #include "formats/onnx/operators.h"
 
@@ -38,6 +38,26 @@ bool holds_along(const Windows& all, std::size_t side, const Predicate& holds) {
     if (!holds(i, position(2 * side), position(2 * side + 1))) return false;
   }
   return true;
+}
+
+/// The indices have a row and a column for each pixel of the result.
+void gather_pixels(Translation& node, Windows& all) {
+  const Dims& dims = node.constant(1).dims;
+  require_pooling(
+      node, dims.back() == 2 && node.constant(1).count() > 0 && node.integer("batch_dims", 0) == 0);
+  const Dims pixels = node.required_integers("indices", 1);
+  Dims rows(dims[0]);
+  Dims columns(dims[1]);
+  for (std::int64_t i = 0; i < dims[0] * dims[1]; ++i) {
+    std::int64_t& row = rows[i / dims[1]];
+    std::int64_t& column = columns[i % dims[1]];
+    if (i % dims[1] == 0) row = pixels[2 * i];
+    if (i < dims[1]) column = pixels[2 * i + 1];
+    require_pooling(node, row == pixels[2 * i] && column == pixels[2 * i + 1]);
+  }
+  const std::optional<Data> resized = resized_by_picking(node, all.source, rows, columns);
+  require_pooling(node, resized.has_value());
+  all = {*resized, Stage::resized};
 }
 
 void gather_windows(Translation& node, Windows& all) {
@@ -150,7 +170,9 @@ bool opens_windows(const Node& node) {
          order->second.numbers == std::vector<double>{2, 3, 0, 1};
 }
 
-bool closes_windows(const Node& node) { return node.op == "Div" || node.op == "ReduceMean"; }
+bool closes_windows(const Node& node) {
+  return node.op == "Div" || node.op == "ReduceMean" || opens_windows(node);
+}
 
 void import_windows(Translation& node) {
   const std::string& op = node.op();
@@ -165,7 +187,10 @@ void import_windows(Translation& node) {
     return op == wanted && all.stage == stage;
   };
   if (is("GatherND", Stage::opened)) {
-    gather_windows(node, all);
+    node.constant(1).dims.size() == 3 ? gather_pixels(node, all) : gather_windows(node, all);
+  } else if (is("Transpose", Stage::resized)) {
+    require_pooling(node, node.integers("perm") == Dims{2, 3, 0, 1});
+    return node.give(all.source);
   } else if (is("Transpose", Stage::gathered)) {
     require_pooling(node, node.integers("perm") == Dims{4, 5, 0, 1, 2, 3});
     all.stage = Stage::whole;

@@ -76,7 +76,9 @@ void import_prelu(Translation& node) {
 
 void import_dropout(Translation& node) {
   const double share = node.number("ratio", 0.5, 1);
-  if (node.number("training_mode", 0, 2) == 0 || share == 0) return node.give(node.data(0));
+  constexpr int kFirstWithMode = 12;  // Before, exporters write the node only for training.
+  const bool drops = node.opset() < kFirstWithMode || node.number("training_mode", 0, 2) != 0;
+  if (!drops || share == 0) return node.give(node.data(0));
   node.note_random(2);
   const Axes order = cheapest_order(node.data(0));  // So that repeats are drawn for separately.
   node.give(restored(node, mapped(node, "dropout", held(node, node.data(0), order), {{"p", share}}),

@@ -25,8 +25,12 @@ struct Node {
   std::map<std::string, Attribute> attributes;
 };
 
-/// By a node's position, the input that makes it random: a Dropout's mode, or a Mul's mask.
-using RandomInputs = std::map<int, std::string>;
+/// The input that makes a node random: a Dropout's mode, or a Mul's mask.
+struct RandomInput {
+  std::string name;
+  double mean = 1;  ///< Of a mask, which prediction multiplies by in its place.
+};
+using RandomInputs = std::map<int, RandomInput>;  ///< By the node's position.
 
 /// A written model only predicts. Notes in its nodes' doc strings keep what they do in training.
 inline constexpr std::string_view kDropsInTraining = "ooc: drops in training";

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <climits>
 #include <mutex>
 #include <nlohmann/json.hpp>
 
@@ -83,8 +84,13 @@ class OnnxFile final : public ModelFile {
 };
 
 WeightChoices read_choices(const Fields& fields) {
-  fields.allow_only({"file", "frozen", "trained"});
+  fields.allow_only({"file", "frozen", "trained", "cumulative"});
   WeightChoices choices;
+  if (fields.has("cumulative")) {
+    const Fields counts = fields.object("cumulative");
+    for (const std::string& mean : counts.keys())
+      choices.cumulative[mean] = counts.integer(mean, {0, INT_MAX});
+  }
   for (const std::string_view key : {"frozen", "trained"}) {
     if (!fields.has(std::string(key))) continue;
     for (const std::string& name : fields.texts(std::string(key))) {
@@ -103,6 +109,15 @@ void check_choices(const Fields& fields, const WeightChoices& choices, const Doc
       const std::size_t end = name.find_last_of("./");
       name.resize(end == std::string::npos ? 0 : end);
     }
+  }
+  for (const auto& entry : choices.cumulative) {
+    const auto has_this_mean = [&](const Node& node) {
+      return node.op == "BatchNormalization" && node.inputs.size() > 3 &&
+             node.inputs[3] == entry.first;
+    };
+    if (std::ranges::any_of(document.nodes, has_this_mean)) continue;
+    fields.fail(fmt::format(R"("cumulative" names "{}", which is no batch norm's running mean.)",
+                            entry.first));
   }
   for (const auto& entry : choices.learns) {
     if (known.contains(entry.first)) continue;

@@ -35,7 +35,15 @@ void import_batch_norm(Translation& node) {
   const GivenWeight mean = given.at("running_mean");
   given["num_batches_tracked"] = {counter_beside(mean.name)};
   // ONNX's is the share of the old statistics, in single precision, so 0.9 needs rounding.
-  const double momentum = std::round((1 - node.number("momentum", 0.9)) * 1e7) / 1e7;
+  Setting momentum = std::round((1 - node.number("momentum", 0.9)) * 1e7) / 1e7;
+  if (const auto seen = node.choices().cumulative.find(mean.name);
+      seen != node.choices().cumulative.end()) {
+    momentum = nullptr;
+    given["num_batches_tracked"].read = [count = seen->second](std::int64_t,
+                                                               std::span<float> values) {
+      values.front() = static_cast<float>(count);
+    };
+  }
   const Settings settings{{"eps", epsilon_of(node)},
                           {"momentum", momentum},
                           {"trainable", mean.use == GivenWeight::Use::trained}};

@@ -59,11 +59,12 @@ struct Noise {
   Dims dims;
   std::optional<double> kept_share;  ///< Empty while it is still a uniform draw from [0, 1).
   double factor = 1;
+  double offset = 0;  ///< Added to that draw.
 };
 
 /// The pixels under the windows of an adaptive pool, on their way to becoming its averages.
 struct Windows {
-  enum class Stage { opened, gathered, whole, one_row, sum };
+  enum class Stage { opened, resized, gathered, whole, one_row, sum };
 
   Data source;
   Stage stage = Stage::opened;
@@ -79,12 +80,18 @@ struct Rows {
   bool is_flat = false;  ///< All axes have, as PyTorch does to change a tensor's strides.
 };
 
+/// Data whose batch has been moved to a later axis, as PyTorch does to assign to a slice.
+struct Moved {
+  Data samples;  ///< With the other axes, in their order.
+  int batch_axis = 1;
+};
+
 /// Tensors along a new axis before the batch, on their way to being summed.
 struct Stack {
   std::vector<Data> parts;
 };
 
 using Sequence = std::vector<Data>;
-using Operand = std::variant<Data, Constant, Noise, Rows, Sequence, Stack, Windows>;
+using Operand = std::variant<Data, Constant, Moved, Noise, Rows, Sequence, Stack, Windows>;
 
 }  // namespace ooc::onnx_import

@@ -23,13 +23,17 @@ std::vector<Operator> filter_operators();
 std::vector<Operator> norm_operators();
 std::vector<Operator> part_operators();
 std::vector<Operator> resizing_operators();
+std::vector<Operator> scatter_operators();
 std::vector<Operator> shape_operators();
 
 /// For a node that draws random numbers, or reads them.
 void import_noise(Translation& node);
 bool draws_noise(const std::string& op);
+inline constexpr std::string_view kNormalDraw =
+    "RandomNormalLike";  ///< The one whose result is data.
 
-/// For the nodes of an adaptive pool, from the one that opens it to the one that closes it.
+/// For the nodes of an adaptive pool or a nearest-exact resize, from the one that opens it to the
+/// one that closes it.
 void import_windows(Translation& node);
 bool opens_windows(const Node& node);
 bool closes_windows(const Node& node);
@@ -42,6 +46,10 @@ Data scaled(Translation& node, const Data& x, double factor, double offset = 0);
 /// "add" or "mul" with a constant that broadcasts as in ONNX.
 Data combined_with_weight(Translation& node, const std::string& op, const Data& x,
                           const Constant& weight);
+
+/// The resize of [C, H, W] that takes these rows and columns, if there is one.
+std::optional<Data> resized_by_picking(Translation& node, const Data& x, const Dims& rows,
+                                       const Dims& columns);
 
 Data summed(Translation& node, const std::vector<Data>& terms, bool averages);
 /// A fixed layer that gives every sample the constant, with the axes of `neighbour`.

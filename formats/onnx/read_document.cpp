@@ -240,8 +240,9 @@ class DocumentReader {
     }
     const std::string& note = proto.doc_string();
     if (node.op == "Dropout" && note == kDropsInTraining) node.attributes["training_mode"] = {{1}};
-    if (node.op == "Identity" && note.starts_with(kMaskedInTraining)) {
+    if ((node.op == "Identity" || node.op == "Mul") && note.starts_with(kMaskedInTraining)) {
       node.op = "Mul";
+      node.inputs.resize(1);
       node.inputs.push_back(known(note.substr(kMaskedInTraining.size())));
     }
     document_.nodes.push_back(std::move(node));

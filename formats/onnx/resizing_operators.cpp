@@ -108,37 +108,68 @@ struct Scaling {
   double scale = 1;
 };
 
-/// ONNX has many ways to place samples, and PyTorch has three. They are matched by their results.
+using Kind = Sampling::Kind;
+
+Sampling sampling_of(const Scaling& along, Kind kind, bool by_size) {
+  return Sampling::scaling(kind, along.from, along.to,
+                           by_size ? std::nullopt : std::optional(along.scale));
+}
+
+Settings upsample_settings(Kind kind, bool by_size, const Scaling& rows, const Scaling& columns) {
+  // The layer rounds its product down in double precision.
+  const auto factor = [](const Scaling& one) {
+    return std::max(one.scale, (one.to + 1e-9) / one.from);
+  };
+  const Sampling sampling{kind};
+  const char* const nearest = kind == Kind::nearest ? "nearest" : "nearest-exact";
+  const char* const blended = sampling.is_cubic() ? "bicubic" : "bilinear";
+  return {by_size ? Settings::value_type{"size", {rows.to, columns.to}}
+                  : Settings::value_type{"scale_factor", {factor(rows), factor(columns)}},
+          {"mode", sampling.is_nearest() ? nearest : blended},
+          {"align_corners", sampling.is_by_corners()}};
+}
+
+/// ONNX has many ways to place samples, and PyTorch has a few. They are matched by their results.
 class Interpolation {
  public:
-  explicit Interpolation(Translation& node) {
+  explicit Interpolation(Translation& node) : aligns_whole_pixels_(node.is_from_pytorch()) {
     constexpr int kFirstWithChoices = 11;
+    constexpr double kCubicCoefficient = -0.75;
     const bool is_old = node.op() == "Upsample" || node.opset() < kFirstWithChoices;
     const std::string mode = node.text("mode", "nearest");
-    if (mode == "cubic" || node.flag("antialias") ||
-        node.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
-      node.refuse("a resize that is cubic, antialiased or keeps the aspect ratio");
+    if (node.flag("antialias") || node.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
+      node.refuse("a resize that is antialiased or keeps the aspect ratio");
     }
     is_nearest_ = mode == "nearest";
+    is_cubic_ = mode == "cubic";
+    if (is_cubic_ && (node.number("cubic_coeff_a", kCubicCoefficient) != kCubicCoefficient ||
+                      node.flag("exclude_outside"))) {
+      node.refuse("a cubic that is unlike PyTorch's");
+    }
     placing_ = is_old ? "asymmetric" : node.text("coordinate_transformation_mode", "half_pixel");
     rounding_ = is_old ? "floor" : node.text("nearest_mode", "round_prefer_floor");
   }
 
-  [[nodiscard]] bool is_nearest() const { return is_nearest_; }
+  [[nodiscard]] std::array<Kind, 2> likely_kinds() const {
+    if (is_nearest_) return {Kind::nearest, Kind::nearest_exact};
+    return is_cubic_ ? std::array{Kind::cubic, Kind::cubic_by_corners}
+                     : std::array{Kind::linear, Kind::linear_by_corners};
+  }
 
-  [[nodiscard]] bool equals(const Scaling& along, Sampling::Kind kind, bool by_size) const {
-    Sampling ours{kind, along.from, along.to, 0, Spacing(1.0 * along.from / along.to)};
-    if (!by_size && along.to != along.from) ours.step = Spacing(1 / along.scale);
-    if (kind == Sampling::Kind::linear_by_corners)
-      ours.step = Spacing(along.to == 1 ? 0 : (along.from - 1.0) / (along.to - 1));
+  [[nodiscard]] bool equals(const Scaling& along, Kind kind, bool by_size) const {
+    const Sampling ours = sampling_of(along, kind, by_size);
     // This is how PyTorch exports its own, whose rounding is then the one to keep.
     if (is_nearest_ && placing_ == "asymmetric" && rounding_ == "floor")
       return !by_size || along.scale == 1.0 * along.to / along.from;
     for (int y = 0; y < along.to; ++y) {
-      const Blend blend = ours.source(y);
-      const double theirs = std::clamp(is_nearest_ ? rounded(place(along, y)) : place(along, y),
-                                       0.0, along.from - 1.0);
-      if (!(std::abs(blend.first + double{blend.second_share} - theirs) < 1e-5)) return false;
+      double theirs = is_nearest_ ? rounded(place(along, y)) : place(along, y);
+      double own = static_cast<double>(ours.position(y)) / Spacing::kOne;
+      if (!is_cubic_ || along.from == 1) {
+        const Blend blend = ours.source(y);
+        own = blend.first + double{blend.second_share};
+        theirs = std::clamp(theirs, 0.0, along.from - 1.0);
+      }
+      if (!(std::abs(own - theirs) < 1e-5)) return false;
     }
     return true;
   }
@@ -148,7 +179,10 @@ class Interpolation {
   [[nodiscard]] double place(const Scaling& along, int y) const {
     const double length = along.from * along.scale;
     if (placing_ == "asymmetric") return y / along.scale;
-    if (placing_ == "align_corners") return along.to == 1 ? 0 : y * (along.from - 1) / (length - 1);
+    if (placing_ == "align_corners") {
+      const double aligned = aligns_whole_pixels_ ? along.to : double{static_cast<float>(length)};
+      return along.to == 1 ? 0 : y * (along.from - 1.0) / (aligned - 1);
+    }
     if (placing_ == "tf_half_pixel_for_nn") return (y + 0.5) / along.scale;
     const double centre = (y + 0.5) / along.scale - 0.5;
     if (placing_ == "half_pixel_symmetric")
@@ -164,7 +198,10 @@ class Interpolation {
                                             : std::ceil(position - 0.5);
   }
 
+  // By ONNX's text, the last corner lies at the unrounded length. PyTorch means its last pixel.
+  bool aligns_whole_pixels_;
   bool is_nearest_ = true;
+  bool is_cubic_ = false;
   std::string placing_, rounding_;
 };
 
@@ -194,7 +231,6 @@ std::vector<Scaling> read_scalings(Translation& node) {
 }
 
 void import_resize(Translation& node) {
-  using Kind = Sampling::Kind;
   const Interpolation theirs(node);
   const std::vector<Scaling> scalings = read_scalings(node);
   std::vector<bool> changes(scalings.size());
@@ -206,26 +242,54 @@ void import_resize(Translation& node) {
   };
   const Scaling rows = along(1);
   const Scaling columns = along(2);
-  for (const Kind kind : theirs.is_nearest() ? std::vector{Kind::nearest}
-                                             : std::vector{Kind::linear, Kind::linear_by_corners}) {
+  for (const Kind kind : theirs.likely_kinds()) {
     for (const bool by_size : {true, false}) {
       if (!theirs.equals(rows, kind, by_size) || !theirs.equals(columns, kind, by_size)) continue;
-      // The layer rounds its product down in double precision.
-      const auto factor = [](const Scaling& one) {
-        return std::max(one.scale, (one.to + 1e-9) / one.from);
-      };
-      return image.give(
-          "upsample", rows.to, columns.to,
-          {by_size ? Settings::value_type{"size", {rows.to, columns.to}}
-                   : Settings::value_type{"scale_factor", {factor(rows), factor(columns)}},
-           {"mode", kind == Kind::nearest ? "nearest" : "bilinear"},
-           {"align_corners", kind == Kind::linear_by_corners}});
+      return image.give("upsample", rows.to, columns.to,
+                        upsample_settings(kind, by_size, rows, columns));
     }
   }
-  node.refuse("a resize that places its samples unlike PyTorch's nearest and bilinear");
+  node.refuse("a resize that places its samples unlike PyTorch's");
+}
+
+/// A scaling that takes these positions. The file does not keep the factor, so this tries the ends
+/// and the middle of the range of steps that they allow.
+std::optional<Scaling> scaling_that_picks(const Dims& picks, std::int64_t from, Kind kind) {
+  if (std::ssize(picks) > limits::kDimension) return {};
+  Scaling along{static_cast<int>(from), static_cast<int>(picks.size())};
+  const double by_size = 1.0 * along.from / along.to;
+  double least = along.from / (along.to + 0.999);
+  double most = by_size;
+  for (int y = 0; y < along.to; ++y) {
+    const double place = y + (kind == Kind::nearest ? 0 : 0.5);
+    if (place == 0) continue;
+    least = std::max(least, static_cast<double>(picks[y]) / place);
+    if (picks[y] < from - 1) most = std::min(most, static_cast<double>(picks[y] + 1) / place);
+  }
+  for (const double step : {by_size, (least + most) / 2, least, most}) {
+    along.scale = 1 / step;
+    if (!(step > 0) || std::floor(along.from * along.scale + 1e-9) != along.to) continue;
+    const Sampling ours = sampling_of(along, kind, false);
+    int y = 0;
+    while (y < along.to && ours.source(y).first == picks[y]) ++y;
+    if (y == along.to) return along;
+  }
+  return {};
 }
 
 }  // namespace
+
+std::optional<Data> resized_by_picking(Translation& node, const Data& x, const Dims& rows,
+                                       const Dims& columns) {
+  for (const Kind kind : {Kind::nearest_exact, Kind::nearest}) {
+    const std::optional<Scaling> down = scaling_that_picks(rows, x.dims()[1], kind);
+    const std::optional<Scaling> across = scaling_that_picks(columns, x.dims()[2], kind);
+    if (!down || !across) continue;
+    return node.add("upsample", {held(node, x)}, {x.dims()[0], down->to, across->to},
+                    upsample_settings(kind, false, *down, *across));
+  }
+  return {};
+}
 
 std::vector<Operator> resizing_operators() {
   return {{"Pad", import_pad}, {"Resize", import_resize}, {"Upsample", import_resize}};

@@ -97,10 +97,12 @@ void import_transpose(Translation& node) {
                            [&](auto axis) { return node.axis(axis, rank); });
   }
   if (node.is<Constant>(0)) return node.give(transposed(node, node.constant(0), order));
-  if (order.front() != 0) node.refuse("a transpose that moves the batch axis");
-  order.erase(order.begin());
-  for (int& axis : order) --axis;
-  node.give(transposed(node, node.data(0), order));
+  const Moved x = node.moved(0);
+  const auto batch = std::ranges::find(order, x.batch_axis);
+  const auto batch_axis = static_cast<int>(batch - order.begin());
+  order.erase(batch);
+  for (int& axis : order) axis -= static_cast<int>(axis > x.batch_axis);
+  node.give_moved({transposed(node, x.samples, order), batch_axis});
 }
 
 void give_tiled(Translation& node, const Dims& repeats) {

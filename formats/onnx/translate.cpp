@@ -17,9 +17,9 @@ namespace {
 const std::map<std::string, Operator>& operators() {
   static const auto by_name = [] {
     std::map<std::string, Operator> all;
-    for (const auto& group :
-         {arithmetic_operators(), constant_operators(), curve_operators(), filter_operators(),
-          norm_operators(), part_operators(), resizing_operators(), shape_operators()}) {
+    for (const auto& group : {arithmetic_operators(), constant_operators(), curve_operators(),
+                              filter_operators(), norm_operators(), part_operators(),
+                              resizing_operators(), scatter_operators(), shape_operators()}) {
       for (const Operator& one : group) {
         if (one.on_data) all[one.name].on_data = one.on_data;
         if (one.on_constants) all[one.name].on_constants = one.on_constants;
@@ -80,8 +80,10 @@ std::vector<Step> steps_of(const Document& document) {
     };
     step.reads_data = reads(data);
     step.is_in_pool = reads(windows) || (step.reads_data && opens_windows(node));
-    if (step.is_in_pool && !closes_windows(node)) windows.insert(node.outputs.front());
-    if (step.reads_data && node.op != "Shape" && node.op != "Size" && !draws_noise(node.op)) {
+    if (step.is_in_pool && !(reads(windows) && closes_windows(node)))
+      windows.insert(node.outputs.front());
+    if (node.op == kNormalDraw ||
+        (step.reads_data && node.op != "Shape" && node.op != "Size" && !draws_noise(node.op))) {
       data.insert(node.outputs.begin(), node.outputs.end());
     }
   }

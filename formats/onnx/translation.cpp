@@ -77,13 +77,17 @@ const Operand& Translation::input(std::size_t index) const {
 
 const Data& Translation::data(std::size_t index) const {
   if (const auto* x = std::get_if<Data>(&input(index))) return *x;
-  if (is<Rows>(index) || is<Stack>(index)) refuse_moved_batch();
+  if (is<Moved>(index) || is<Rows>(index) || is<Stack>(index)) refuse_moved_batch();
   refuse(fmt::format(R"(this node on "{}", which is no tensor computed from the model's inputs)",
                      node_->inputs[index]));
 }
 
 const Data& Translation::samples(std::size_t index) const {
   return is<Rows>(index) ? std::get<Rows>(input(index)).samples : data(index);
+}
+
+Moved Translation::moved(std::size_t index) const {
+  return is<Moved>(index) ? std::get<Moved>(input(index)) : Moved{data(index), 0};
 }
 
 const Constant& Translation::constant(std::size_t index) const {
@@ -100,8 +104,9 @@ Dims Translation::dims_of(std::size_t index) const {
     if (std::get<Rows>(input(index)).is_flat) return {batch_ * product_of(sample)};
     return {batch_ * product_of(sample) / sample.back(), sample.back()};
   }
-  Dims dims = data(index).dims();
-  dims.insert(dims.begin(), batch_);
+  const Moved x = moved(index);
+  Dims dims = x.samples.dims();
+  dims.insert(dims.begin() + x.batch_axis, batch_);
   return dims;
 }
 

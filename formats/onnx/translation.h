@@ -27,6 +27,7 @@ class Translation {
               std::set<std::string> taken);
 
   [[nodiscard]] int opset() const { return document_.opset; }
+  [[nodiscard]] bool is_from_pytorch() const { return document_.producer == "pytorch"; }
   [[nodiscard]] std::int64_t batch() const { return batch_; }
   [[nodiscard]] const WeightChoices& choices() const { return choices_; }
 
@@ -52,6 +53,12 @@ class Translation {
   /// The same, or the data that Rows stand for.
   [[nodiscard]] const Data& samples(std::size_t index) const;
   [[nodiscard]] const Constant& constant(std::size_t index) const;
+  /// Data with its batch on any axis.
+  [[nodiscard]] Moved moved(std::size_t index) const;
+  /// The model's first input, for a layer that needs only the batch's size.
+  [[nodiscard]] const Data& any_data() const {
+    return std::get<Data>(value(document_.inputs.front().name));
+  }
   /// With the batch.
   [[nodiscard]] Dims dims_of(std::size_t index) const;
 
@@ -76,6 +83,9 @@ class Translation {
 
   [[nodiscard]] std::size_t output_count() const { return node_->outputs.size(); }
   void give(Operand result, std::size_t index = 0);
+  void give_moved(Moved result) {
+    result.batch_axis == 0 ? give(std::move(result.samples)) : give(Operand(std::move(result)));
+  }
   void define(const std::string& name, Operand value) { values_[name] = std::move(value); }
   [[nodiscard]] const Operand& value(const std::string& name) const;
 
@@ -92,8 +102,8 @@ class Translation {
   GivenWeight weight(const Constant& constant);
   GivenWeight fixed_weight(const Constant& constant);
   void note_guess(const std::string& weight) { guesses_.insert(weight); }
-  void note_random(std::size_t index) {
-    if (has_input(index)) random_inputs_[node_->position] = node_->inputs[index];
+  void note_random(std::size_t index, double mean = 1) {
+    if (has_input(index)) random_inputs_[node_->position] = {node_->inputs[index], mean};
   }
 
   /// Adds a layer whose result has `dims`, in their held form.

@@ -10,6 +10,8 @@ namespace ooc::onnx_import {
 struct WeightChoices {
   std::map<std::string, bool> learns;  ///< By the name of an initializer or of a module.
   bool is_all_frozen = false;          ///< Where that says nothing.
+  /// The running means that are plain averages, and over how many batches so far.
+  std::map<std::string, int> cumulative;
 
   /// The name itself, and then each module around it, are tried in turn.
   [[nodiscard]] std::optional<bool> about(std::string name) const {

@@ -1,6 +1,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
+#include <set>
 
 #include "formats/onnx/document.h"
 #include "formats/onnx/skeleton.h"
@@ -99,8 +100,22 @@ void write_elements(const Entry& entry, const platform::File& file, Bytes offset
   }
 }
 
+std::string name_of_mean(const Node& node) { return node.outputs.front() + ":mean of the mask"; }
+
+onnx::NodeProto constant_node(const std::string& name, double value) {
+  onnx::NodeProto proto;
+  proto.set_op_type("Constant");
+  proto.add_output(name);
+  onnx::AttributeProto& attribute = *proto.add_attribute();
+  attribute.set_name("value");
+  attribute.set_type(onnx::AttributeProto::TENSOR);
+  attribute.mutable_t()->set_data_type(onnx::TensorProto::FLOAT);
+  attribute.mutable_t()->add_float_data(static_cast<float>(value));
+  return proto;
+}
+
 /// Nothing reads the outputs that only training has, or the import would have failed.
-void leave_training(onnx::NodeProto& proto, const std::string* chance) {
+void leave_training(onnx::NodeProto& proto, const Node& node, const RandomInput* chance) {
   if (proto.op_type() == "BatchNormalization") {
     proto.mutable_output()->DeleteSubrange(1, proto.output_size() - 1);
     for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
@@ -112,20 +127,27 @@ void leave_training(onnx::NodeProto& proto, const std::string* chance) {
     proto.mutable_input()->RemoveLast();
     proto.set_doc_string(std::string(kDropsInTraining));
   } else {
-    proto.mutable_input()->DeleteSubrange(proto.input(0) == *chance ? 0 : 1, 1);
-    proto.set_op_type("Identity");
-    proto.set_doc_string(std::string(kMaskedInTraining) + *chance);
+    proto.mutable_input()->DeleteSubrange(proto.input(0) == chance->name ? 0 : 1, 1);
+    if (chance->mean != 1) proto.add_input(name_of_mean(node));
+    proto.set_op_type(chance->mean == 1 ? "Identity" : "Mul");
+    proto.set_doc_string(std::string(kMaskedInTraining) + chance->name);
   }
 }
 
 /// The document may have dropped nodes, and given others copies of their initializers.
 void take_nodes(const Document& document, const RandomInputs& random, onnx::GraphProto& graph) {
   google::protobuf::RepeatedPtrField<onnx::NodeProto> nodes;
+  std::set<std::string> written;
   for (const Node& node : document.nodes) {
+    const auto found = random.find(node.position);
+    const RandomInput* const chance = found == random.end() ? nullptr : &found->second;
+    if (chance != nullptr && chance->mean != 1 && !written.contains(name_of_mean(node))) {
+      *nodes.Add() = constant_node(name_of_mean(node), chance->mean);
+    }
     onnx::NodeProto& proto = *nodes.Add() = graph.node(node.position);
     proto.mutable_input()->Assign(node.inputs.begin(), node.inputs.end());
-    const auto chance = random.find(node.position);
-    leave_training(proto, chance == random.end() ? nullptr : &chance->second);
+    leave_training(proto, node, chance);
+    written.insert(node.outputs.front());
   }
   graph.mutable_node()->Swap(&nodes);
 }

@@ -115,6 +115,18 @@ Value build_dropout2d(Builder& layer) {
 
 Value build_stochastic_depth(Builder& layer) { return drop(layer, {.n = layer.input().shape.n}); }
 
+Value build_randn_like(Builder& layer) {
+  Value noise = layer.input();
+  if (layer.fields().has("shape")) {
+    const int samples = noise.shape.n;
+    noise = layer.read_sample_shape("shape");
+    noise.shape.n = samples;
+  }
+  noise.id =
+      layer.apply(NormalNoise(Random(0).fork(layer.name()).bits(0), noise.shape), {}, noise.shape);
+  return noise;
+}
+
 }  // namespace
 
 std::vector<LayerDefinition> activation_layers() {
@@ -143,6 +155,7 @@ std::vector<LayerDefinition> activation_layers() {
       {"dropout", {"p", "inplace"}, build_dropout},
       {"dropout2d", {"p", "inplace"}, build_dropout2d},
       {"stochastic_depth", {"p"}, build_stochastic_depth},
+      {"randn_like", {"shape"}, build_randn_like},
   };
 }
 

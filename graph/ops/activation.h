@@ -79,4 +79,14 @@ struct Dropout final : ElementwiseOp<Dropout> {
   Strides strides;  ///< Of the whole tensor.
 };
 
+/// () -> draws from the standard normal distribution, which repeat as those of Dropout do.
+struct NormalNoise final : ElementwiseOp<NormalNoise> {
+  static constexpr std::string_view kName = "normal_noise";
+  NormalNoise(std::uint64_t layer_key, Shape shape)
+      : layer_key(layer_key), strides(Strides::dense(shape)) {}
+
+  std::uint64_t layer_key;
+  Strides strides;  ///< Of the whole tensor.
+};
+
 }  // namespace ooc

@@ -86,19 +86,18 @@ Value build_combination(Builder& layer) {
 }
 
 Value build_parameter(Builder& layer) {
-  const Fields& fields = layer.fields();
-  const std::vector<int> sizes = fields.integers("shape", {1, limits::kDimension});
-  const bool is_image = sizes.size() == 3;
-  if (!is_image && sizes.size() != 1) {
-    fields.fail(R"("shape" must be [C, H, W] or [F], without the batch.)");
-  }
-  Dims dims(sizes.begin(), sizes.end());
-  if (is_image) dims.insert(dims.begin(), 1);
-  const TensorId weight = layer.parameter("weight", dims, {{fields.real("init", {}, 0)}});
-  return {weight, layer.network().program.shape(weight), is_image};
+  Value value = layer.read_sample_shape("shape");
+  const Shape shape = value.shape;
+  value.id =
+      layer.parameter("weight", value.is_image ? Dims{1, shape.c, shape.h, shape.w} : Dims{shape.c},
+                      {{layer.fields().real("init", {}, 0)}});
+  value.shape = layer.network().program.shape(value.id);
+  return value;
 }
 
 }  // namespace
+
+TensorId sum_of(Builder& builder, TensorId a, TensorId b) { return combine<Add>(builder, a, b); }
 
 TensorId difference_of(Builder& builder, TensorId a, TensorId b) {
   const Shape shape = builder.network().program.shape(b);

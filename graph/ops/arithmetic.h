@@ -65,6 +65,7 @@ struct ShareOfMaximum final : ElementwiseOp<ShareOfMaximum> {
 };
 
 // These broadcast along the channels too.
+TensorId sum_of(Builder& builder, TensorId a, TensorId b);
 TensorId difference_of(Builder& builder, TensorId a, TensorId b);
 TensorId product_of(Builder& builder, TensorId a, TensorId b);
 

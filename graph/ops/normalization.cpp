@@ -57,21 +57,26 @@ Value normalize(Builder& layer, NormForm form, TensorId statistics, bool affine_
 
 Value build_batch_norm(Builder& layer) {
   const Fields& fields = layer.fields();
-  if (fields.kind("momentum") == Fields::Kind::null) {
-    fields.fail("\"momentum\": null, a cumulative average, is not supported. Give a number.");
-  }
   const double eps = read_eps(fields);
-  const double momentum = fields.number("momentum", kFraction, 0.1);
+  std::optional<double> momentum;
+  if (fields.kind("momentum") != Fields::Kind::null)
+    momentum = fields.number("momentum", kFraction, 0.1);
   const Value& x = layer.input();
   const int channels = x.shape.c;
-  const std::vector<TensorId> running{
+  std::vector<TensorId> running{
       layer.state("running_mean", {channels}, StateSpec::Kind::buffer, {{0}}),
       layer.state("running_var", {channels}, StateSpec::Kind::buffer, {{1}})};
-  layer.network().counters.push_back(
-      {layer.weight_name("num_batches_tracked"), layer.trainable() && !layer.predicts()});
+  const bool tracks = layer.trainable() && !layer.predicts();
+  CounterSpec counter{layer.weight_name("num_batches_tracked"), tracks,
+                      layer.given_count("num_batches_tracked")};
+  if (tracks && !momentum) {
+    counter.copy = counter.name + ":copy";
+    running.push_back(layer.common_state(counter.copy, {channels}));
+  }
+  layer.network().counters.push_back(std::move(counter));
 
   const Shape statistics{.w = 2, .c = channels};
-  if (!layer.trainable() || layer.predicts()) {
+  if (!tracks) {
     return normalize(layer, {}, layer.apply(RunningStatistics(eps), running, statistics), true);
   }
   if (x.shape.pixels() == 1) {

@@ -34,12 +34,14 @@ struct RunningStatistics final : ElementwiseOp<RunningStatistics> {
 
 /// (moments, gate) -> running mean and running variance, in place. In a step of several batches:
 /// (moments, gate, running mean, running variance) -> what the two will be once the step is done.
+/// With no momentum it takes the plain average, and the count of batches is a third such tensor.
 struct TrackStatistics final : UpdateOp<TrackStatistics> {
   static constexpr std::string_view kName = "track_statistics";
-  TrackStatistics(double count, double momentum) : count(count), momentum(momentum) {}
+  TrackStatistics(double count, std::optional<double> momentum)
+      : count(count), momentum(momentum) {}
 
   double count;
-  double momentum;
+  std::optional<double> momentum;
 };
 
 struct NormForm {

@@ -18,6 +18,15 @@ constexpr double kMostShrinking = 2;
 
 }  // namespace
 
+Sampling Sampling::scaling(Kind kind, int x_size, int y_size, std::optional<double> factor) {
+  Sampling sampling{kind, x_size, y_size, 0, Spacing(1.0 * x_size / y_size)};
+  const bool copies = x_size == y_size && (kind == Kind::nearest || kind == Kind::linear);
+  if (factor && !copies) sampling.step = Spacing(1 / *factor);
+  if (sampling.is_by_corners())
+    sampling.step = Spacing(y_size == 1 ? 0 : (x_size - 1.0) / (y_size - 1));
+  return sampling;
+}
+
 Traits Resample::traits() const {
   return {.recomputable = geometry.growth() >= 1 / kMostShrinking};
 }
@@ -97,11 +106,12 @@ Value build_pad(Builder& layer) {
 
 Kind read_interpolation(const Fields& fields) {
   const bool by_corners = fields.flag("align_corners", false);
-  if (fields.choice("mode", {"nearest", "bilinear"}, "nearest") == 1) {
-    return by_corners ? Kind::linear_by_corners : Kind::linear;
-  }
-  if (by_corners) fields.fail(R"("align_corners" needs "mode": "bilinear".)");
-  return Kind::nearest;
+  const std::size_t mode =
+      fields.choice("mode", {"nearest", "nearest-exact", "bilinear", "bicubic"}, "nearest");
+  if (!by_corners)
+    return std::array{Kind::nearest, Kind::nearest_exact, Kind::linear, Kind::cubic}.at(mode);
+  if (mode < 2) fields.fail(R"("align_corners" needs "mode": "bilinear" or "bicubic".)");
+  return mode == 2 ? Kind::linear_by_corners : Kind::cubic_by_corners;
 }
 
 Value build_upsample(Builder& layer) {
@@ -112,27 +122,19 @@ Value build_upsample(Builder& layer) {
     fields.fail(R"(give either "scale_factor" or "size".)");
   }
   const auto along = [&](int size, std::size_t axis) {
-    Sampling sampling{kind, size};
-    if (fields.has("size")) {
-      sampling.y_size = fields.pair("size", {1, limits::kDimension})[axis];
-      sampling.step = Spacing(1.0 * size / sampling.y_size);
-    } else {
-      const auto factors = fields.numbers("scale_factor", {0, limits::kDimension});
-      if (factors.empty() || factors.size() > 2) {
-        fields.fail("\"scale_factor\" must be one number or a pair.");
-      }
-      const double factor = axis == 0 ? factors.front() : factors.back();
-      sampling.y_size = layer.dimension(static_cast<std::int64_t>(size * factor));
-      if (sampling.y_size < 1) {
-        fields.fail(fmt::format("\"scale_factor\" leaves nothing of its input {}. Raise it.",
-                                layer.input().describe()));
-      }
-      sampling.step = Spacing(sampling.y_size == size ? 1 : 1 / factor);
+    if (fields.has("size"))
+      return Sampling::scaling(kind, size, fields.pair("size", {1, limits::kDimension})[axis]);
+    const auto factors = fields.numbers("scale_factor", {0, limits::kDimension});
+    if (factors.empty() || factors.size() > 2) {
+      fields.fail("\"scale_factor\" must be one number or a pair.");
     }
-    if (kind == Kind::linear_by_corners) {
-      sampling.step = Spacing(sampling.y_size == 1 ? 0 : (size - 1.0) / (sampling.y_size - 1));
+    const double factor = axis == 0 ? factors.front() : factors.back();
+    const int y_size = layer.dimension(static_cast<std::int64_t>(size * factor));
+    if (y_size < 1) {
+      fields.fail(fmt::format("\"scale_factor\" leaves nothing of its input {}. Raise it.",
+                              layer.input().describe()));
     }
-    return sampling;
+    return Sampling::scaling(kind, size, y_size, factor);
   };
   return resampled(layer, Resample({along(x.h, 0), along(x.w, 1)}));
 }

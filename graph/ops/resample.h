@@ -1,4 +1,4 @@
-// Padding and scaling: each output pixel is a blend of at most four input pixels.
+// Padding and scaling: each output pixel is a blend of at most sixteen input pixels.
 #pragma once
 
 #include "graph/op.h"

@@ -4,6 +4,8 @@
 
 #include "graph/autodiff.h"
 #include "graph/limits.h"
+#include "graph/ops/activation.h"
+#include "graph/ops/arithmetic.h"
 #include "graph/ops/registry.h"
 #include "graph/ops/routing.h"
 #include "graph/ops/window.h"
@@ -36,7 +38,7 @@ struct SlicedAxis {
 SlicedAxis read_sliced_axis(const Builder& layer, std::size_t axis, int size) {
   constexpr double kFarthest = 2.0 * limits::kDimension;
   const Fields& fields = layer.fields();
-  const Value& x = layer.input();
+  const Value& x = layer.inputs().front();
   const std::size_t rank = x.is_image ? 3 : 1;
   if (axis >= rank) return {};
   const auto read = [&](const char* key, double least) {
@@ -76,10 +78,42 @@ Value build_slice(Builder& layer) {
   return layer.result(StridedSlice({rows.steps, columns.steps, channels.steps}, false), {x.id}, y);
 }
 
+Value build_slice_scatter(Builder& layer) {
+  if (layer.inputs().size() != 2)
+    layer.fields().fail(R"(needs two "inputs": the whole, and its new part.)");
+  const Value& whole = layer.inputs()[0];
+  const Value& part = layer.inputs()[1];
+  const SlicedAxis channels = read_sliced_axis(layer, 0, whole.shape.c);
+  const SlicedAxis rows = read_sliced_axis(layer, 1, whole.shape.h);
+  const SlicedAxis columns = read_sliced_axis(layer, 2, whole.shape.w);
+  const Value place{.shape = {part.shape.n, rows.count, columns.count, channels.count},
+                    .is_image = whole.is_image};
+  if (place.shape != part.shape || place.is_image != part.is_image) {
+    layer.fields().fail(fmt::format("the slice is {}, but its new part is {}. Make the two equal.",
+                                    place.describe(), part.describe()));
+  }
+  const auto spread = [&](TensorId values) {
+    Shape shape = whole.shape;
+    shape.n = layer.network().program.shape(values).n;
+    return layer.apply(StridedSlice({rows.steps, columns.steps, channels.steps}, true), {values},
+                       shape);
+  };
+  const TensorId inside =
+      spread(layer.apply(Fill(1), {}, {1, rows.count, columns.count, channels.count}));
+  const TensorId outside = layer.apply(Activation({Curve::Kind::line, -1, 1}), {inside},
+                                       layer.network().program.shape(inside));
+  const TensorId y = sum_of(layer, product_of(layer, whole.id, outside), spread(part.id));
+  return {y, layer.network().program.shape(y), whole.is_image};
+}
+
 }  // namespace
 
 std::vector<LayerDefinition> slicing_layers() {
-  return {{"slice", {"start", "stop", "step"}, build_slice}};
+  return {{"slice", {"start", "stop", "step"}, build_slice},
+          {.op = "slice_scatter",
+           .attributes = {"start", "stop", "step"},
+           .build = build_slice_scatter,
+           .broadcasts = true}};
 }
 
 }  // namespace ooc

@@ -18,7 +18,7 @@ class Setting;
 /// Keys and values as in `graph.json`: `{{"out_channels", 16}, {"kernel_size", {3, 5}}}`.
 using Settings = std::vector<std::pair<std::string, Setting>>;
 
-/// A number, a flag, a text, a list of settings in braces, or nested `Settings`.
+/// A number, a flag, a text, `nullptr`, a list of settings in braces, or nested `Settings`.
 class Setting {
  public:
   // NOLINTBEGIN(google-explicit-constructor): values are written bare, as in JSON.
@@ -32,6 +32,7 @@ class Setting {
       set_real(value);
     }
   }
+  Setting(std::nullptr_t) : json_("null") {}
   Setting(const char* text) : Setting(std::string(text)) {}
   Setting(const std::string& text);
   Setting(std::initializer_list<Setting> list) { set_list(list); }

@@ -50,9 +50,9 @@ struct PlanSummary {
   bool rates_are_measured = false;  ///< On this machine. Otherwise the simulation assumes some.
 };
 
-/// Plans training without reserving the budgets. For a step of over a second, it first measures
-/// the machine's rates if the user's cache has none, through a temporary file if the plan spills.
-/// Throws InputError or BudgetError.
+/// Plans training, or for a graph with no loss prediction, without reserving the budgets. For a
+/// step of over a second, it first measures the machine's rates if the user's cache has none,
+/// through a temporary file if the plan spills. Throws InputError or BudgetError.
 PlanSummary plan(const Graph& graph, const Options& options = {});
 
 }  // namespace ooc

@@ -34,6 +34,8 @@ struct StepSpec {
   std::optional<double> clip_grad_norm = {};
   /// Sizes to plan for besides the usual one, such as that of an epoch's last batch.
   std::vector<int> other_batch_sizes = {};
+  /// More sizes, for `Session::evaluate` alone.
+  std::vector<int> evaluation_batch_sizes = {};
 };
 
 /// A copy in the caller's memory, in PyTorch's order.
@@ -116,7 +118,8 @@ class Session {
   /// The same, but takes only what fits by name and shape, and leaves the other parameters as they
   /// are. Throws InputError if nothing fits.
   WeightsReport load_matching_weights(const std::filesystem::path& path);
-  /// The parameters and each step's optimizer, rate and count, for `Options::resume`.
+  /// The parameters and each step's optimizer, rate, count and accumulated batches, for
+  /// `Options::resume`.
   void save_checkpoint(const std::filesystem::path& path);
 
  private:

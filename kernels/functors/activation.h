@@ -38,6 +38,33 @@ struct LeakTerms {
   }
 };
 
+/// By Box and Muller's method.
+struct DrawNormal {
+  View y;
+  Random random;
+  Strides whole;
+
+  /// For at most a quarter turn either way. The library's reduces any angle, at a GPU's expense.
+  OOC_HOST_DEVICE static float sine(float x) {
+    const float s = x * x;
+    return x * (1 - s * (1.0F / 6 -
+                         s * (1.0F / 120 -
+                              s * (1.0F / 5040 - s * (1.0F / 362880 - s * (1.0F / 39916800))))));
+  }
+
+  OOC_HOST_DEVICE auto operator()(Pixel p) const {
+    constexpr float kPi = 3.14159265F;
+    const std::int64_t first = p.n * whole.n + p.h * whole.h + p.w * whole.w;
+    return [=, this](const auto& run) {
+      run.store(y, p, [&](int i) {
+        const std::int64_t draw = 2 * (first + run.first + i);
+        return std::sqrt(-2 * std::log(1 - random.uniform(draw))) *
+               sine(kPi * (random.uniform(draw + 1) - 0.5F));
+      });
+    };
+  }
+};
+
 struct DropOut {
   View x, y;
   Random random;
@@ -90,6 +117,13 @@ void run(Launcher& launcher, const Dropout& op, const Call& call) {
   const float gain = op.share < 1 ? 1 / (1 - op.share) : 0;
   launcher.gather(call.output(), {&x, 1},
                   DropOut{x, call.output(), random, op.strides, op.share, gain});
+}
+
+template <class Launcher>
+void run(Launcher& launcher, const NormalNoise& op, const Call& call) {
+  launcher.gather(
+      call.output(), {},
+      DrawNormal{call.output(), Random(call.step.random_key).fork(op.layer_key), op.strides});
 }
 
 }  // namespace ooc::kernels

@@ -13,32 +13,70 @@ struct CrossEntropyTerms {
   Range classes;  ///< Those in this piece of work. It counts the pixels that have one of them.
   int class_stride;
 
+  /// Calls add(the label's logit, its weight) if the pixel counts here.
+  template <class Add>
+  OOC_HOST_DEVICE void visit(float label_value, const float* logits, const Add& add) const {
+    const auto label = static_cast<int>(label_value);
+    if (!rule.counts(label) || !classes.contains(label)) return;
+    add(load(logits + (label - classes.begin) * class_stride), get(weights, {}, label));
+  }
+
   template <class Sum>
   OOC_HOST_DEVICE void operator()(Sum& loss, Sum& weight, float label_value, const float* logits,
                                   float largest, float sum) const {
-    const auto label = static_cast<int>(label_value);
-    if (!rule.counts(label) || !classes.contains(label)) return;
-    const float logit = load(logits + (label - classes.begin) * class_stride);
-    const float class_weight = get(weights, {}, label);
-    loss.add(class_weight * (largest - logit + std::log(sum)));
-    weight.add(class_weight);
+    visit(label_value, logits, [&](float logit, float class_weight) {
+      loss.add(class_weight * (largest - logit + std::log(sum)));
+      weight.add(class_weight);
+    });
   }
 };
 
+struct GapTerm {
+  static constexpr int kTotals = 1;
+
+  template <class Sum>
+  OOC_HOST_DEVICE void operator()(Sum& gaps, float logit, float largest, float weight) const {
+    gaps.add(weight * (largest - logit));
+  }
+};
+
+struct SmoothedTerms {
+  static constexpr int kTotals = 2;
+  CrossEntropyTerms at_label;
+  Smoothing smoothing;
+
+  template <class Sum>
+  OOC_HOST_DEVICE void operator()(Sum& loss, Sum& weight, float label_value, const float* logits,
+                                  float largest, float sum, float gaps) const {
+    at_label.visit(label_value, logits, [&](float logit, float class_weight) {
+      const float log_sum = std::log(sum);
+      loss.add(smoothing.label_share * class_weight * (largest - logit + log_sum) +
+               smoothing.class_share * (gaps + smoothing.all_weights * log_sum));
+      weight.add(class_weight);
+    });
+  }
+};
+
+template <bool kSmooths>
 struct CrossEntropyDerivative {
   LabelRule rule;
+  Smoothing smoothing;
   View logits, largest, sum, labels, weights, gradient, dx;
 
   OOC_HOST_DEVICE auto operator()(Pixel p) const {
     const auto label = static_cast<int>(get(labels, p));
     const float scale = rule.counts(label) ? get(gradient) * get(weights, {}, label) : 0;
+    const float spread = kSmooths && rule.counts(label) ? get(gradient) * smoothing.class_share : 0;
     const float top = get(largest, p);
     const float divisor = get(sum, p);
     return [=, this](const auto& run) {
       const auto values = run.load(logits, p);
       run.store(dx, p, [&](int i) {
         const float probability = probability_of(values[i], top, divisor);
-        return scale * (i == label - run.first ? probability - 1 : probability);
+        const float own = scale * (i == label - run.first ? probability - 1 : probability);
+        if (!kSmooths) return own;
+        return smoothing.label_share * own +
+               spread * (smoothing.all_weights * probability - get(weights, {}, run.first + i));
       });
     };
   }
@@ -58,6 +96,13 @@ struct OverSecondSum {
 };
 
 template <class Launcher>
+void run(Launcher& launcher, const LogitGaps& /*op*/, const Call& call) {
+  const auto& views = call.operands;
+  launcher.reduce(typename Launcher::Sum{}, axes_of(views[0].shape()), results_of(call), GapTerm{},
+                  Read(views[0]), Parameter(views[1]), Read(views[2]));
+}
+
+template <class Launcher>
 void run(Launcher& launcher, const CrossEntropy& op, const Call& call) {
   const auto& views = call.operands;
   const View& logits = views[0];
@@ -66,6 +111,10 @@ void run(Launcher& launcher, const CrossEntropy& op, const Call& call) {
                                 static_cast<int>(logits.strides().c)};
   AddressIn first_logit(logits);
   first_logit.strides.back() = 0;
+  if (op.smoothing.class_share > 0) {
+    return sum_pixels(launcher, call, labels.shape(), SmoothedTerms{terms, op.smoothing},
+                      Read(labels), first_logit, Read(views[1]), Read(views[2]), Read(views[5]));
+  }
   sum_pixels(launcher, call, labels.shape(), terms, Read(labels), first_logit, Read(views[1]),
              Read(views[2]));
 }
@@ -73,9 +122,13 @@ void run(Launcher& launcher, const CrossEntropy& op, const Call& call) {
 template <class Launcher>
 void run(Launcher& launcher, const CrossEntropyGradient& op, const Call& call) {
   const auto& views = call.operands;
-  launcher.gather(call.output(), {views.data(), 1},
-                  CrossEntropyDerivative{op.rule, views[0], views[1], views[2], views[3], views[4],
-                                         views[5], call.output()});
+  const auto launch = [&](auto smooths) {
+    launcher.gather(call.output(), {views.data(), 1},
+                    CrossEntropyDerivative<decltype(smooths)::value>{
+                        op.rule, op.smoothing, views[0], views[1], views[2], views[3], views[4],
+                        views[5], call.output()});
+  };
+  op.smoothing.class_share > 0 ? launch(std::true_type{}) : launch(std::false_type{});
 }
 
 template <class Launcher>

@@ -60,13 +60,21 @@ struct StatisticsOfRunning {
 struct StatisticsTracker {
   View moments, gate, old_mean, old_variance, mean, variance;
   double count, momentum;
+  View old_batches, batches;  ///< Only for a plain average.
+  bool averages;
 
   OOC_HOST_DEVICE void operator()(Pixel p, Range channels) const {
     if (!is_finite(get(gate))) return;
-    const auto blend = [&](float running, double value) {
-      return static_cast<float>(running + momentum * (value - running));
-    };
     each(channels, [&](int c) {
+      double share = momentum;
+      if (averages) {
+        const float seen = get(old_batches, p, c) + 1;
+        put(batches, p, c, seen);
+        share = 1 / double{seen};
+      }
+      const auto blend = [&](float running, double value) {
+        return static_cast<float>(running + share * (value - running));
+      };
       const MeanAndVariance batch = read_moments(moments, count, p, c);
       put(mean, p, c, blend(get(old_mean, p, c), batch.mean));
       put(variance, p, c, blend(get(old_variance, p, c), batch.variance * count / (count - 1)));
@@ -154,11 +162,13 @@ void run(Launcher& launcher, const RunningStatistics& op, const Call& call) {
 template <class Launcher>
 void run(Launcher& launcher, const TrackStatistics& op, const Call& call) {
   const auto& views = call.operands;
-  const std::size_t outputs = call.operand_count - 2;
+  const std::size_t outputs = call.operand_count - (op.momentum ? 2 : 3);
   const std::size_t sources = call.step.batch == 1 ? 2 : outputs;
-  launcher.for_each(views[outputs],
-                    StatisticsTracker{views[0], views[1], views[sources], views[sources + 1],
-                                      views[outputs], views[outputs + 1], op.count, op.momentum});
+  launcher.for_each(
+      views[outputs],
+      StatisticsTracker{views[0], views[1], views[sources], views[sources + 1], views[outputs],
+                        views[outputs + 1], op.count, op.momentum.value_or(0), views[sources + 2],
+                        call.output(), !op.momentum});
 }
 
 template <class Launcher>

@@ -40,10 +40,17 @@ struct AveragePool {
     return [=, this](const auto& run) {
       const auto seen = input.for_run(p, run);
       auto sum = run.lanes(0);
-      each_tap(pool.rows, pool.columns, p, x.box(), [&](Pixel tap, int, int) {
-        const auto values = run.load(x, tap);
-        run.each([&](int i) { sum[i] += seen(values[i], i); });
-      });
+      // Row by row, since one float would lose the terms of a large window.
+      OOC_KEEP_LOOP
+      for (int row = 0; row < pool.rows.size; ++row) {
+        const Pixel start{p.n, pool.rows.x_at(p.h, row), p.w};
+        auto row_sum = run.lanes(0);
+        each_tap(Window{}, pool.columns, start, x.box(), [&](Pixel tap, int, int) {
+          const auto values = run.load(x, tap);
+          run.each([&](int i) { row_sum[i] += seen(values[i], i); });
+        });
+        run.each([&](int i) { sum[i] += row_sum[i]; });
+      }
       const auto divisor = static_cast<float>(pool.divisor(p.h, p.w));
       run.store(y, p, [&](int i) { return sum[i] / divisor; });
     };

@@ -35,10 +35,38 @@ struct BlendPixels {
   }
 };
 
+struct BlendCubically {
+  ResampleGeometry geometry;
+  View x, y;
+
+  OOC_HOST_DEVICE auto operator()(Pixel p) const {
+    const CubicBlend row = geometry.rows.cubic_source(p.h);
+    const CubicBlend column = geometry.columns.cubic_source(p.w);
+    return [=, this](const auto& run) {
+      auto sum = run.lanes(0);
+      OOC_KEEP_LOOP
+      for (int i = 0; i < CubicBlend::kTaps; ++i) {
+        OOC_UNROLL
+        for (int j = 0; j < CubicBlend::kTaps; ++j) {
+          const float share = row.share(i) * column.share(j);
+          const auto values = run.load(x, {p.n, row.position(i), column.position(j)});
+          run.each([&](int lane) { sum[lane] += share * values[lane]; });
+        }
+      }
+      run.store(y, p, [&](int lane) { return sum[lane]; });
+    };
+  }
+};
+
+template <bool kIsCubic>
 struct CollectShares {
   ResampleGeometry geometry;
   View dy, dx;
   bool accumulates;
+
+  OOC_HOST_DEVICE static float share_of(const Sampling& sampling, int y, int x) {
+    return kIsCubic ? sampling.cubic_source(y).share_of(x) : sampling.source(y).share_of(x);
+  }
 
   OOC_HOST_DEVICE auto operator()(Pixel p) const {
     const Range rows = geometry.rows.y_over({p.h, p.h + 1}).within(dy.box().h);
@@ -51,12 +79,12 @@ struct CollectShares {
       }
       OOC_KEEP_LOOP
       for (int h = rows.begin; h < rows.end; ++h) {
-        const float row_share = geometry.rows.source(h).share_of(p.h);
+        const float row_share = share_of(geometry.rows, h, p.h);
         if (row_share == 0) continue;
         auto sum = run.lanes(0);
         OOC_KEEP_LOOP
         for (int w = columns.begin; w < columns.end; ++w) {
-          const float share = geometry.columns.source(w).share_of(p.w);
+          const float share = share_of(geometry.columns, w, p.w);
           const auto gradients = run.load(dy, {p.n, h, w});
           run.each([&](int i) { sum[i] += share * gradients[i]; });
         }
@@ -70,6 +98,10 @@ struct CollectShares {
 template <class Launcher>
 void run(Launcher& launcher, const Resample& op, const Call& call) {
   const View& x = call.operands[0];
+  if (op.geometry.rows.is_cubic()) {
+    return launcher.gather(call.output(), {&x, 1}, BlendCubically{op.geometry, x, call.output()},
+                           CubicBlend::kTaps * CubicBlend::kTaps);
+  }
   launcher.gather(call.output(), {&x, 1}, BlendPixels{op.geometry, x, call.output(), op.outside});
 }
 
@@ -77,8 +109,12 @@ template <class Launcher>
 void run(Launcher& launcher, const ResampleGradient& op, const Call& call) {
   const View& dy = call.operands[0];
   const View& dx = call.output();
-  launcher.gather(dx, {&dy, 1}, CollectShares{op.geometry, dy, dx, call.accumulates},
-                  static_cast<int>(dy.shape().pixels() / dx.shape().pixels()));
+  const auto cost = static_cast<int>(dy.shape().pixels() / dx.shape().pixels());
+  if (op.geometry.rows.is_cubic()) {
+    return launcher.gather(dx, {&dy, 1}, CollectShares<true>{op.geometry, dy, dx, call.accumulates},
+                           cost);
+  }
+  launcher.gather(dx, {&dy, 1}, CollectShares<false>{op.geometry, dy, dx, call.accumulates}, cost);
 }
 
 }  // namespace ooc::kernels

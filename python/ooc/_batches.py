@@ -1,13 +1,25 @@
 """What a DataLoader, or any other iterable of batches, yields."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from ooc._errors import InputError
 
 
-def split(batch: Any, inputs: int, has_target: bool) -> tuple[Any, Any]:
-    """The x and y of `(x, y)`, of `(x0, x1, y)`, of a dict with all names, or of x alone."""
+def _is_text(part: Any) -> bool:
+    """Names or paths, as a DataLoader collects them."""
+    if isinstance(part, tuple | list):
+        return bool(part) and all(map(_is_text, part))
+    kind = getattr(getattr(part, "dtype", None), "kind", None)
+    return isinstance(part, str | bytes | os.PathLike) or kind in ("S", "U")
+
+
+def split(batch: Any, inputs: int, targets: int | None) -> tuple[Any, Any]:
+    """The x and y of `(x, y)`, of `(x0, x1, y)`, of a dict with all names, or of x alone.
+
+    What follows the targets is left out. Where their number is unknown, only names are.
+    """
     if isinstance(batch, Mapping):
         return batch, batch
     parts = tuple(batch) if isinstance(batch, tuple | list) else (batch,)
@@ -16,8 +28,11 @@ def split(batch: Any, inputs: int, has_target: bool) -> tuple[Any, Any]:
         x = tuple(x) if isinstance(x, list) else x
     else:
         x, rest = parts[:inputs], parts[inputs:]
-    if has_target and not rest:
+    rest = tuple(part for part in rest if not _is_text(part))
+    if targets and not rest:
         raise InputError("a batch has no target. The loader must yield (input, target).")
+    if targets:
+        rest = rest[: 1 if isinstance(rest[0], tuple | Mapping) else targets]
     return x, rest[0] if len(rest) == 1 else rest or None
 
 

@@ -36,6 +36,7 @@ class StepSpec:
     outputs: list[str]
     pauses_at: list[str]
     other_batch_sizes: list[int]
+    evaluation_batch_sizes: list[int]
 
 class Graph:
     @staticmethod

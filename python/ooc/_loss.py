@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ooc._arrays import Array, Port
-from ooc._errors import InputError
+from ooc._errors import InputError, notify
 from ooc._model import Ports
 
 
@@ -75,4 +75,11 @@ def read_loss(loss: Any, ports: Ports, outputs: Sequence[Port]) -> Loss:
     from ooc._torch_loss import translate
 
     term = translate(loss, outputs[0]) if len(outputs) == 1 else None
-    return Loss(function=loss) if term is None else _from_terms([term], ports, outputs[0])
+    if term is not None:
+        return _from_terms([term], ports, outputs[0])
+    name = getattr(loss, "__name__", type(loss).__name__)
+    notify(
+        f"The loss {name} runs in PyTorch on the CPU, as ooc has none that is exactly the same. "
+        "Each step then downloads the output, outside the budgets, and runs the forward pass twice."
+    )
+    return Loss(function=loss)

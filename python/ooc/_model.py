@@ -1,6 +1,6 @@
 """An ONNX file, with the shapes at which it is to run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ class ModelFile:
     frozen: Sequence[str] = ()
     trained: Sequence[str] = ()
     output_shapes: Sequence[Shape] = ()  # Of a sample as the caller knows it, where that is known.
+    cumulative: Mapping[str, int] | None = None  # As in graph.json.
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ class Plan:
     batch_sizes: tuple[int, ...]  # The usual one first.
     device_memory: _core.Budget
     host_memory: _core.Budget
+    evaluation_sizes: tuple[int, ...] = ()  # Besides those, and with no plan for training.
 
     def with_sizes(self, sizes: Sequence[int]) -> "Plan":
         return replace(self, batch_sizes=tuple(dict.fromkeys(sizes)))
@@ -58,6 +59,7 @@ class Runner:
         options = self._options
         options.device_memory, options.host_memory = plan.device_memory, plan.host_memory
         options.batch_size, *self._step.other_batch_sizes = plan.batch_sizes
+        self._step.evaluation_batch_sizes = list(plan.evaluation_sizes)
         self._session = _core.Session(self._graph, options, self._step)
         self.plan = plan
         self._parked.unlink(missing_ok=True)
@@ -66,7 +68,7 @@ class Runner:
     def replan(self, plan: Plan) -> None:
         """If the new plan fails, the next use of `session` returns to the old one."""
         if self.has_changed:
-            self.save_checkpoint(self._parked, "planning anew. List all sizes in other_batch_sizes")
+            self.session.save_checkpoint(self._parked)
             self._options.weights, self._options.partial_weights = None, False
             self._options.resume = self._parked
         self.session.close()
@@ -77,10 +79,15 @@ class Runner:
         if not set(sizes) <= set(self.plan.batch_sizes):
             self.replan(self.plan.with_sizes([*self.plan.batch_sizes, *sizes]))
 
-    def save_checkpoint(self, path: Path, occasion: str) -> None:
+    def require_to_evaluate(self, size: int) -> None:
+        sizes = self.plan.evaluation_sizes
+        if size not in self.plan.batch_sizes + sizes:
+            self.replan(replace(self.plan, evaluation_sizes=(*sizes, size)))
+
+    def save_checkpoint(self, path: Path) -> None:
         if self.session.update():
             self.notices.append(
-                f'A step had fewer batches than "accumulate", as it had to end before {occasion}.'
+                'A step had fewer batches than "accumulate", as it had to end before a checkpoint.'
             )
         self.session.save_checkpoint(path)
 

@@ -36,6 +36,7 @@ def _quietly_on_the_cpu() -> Iterator[None]:
 
 
 def _example_tensors(example: Any) -> dict[str, torch.Tensor]:
+    """Zeros in the example's shapes: of its own type if that is integral, and else float32."""
     if example is None:
         raise InputError("a module needs an example batch, as in ooc.Trainer(model, example, ...).")
     if not isinstance(example, Mapping):
@@ -46,9 +47,35 @@ def _example_tensors(example: Any) -> dict[str, torch.Tensor]:
         raise InputError("the example is empty. Give a batch of at least one sample.")
     # Only shapes are traced. Batch norm may refuse one sample, and squeeze() would drop its axis.
     return {
-        name: torch.from_numpy(np.zeros((max(len(array), 2), *array.shape[1:]), np.float32))
+        name: torch.from_numpy(
+            np.zeros(
+                (max(len(array), 2), *array.shape[1:]),
+                np.float32 if array.dtype.kind == "f" else array.dtype.name,
+            )
+        )
         for name, array in arrays.items()
     }
+
+
+def _trace(module: Any, inputs: Mapping[str, torch.Tensor], by_keyword: bool) -> Any:
+    arguments = ((), dict(inputs)) if by_keyword else (tuple(inputs.values()), {})
+    return torch.export.export(module, *arguments, strict=False)
+
+
+def _refuse_integers(module: Any, inputs: Mapping[str, torch.Tensor], by_keyword: bool) -> None:
+    """For a module that cannot be traced on floats: raises if it can be on the example's types."""
+    integral = [f'"{name}" ({x.dtype})' for name, x in inputs.items() if not x.is_floating_point()]
+    if not integral:
+        return
+    try:
+        with _quietly_on_the_cpu():
+            _trace(module, inputs, by_keyword)
+    except Exception:
+        return  # The types are not the cause.
+    raise InputError(
+        f"the model needs {' and '.join(integral)} as integers, as an embedding or an index does, "
+        "but ooc feeds every input as float32. Do that part outside the model, and pass its result."
+    ) from None
 
 
 def _output_names(program: Any) -> list[str]:
@@ -82,11 +109,11 @@ def _name_nodes_after_layers(graph: Any) -> None:
 
 def convert(module: Any, example: Any) -> tuple[Any, Any]:
     """The module as PyTorch traces it, and as ONNX."""
-    inputs = _example_tensors(example)
-    arguments = ((), inputs) if isinstance(example, Mapping) else (tuple(inputs.values()), {})
+    given, by_keyword = _example_tensors(example), isinstance(example, Mapping)
+    inputs = {name: tensor.float() for name, tensor in given.items()}
     try:
         with watching_custom_functions(), _quietly_on_the_cpu(), torch.enable_grad():
-            traced = torch.export.export(module, *arguments, strict=False)
+            traced = _trace(module, inputs, by_keyword)
             program = torch.onnx.export(
                 traced,
                 input_names=list(inputs),
@@ -98,6 +125,7 @@ def convert(module: Any, example: Any) -> tuple[Any, Any]:
     except ImportError as error:
         raise InputError(f"{error}. To export a module, install ooc[torch].") from error
     except Exception as error:
+        _refuse_integers(module, given, by_keyword)
         shapes = ", ".join(str(list(tensor.shape)) for tensor in inputs.values())
         raise InputError(
             f"PyTorch cannot export the model for an example of {shapes}. {_reason_of(error)}"

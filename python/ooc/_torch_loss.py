@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from ooc._arrays import Array, Port
-from ooc._errors import InputError, RunError
+from ooc._errors import InputError, RunError, notify
 
 _CLASSES = {
     nn.CrossEntropyLoss: "cross_entropy",
@@ -47,8 +47,10 @@ def translate(loss: Any, output: Port) -> dict[str, Any] | None:
     term: dict[str, Any] = {"op": op}
     weight = getattr(loss, "weight", None)
     if op == "cross_entropy":
-        if loss.label_smoothing != 0 or output.is_channels_last:
+        if output.is_channels_last:
             return None
+        if loss.label_smoothing != 0:
+            term["label_smoothing"] = loss.label_smoothing
         term["ignore_index"] = loss.ignore_index
         return term if weight is None else {**term, "weight": weight.tolist()}
     if getattr(loss, "pos_weight", None) is not None:
@@ -103,6 +105,12 @@ def differentiate(
             "the loss reads the module's parameters, but ooc trains its own copy. For a penalty on "
             "their squares, give the optimizer weight_decay."
         )
+    for name, gradient in zip(leaves, found, strict=False):
+        if gradient is None:
+            notify(
+                f'The loss does not depend on the output "{name}", so the parameters that lead '
+                "only to it get no gradient."
+            )
     gradients = [
         torch.zeros_like(leaf) if gradient is None else gradient
         for leaf, gradient in zip(leaves.values(), found, strict=False)

@@ -1,8 +1,10 @@
 """A torch.nn.Module's tensors: which of them learn, and their way to ooc and back."""
 
-from collections.abc import Collection, Mapping
+import contextlib
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import safetensors
@@ -101,8 +103,6 @@ class TorchModule:
                     f'the batch norm "{name}" keeps no running statistics. Make it with '
                     "track_running_stats=True."
                 )
-            if layer.training and layer.momentum is None:
-                raise InputError(f'the batch norm "{name}" has no momentum. Give it a number.')
             if layer.training:
                 live.update(map(id, layer.buffers(recurse=False)))
         return live
@@ -118,7 +118,15 @@ class TorchModule:
 
     def export(self, example: Any, path: Path, trains: bool) -> ModelFile:
         live = self._live_statistics()
-        traced, program = convert(self._module, example)
+        averaging = [
+            layer
+            for layer in self._module.modules()
+            if isinstance(layer, _BatchNorm) and layer.momentum is None
+        ]
+        with contextlib.ExitStack() as patches:
+            for layer in averaging:  # ONNX has no way to say that.
+                patches.enter_context(mock.patch.object(layer, "momentum", 0.1))
+            traced, program = convert(self._module, example)
         tensors = self._tensors()
         for name in program.exported_program.graph_signature.buffers_to_mutate.values():
             if id(tensors.get(name)) not in live:
@@ -137,9 +145,43 @@ class TorchModule:
                 trained.append(name)
             elif id(tensors.get(name)) not in live:
                 frozen.append(name)
+        if trains:
+            self._warn_of_unused()
         program.save(path, external_data=True)
         shapes = [tuple(map(int, output.shape[1:])) for output in program.model.graph.outputs]
-        return ModelFile(path, example, frozen, trained, shapes)
+        cumulative = self._hand_over_counts(averaging, program.model.graph.initializers)
+        return ModelFile(path, example, frozen, trained, shapes, cumulative)
+
+    def _warn_of_unused(self) -> None:
+        most = 5
+        names = [
+            f'"{name}"'
+            for name, tensor in self._module.named_parameters()
+            if id(tensor) in self.learning.keys() - self._in_use
+        ]
+        if names:
+            more = f" and {len(names) - most} more parameters" * (len(names) > most)
+            notify(
+                f"The model's forward does not use {', '.join(names[:most])}{more}, which will "
+                "not learn. If that is meant, call requires_grad_(False) on them."
+            )
+
+    def _hand_over_counts(self, layers: Sequence[Any], exported: Collection[str]) -> dict[str, int]:
+        """The counts that ooc must know to average, by the name of the running mean."""
+        tensors = self._tensors()
+        counters = {id(layer.running_mean): layer.num_batches_tracked for layer in layers}
+        counts = {
+            name: counters[id(tensor)]
+            for name, tensor in tensors.items()
+            if name in exported and id(tensor) in counters.keys() & self._in_use
+        }
+        handed = set(map(id, counts.values()))
+        self._earlier_counts = {
+            name: count
+            for name, count in self._earlier_counts.items()
+            if id(tensors[name]) not in handed
+        }
+        return {name: int(count) for name, count in counts.items()}
 
     def complete(self, weights: Mapping[str, Array]) -> dict[str, Array]:
         """ooc's weights under all of the module's names for them, with the whole counts."""

@@ -239,6 +239,8 @@ class Trainer:
             },
             "train": train,
         }
+        if file.cumulative:
+            graph["model"]["cumulative"] = file.cumulative
         if self._loss.terms:
             graph["loss"] = self._loss.terms
         if optimizer is not None:
@@ -334,7 +336,8 @@ class Trainer:
         return batch, size
 
     def _split(self, batch: Any) -> tuple[Any, Any]:
-        x, y = _batches.split(batch, len(self._ports.inputs), bool(self._loss.targets))
+        targets = None if self._loss.function is not None else len(self._loss.targets)
+        x, y = _batches.split(batch, len(self._ports.inputs), targets)
         return x, y if self._loss.targets or self._loss.function is not None else None
 
     def _require_optimizer(self) -> None:
@@ -466,7 +469,7 @@ class Trainer:
         def job(runner: Runner) -> float:
             fitting = [size for size in runner.plan.batch_sizes if size % count == 0]
             size = min(fitting) if fitting and may_repeat else count
-            runner.require([size])
+            runner.require_to_evaluate(size)
             runner.feed(part, size)
             loss = runner.session.evaluate()
             assert loss is not None, "every target has been fed"
@@ -555,7 +558,7 @@ class Trainer:
 
         def job(runner: Runner) -> None:
             runner.session.set_learning_rate(rate)
-            runner.save_checkpoint(target, "a checkpoint")
+            runner.save_checkpoint(target)
 
         self._call(job)
 

@@ -10,7 +10,8 @@ void convert_from_cmyk(Image& image, bool stores_light) {
   for (std::size_t pixel = 0; pixel < image.pixels(); ++pixel) {
     const std::int64_t past_black = light(4 * pixel + 3);
     for (std::size_t c = 0; c < 3; ++c) {
-      image.set_value(3 * pixel + c, static_cast<int>((light(4 * pixel + c) * past_black + white / 2) / white));
+      image.set_value(3 * pixel + c,
+                      static_cast<int>((light(4 * pixel + c) * past_black + white / 2) / white));
     }
   }
   image.channels = 3;

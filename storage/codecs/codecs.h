@@ -15,7 +15,8 @@ struct Failure : std::runtime_error {
 };
 
 inline constexpr const char* kCutShort = "it is cut short";
-inline constexpr const char* kUnknownFormat = "it is not JPEG, PNG, TIFF, WebP, BMP, GIF, PPM, PGM or PBM";
+inline constexpr const char* kUnknownFormat =
+    "it is not JPEG, PNG, TIFF, WebP, BMP, GIF, PPM, PGM or PBM";
 
 inline void read_exactly(std::FILE* stream, std::span<std::byte> bytes) {
   if (std::fread(bytes.data(), 1, bytes.size(), stream) != bytes.size()) throw Failure(kCutShort);

@@ -8,7 +8,8 @@ namespace ooc::codecs {
 
 std::optional<int> exif_orientation(std::span<const std::uint8_t> block) {
   std::vector<std::uint8_t> named{'E', 'x', 'i', 'f', 0, 0};
-  if (block.size() >= named.size() && std::ranges::equal(named, block.first(named.size()))) named.clear();
+  if (block.size() >= named.size() && std::ranges::equal(named, block.first(named.size())))
+    named.clear();
   std::ranges::copy(block, std::back_inserter(named));
   const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(
       exif_data_new_from_data(named.data(), named.size()), exif_data_unref);

@@ -51,7 +51,8 @@ void read_levels(std::FILE* stream, bool is_text, int largest, Image& image) {
   if (!is_text && largest == image.brightest()) return;
   for (std::size_t index = 0; index < image.pixels() * image.channels; ++index) {
     const int value = std::min(is_text ? read_decimal(stream) : image.value(index), largest);
-    image.set_value(index, static_cast<int>(std::nearbyint(1.0 * value / largest * image.brightest())));
+    image.set_value(index,
+                    static_cast<int>(std::nearbyint(1.0 * value / largest * image.brightest())));
   }
 }
 

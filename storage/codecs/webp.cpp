@@ -54,7 +54,8 @@ Image decode_webp(std::FILE* stream, const Admit& admit) {
   if (!admit(image, file.size() + 5 * image.pixels())) return image;
   image.bytes.resize(image.byte_count());
   const std::span place =
-      std::span(image.bytes).subspan(image.pixel_at(frame.y_offset, frame.x_offset) * image.channels);
+      std::span(image.bytes)
+          .subspan(image.pixel_at(frame.y_offset, frame.x_offset) * image.channels);
   const auto decode = image.channels == 4 ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
   if (decode(frame.fragment.bytes, frame.fragment.size, place.data(), place.size(),
              image.width * image.channels) == nullptr) {

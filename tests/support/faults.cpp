@@ -1,12 +1,17 @@
 #undef _FORTIFY_SOURCE  // It would define pread itself.
 #include "tests/support/faults.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <filesystem>
+#include <future>
 #include <optional>
 #include <utility>
 
@@ -58,6 +63,22 @@ Fault::Fault(Call call, std::string name, int error, int spared) {
 Fault::~Fault() { armed.is_armed = false; }
 
 bool Fault::has_struck() { return armed.spared < 0; }
+
+void with_failing_system_call(int number, int error, const std::function<void()>& action) {
+  std::async(std::launch::async, [&] {
+    std::array<sock_filter, 4> steps{
+        {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<unsigned>(number), 0, 1),
+         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+    const sock_fprog filter{steps.size(), steps.data()};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) {
+      throw std::system_error(errno, std::generic_category(), "cannot filter system calls");
+    }
+    action();
+  }).get();
+}
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the system's names are
 // reserved.

@@ -2,6 +2,7 @@
 // the system's pread, pwrite and fdatasync.
 #pragma once
 
+#include <functional>
 #include <string>
 
 namespace ooc::test {
@@ -22,5 +23,9 @@ struct Fault {
 
   [[nodiscard]] static bool has_struck();
 };
+
+/// Runs `action` on a thread where the system call of that number fails with `error`, as it does in
+/// the threads and programs that it starts.
+void with_failing_system_call(int number, int error, const std::function<void()>& action);
 
 }  // namespace ooc::test

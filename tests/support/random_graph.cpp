@@ -122,6 +122,11 @@ class Generator {
   /// Those that need an image, or an input within bounds.
   void add_function() {
     if (between(0, 3) == 0) return add(R"("op": "dropout2d", "p": 0.3)");
+    if (between(0, 3) == 0) {
+      const std::string trunk = last_name();
+      add(R"("op": "randn_like")");
+      return combine(trunk, last_name());
+    }
     add(R"("op": "sigmoid")");
     add(R"("op": "scale", "offset": 0.5)");
     add(R"("op": )" + one_of({R"("exp")", R"("log")", R"("pow", "exponent": 2)",
@@ -133,7 +138,7 @@ class Generator {
     if (pixels() < 6) return;
     add(fmt::format(
         R"("op": {}, "affine": {}, "trainable": {})",
-        one_of({R"("batch_norm")", R"("batch_norm")", R"("instance_norm")",
+        one_of({R"("batch_norm")", R"("batch_norm", "momentum": null)", R"("instance_norm")",
                 fmt::format(R"("group_norm", "num_groups": {})", divisor_of(channels_))}),
         chance(), between(0, 3) > 0));
     if (chance()) add_activation();
@@ -204,7 +209,8 @@ class Generator {
     }
     add(fmt::format(
         R"("op": "upsample", {}, "mode": {})", amount,
-        one_of({R"("nearest")", R"("bilinear")", R"("bilinear", "align_corners": true)"})));
+        one_of({R"("nearest")", R"("nearest-exact")", R"("bilinear")", R"("bicubic")",
+                R"("bilinear", "align_corners": true)", R"("bicubic", "align_corners": true)"})));
   }
 
   void add_pixel_shuffle() {
@@ -229,6 +235,8 @@ class Generator {
   }
 
   void add_slice() {
+    const std::string whole = last_name();
+    const std::pair whole_size(channels_, size_);
     const bool is_box = chance();
     Dims starts;
     Dims stops;
@@ -245,8 +253,15 @@ class Generator {
     cut(channels_, chance());
     cut(size_[0], chance());
     cut(size_[1], chance());
-    add(fmt::format(R"("op": "slice", "start": {}, "stop": {}, "step": {})", describe_dims(starts),
-                    describe_dims(stops), describe_dims(steps)));
+    const std::string place =
+        fmt::format(R"("start": {}, "stop": {}, "step": {})", describe_dims(starts),
+                    describe_dims(stops), describe_dims(steps));
+    add(R"("op": "slice", )" + place);
+    if (between(0, 2) > 0) return;
+    add(R"("op": "tanh")");
+    add(fmt::format(R"("op": "slice_scatter", "inputs": ["{}", "{}"], {})", whole, last_name(),
+                    place));
+    std::tie(channels_, size_) = whole_size;
   }
 
   void add_permute() {
@@ -302,11 +317,13 @@ class Generator {
     std::vector<std::string> terms;
     for (int count = between(1, 2); count > 0; --count) {
       const std::string op =
-          one_of({R"("cross_entropy", "target": "mask")", R"("dice", "target": "mask")",
-                  R"("dice", "target": "target", "smooth": 0.5)", R"("mse", "target": "target")",
+          one_of({R"("cross_entropy", "target": "mask")",
+                  R"("cross_entropy", "target": "mask", "label_smoothing": 0.2)",
+                  R"("dice", "target": "mask")", R"("dice", "target": "target", "smooth": 0.5)",
+                  R"("mse", "target": "target")",
                   R"("bce_with_logits", "target": "target", "pos_weight": 2)",
                   R"("bce", "target": "target")", R"("l1", "target": "target")"},
-                 6);
+                 7);
       terms.push_back(fmt::format(R"({{"op": {}, "input": "{}", "factor": {}}})", op,
                                   op.starts_with(R"("bce")") ? "chances" : logits, count / 2.0));
     }

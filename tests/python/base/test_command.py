@@ -58,6 +58,15 @@ def test_from_init_to_export_and_prediction(classes, greys, ending, loss):
     assert Image.open("out/0.png").size == (70, 30)
 
 
+def test_an_image_of_over_a_million_columns_is_read():
+    row = np.arange(1_000_001, dtype=np.uint8)[None]
+    Image.fromarray(row).save("wide.png")
+    graph = {"inputs": {"x": {"shape": [1, 1, 1]}}, "layers": [{"op": "identity"}]}
+    Path("graph.json").write_text(json.dumps(graph))
+    ooc_run("predict", "graph.json", "--input", "wide.png", "--out", "out")
+    assert np.array_equal(Image.open("out/wide.png"), row)
+
+
 def test_init_without_data_trains_on_synthetic_samples():
     save_model([node("Gemm", ["target", "w"], ["y"])], {"target": [1, 5]}, {"w": floats(5, 4)})
     assert "synthetic" in ooc_run("init", "net.onnx")

@@ -27,7 +27,7 @@ OWN_LIMITS = {
     "Pad": "wraps around",
     "Pow": "more than one exponent",
     "PRelu": "more than one axis",
-    "Resize": "unlike PyTorch's|cubic, antialiased or keeps",
+    "Resize": "unlike PyTorch's|antialiased or keeps",
 }
 
 
@@ -176,7 +176,7 @@ def test_on_constants(op, record_property):
 
 def test_the_manual_lists_every_operator_that_imports():
     known = {*claimed("On data"), *claimed("On constants and shapes")}
-    known |= {"Bernoulli", "RandomUniformLike"}  # Only as parts of a dropout.
+    known |= {"Bernoulli", "RandomNormalLike", "RandomUniformLike"}  # Which have no fixed cases.
     others = {s.name for s in onnx.defs.get_all_schemas() if not s.domain} - known
     nodes = [node(op, [source], [op + source]) for op in others for source in ("x", "w")]
     outputs = [one.output[0] for one in nodes]

@@ -51,6 +51,14 @@ def add_coordinates(_, x):
     return torch.cat([columns, x, torch.zeros_like(x)], 1)
 
 
+def assign_to_slices(_, x):
+    y = x.clone()
+    y[:, :3] = x[:, 4:7].tanh()
+    y[:, :, 2:9:3, 1:-1] = 0.5
+    y[..., 5] *= 2
+    return y
+
+
 LAYERS = {
     "norms": lambda: [
         nn.BatchNorm2d(8),
@@ -103,8 +111,21 @@ LAYERS = {
         Formula(lambda _, x: x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)),
         nn.AdaptiveAvgPool2d(1),
     ],
+    "resizes": lambda: [
+        nn.Upsample(size=(33, 15), mode="bicubic"),
+        nn.Upsample(scale_factor=1.5, mode="bilinear", align_corners=True),
+        nn.Upsample(scale_factor=0.7, mode="bicubic", align_corners=True),
+        nn.Upsample(size=(720, 3), mode="bilinear"),
+        nn.Upsample(scale_factor=1.2, mode="bilinear", align_corners=True),
+    ],
+    "exact resizes": lambda: [
+        nn.Upsample(size=(17, 9), mode="nearest-exact"),
+        nn.Upsample(scale_factor=1.5, mode="nearest-exact"),
+    ],
+    "assignments": lambda: [Formula(assign_to_slices)],
     "adaptive pools": lambda: [nn.AdaptiveAvgPool2d((5, 3)), nn.AdaptiveAvgPool2d((10, 6))],
 }
+BEYOND_THE_OLDER_EXPORTER = ("adaptive pools", "exact resizes")
 
 
 def gain():
@@ -150,7 +171,7 @@ def as_older_file(model, x):
         (name, export)
         for name in LAYERS
         for export in (as_module, as_file, as_older_file)
-        if (name, export) != ("adaptive pools", as_older_file)  # Which it cannot export.
+        if export != as_older_file or name not in BEYOND_THE_OLDER_EXPORTER
     ],
 )
 def test_a_step_matches_pytorch(name, export):
@@ -205,6 +226,58 @@ def test_dropout_acts_only_in_training(export, layer, draws):
         trainer = ooc.Trainer(path, x, loss=record, optimizer=SGD)
         trainer.step(x)
         assert 0.25 < (seen[-1] != 0).float().mean() < 0.75
+
+
+def outputs_in_training(source, x):
+    seen = []
+
+    def record(output):
+        seen.append(output.detach())
+        return output.mean()
+
+    trainer = ooc.Trainer(source, x, loss=record, optimizer={"op": "sgd", "lr": 0})
+    trainer.step(x)
+    trainer.step(x)
+    return seen
+
+
+def drop_connect(parts, x):
+    if not parts.training:
+        return x
+    return x / 0.75 * torch.floor(0.75 + torch.rand([x.shape[0], 1, 1, 1]))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("export", [as_module, as_file, as_older_file])
+def test_stochastic_depth_written_as_a_floor(export):
+    model, x = build(lambda: [Formula(drop_connect)])
+    x = torch.randn(200, 3, 2, 2)
+    source = export(model, x)
+    output, whole = outputs_in_training(source, x)[0], model.eval()(x)
+    kept = output[:, :1, :1, :1] != 0
+    torch.testing.assert_close(output, whole * kept / 0.75)
+    assert 0.65 < kept.float().mean() < 0.85
+    torch.testing.assert_close(ooc.Trainer(source, x).predict(x), whole)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("export", [as_module, as_file, as_older_file])
+def test_a_variational_autoencoders_draws(export):
+    model, x = build(lambda: [Formula(lambda _, x: x + torch.randn_like(x) * (x / 2).exp())])
+    mean = model[0](x).detach()
+    draws = [(y - mean) / (mean / 2).exp() for y in outputs_in_training(export(model, x), x)]
+    assert draws[0].mean().abs() < 0.05
+    assert draws[0].std() == pytest.approx(1, 0.05)
+    assert (draws[0] * draws[1]).mean().abs() < 0.05
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_dropout_below_opset_12_drops():
+    model, x = build(lambda: [nn.Dropout(0.25)])
+    mode = {"training": torch.onnx.TrainingMode.TRAINING, "do_constant_folding": False}
+    torch.onnx.export(model, (x,), "net.onnx", dynamo=False, opset_version=11, **mode)
+    assert 0.2 < (outputs_in_training("net.onnx", x)[0] == 0).float().mean() < 0.3
+    torch.testing.assert_close(ooc.Trainer("net.onnx").predict(x), model.eval()(x))
 
 
 def test_weights_that_the_older_exporter_merged_keep_their_names():

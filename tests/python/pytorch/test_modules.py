@@ -134,6 +134,15 @@ class Staged(nn.Module):
         return self.second(self.formula(self.first, x)) * self.variance.sqrt()
 
 
+class Heads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.main, self.aux = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x):
+        return {"out": self.main(x), "aux": self.aux(x)}
+
+
 X = torch.linspace(-1, 1, 12).view(3, 4)
 
 
@@ -213,3 +222,68 @@ def test_evaluation_weighs_samples_as_the_loss_does(model, samples, settings):
     y[:4], loss = 0, nn.CrossEntropyLoss(**settings)
     trainer = ooc.Trainer(model, x[:4], loss=loss)
     assert trainer.evaluate(x, y) == pytest.approx(loss(model.eval()(x), y).item(), 1e-5)
+
+
+def test_a_parameter_that_gets_no_gradient_is_named():
+    with pytest.warns(ooc.Notice, match='does not use "unused.weight", "unused.bias"'):
+        staged_trainer()
+    heads = Heads()
+    with pytest.warns(ooc.Notice, match=r'no loss depends on "aux\.bias", "aux\.weight"'):
+        ooc.Trainer(heads, X, loss="mse", optimizer="sgd")
+    both = {"output": ["out", "aux"], "optimizer": "sgd"}
+    trainer = ooc.Trainer(heads, X, loss=lambda outputs: outputs["out"].mean(), **both)
+    with pytest.warns(ooc.Notice, match='does not depend on the output "aux"'):
+        trainer.step(X)
+
+
+def test_a_loss_that_runs_in_pytorch_says_so(model, samples, recwarn):
+    ooc.Trainer(model, samples[0], loss=nn.CrossEntropyLoss(label_smoothing=0.1), optimizer="sgd")
+    assert not [warning for warning in recwarn if warning.category is ooc.Notice]
+    with pytest.warns(ooc.Notice, match="The loss focal runs in PyTorch on the CPU"):
+        ooc.Trainer(model, samples[0], loss=focal, optimizer="sgd")
+
+
+def test_evaluating_one_sample_needs_no_training_plan_and_ends_no_step():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
+    loss, labels = nn.CrossEntropyLoss(torch.tensor([1.0, 2, 3, 4])), torch.arange(3)
+    trainers = [ooc.Trainer(model, X, loss=loss, optimizer="adam", accumulate=2) for _ in "ab"]
+    for trainer in trainers:
+        trainer.step(X, labels)
+    wanted = loss(model.eval()(X[:1]), labels[:1]).item()
+    model.train()
+    assert trainers[0].evaluate(X[:1], labels[:1]) == pytest.approx(wanted, 1e-5)
+    assert trainers[0].steps_done == 0
+    for trainer in trainers:
+        trainer.step(X * X, labels)
+    torch.testing.assert_close(*(trainer.state_dict() for trainer in trainers), rtol=0, atol=0)
+
+
+def test_integer_inputs_are_numbers_and_indices_are_refused(model):
+    pixels = torch.randint(256, (2, 3, 8, 8), dtype=torch.uint8)
+    predicted = ooc.Trainer(model, pixels).predict(pixels)
+    torch.testing.assert_close(predicted, model.eval()(pixels.float()), rtol=1e-4, atol=1e-4)
+    with pytest.raises(ooc.InputError, match=r'needs "input" \(torch.int64\) as integers'):
+        ooc.Trainer(nn.Embedding(9, 4), torch.ones(2, 5, dtype=torch.long))
+
+
+def test_a_loader_may_also_yield_names(model, samples):
+    named = [(x, y, f"{i}.png") for i, (x, y) in enumerate(zip(*samples, strict=True))]
+    losses = [
+        ooc.Trainer(model, samples[0], loss="cross_entropy", optimizer="sgd").fit(loader)
+        for loader in (DataLoader(named, 5), DataLoader(TensorDataset(*samples), 5))
+    ]
+    assert losses[0] == losses[1]
+
+
+def test_a_batch_norm_with_no_momentum_goes_on_averaging(model, samples):
+    model[1].momentum = None
+    x, y = samples
+    model(x + 1)
+    trainer = ooc.Trainer(model, x, loss="cross_entropy", optimizer={"op": "sgd", "lr": 0})
+    twin = copy.deepcopy(model)
+    for factor in (2, 3):
+        trainer.step(factor * x, y)
+        twin(factor * x)
+    trainer.write_back()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())

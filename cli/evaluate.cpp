@@ -1,0 +1,73 @@
+#include <fmt/format.h>
+
+#include <chrono>
+#include <utility>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/progress.h"
+#include "cli/summary.h"
+#include "ooc/error.h"
+#include "runtime/evaluation.h"
+#include "storage/checkpoint.h"
+
+namespace ooc::cli {
+namespace {
+
+/// The checkpoint of the run that wrote the weights, which knows what that run held out.
+std::optional<std::filesystem::path> checkpoint_beside(const std::filesystem::path& weights) {
+  for (const std::filesystem::path& path : {weights, weights.parent_path() / "checkpoint.h5"}) {
+    try {
+      if (read_checkpoint_progress(path).has("trainer")) return path;
+    } catch (const InputError&) {
+      continue;  // It is no checkpoint.
+    }
+  }
+  return {};
+}
+
+ScoreSheet score(Evaluation& evaluation) {
+  ProgressBar progress(evaluation.samples(), "sample");
+  auto last = std::chrono::steady_clock::now();
+  return evaluation.score([&](std::int64_t done) {
+    const auto now = std::chrono::steady_clock::now();
+    progress.update(done, std::chrono::duration<double>(now - std::exchange(last, now)).count(),
+                    "");
+  });
+}
+
+std::string table_of(const ScoreSheet& sheet, std::int64_t samples) {
+  std::string text = fmt::format("{} sample{}: {}\n", with_commas(samples), samples == 1 ? "" : "s",
+                                 describe_validation(sheet.overall));
+  if (sheet.classes.empty()) return text;
+  text += fmt::format("\n{:>7}{:>16}{:>9}{:>9}\n", "class", "targets", "IoU", "Dice");
+  double dice = 0;
+  for (const ClassScore& score : sheet.classes) {
+    text += fmt::format("{:>7}{:>16}{:>9.4f}{:>9.4f}\n", score.label, with_commas(score.targets),
+                        score.iou, score.dice);
+    dice += score.dice;
+  }
+  return text + fmt::format("{:>7}{:>25.4f}{:>9.4f}\n", "mean", *sheet.overall.mean_iou,
+                            dice / static_cast<double>(sheet.classes.size()));
+}
+
+}  // namespace
+
+int run_evaluation(const Arguments& arguments) {
+  const std::shared_ptr<const GraphFile> file = contents_of(Graph::load(arguments.graph));
+  Options options = arguments.options;
+  if (options.weights && arguments.inputs.empty())
+    options.resume = checkpoint_beside(*options.weights);
+  Evaluation evaluation(*file, arguments.inputs, options);
+  say("{}\n", summary_text(evaluation.summary()));
+  const ScoreSheet sheet = score(evaluation);
+  fmt::print(arguments.json ? stderr : stdout, "{}", table_of(sheet, evaluation.samples()));
+  if (arguments.json) {
+    fmt::print("{}\n", summary_json(evaluation.summary(), {{"samples", evaluation.samples()},
+                                                           {"validation", sheet.overall},
+                                                           {"classes", sheet.classes}}));
+  }
+  return 0;
+}
+
+}  // namespace ooc::cli
