@@ -33,6 +33,11 @@ def sliced(x: Tensor, start: list[int], stop: list[int], step: list[int] | None 
     return x
 
 
+def with_slice(x: Tensor, part: Tensor, **place: list[int]) -> Tensor:
+    positions = sliced(torch.arange(x.numel()).view(x.shape), **place)
+    return x.flatten().index_copy(0, positions.flatten(), part.flatten()).view(x.shape)
+
+
 def permuted(x: Tensor, view: list[int], dims: list[int], shape: list[int]) -> Tensor:
     return torch.stack([sample.reshape(view).permute(dims).reshape(shape) for sample in x])
 
@@ -58,6 +63,8 @@ WITHOUT_MODULES: dict[str, Layer] = {
     "log_softmax": partial(torch.log_softmax, dim=1),
     "layer_norm": layer_norm,
     "slice": sliced,
+    "slice_scatter": with_slice,
+    "randn_like": lambda x, shape=None: torch.randn(len(x), *(shape or x.shape[1:])),
     "permute": permuted,
     **{name: getattr(torch, name) for name in ("exp", "log", "abs", "erf", "pow")},
 }

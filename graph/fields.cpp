@@ -195,8 +195,8 @@ std::vector<Fields> Fields::objects(const std::string& key) const {
 }
 
 std::string Fields::spelled(const std::string& key) const {
-  const Json leaves = Json::array({required(key)}).flatten();
-  Json plain = Json::array({required(key)});
+  Json plain = Json::array({object_->at(key)});
+  const Json leaves = plain.flatten();
   for (const auto& leaf : leaves.items()) {
     if (!leaf.value().is_number_float()) continue;
     const auto number = leaf.value().get<double>();

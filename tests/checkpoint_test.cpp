@@ -214,5 +214,20 @@ TEST_P(Checkpoints, OneOfFormatOneResumes) {
   EXPECT_NEAR(trainer.step().loss, 0.566087663, 1e-5);
 }
 
+TEST_P(Checkpoints, OneOfFormatOneFromASessionResumes) {
+  options.resume = beside_tests("../share/session-format-1.h5");
+  Session session(Graph::load(beside_tests("../share/checkpoint-format-1.json")), options);
+  std::vector<float> image(std::size_t{2} * 3 * 8 * 8);
+  std::vector<std::int64_t> mask(image.size() / 3);
+  for (int i = 0; i < std::ssize(image); ++i) image[i] = static_cast<float>(i % 7);
+  for (int i = 0; i < std::ssize(mask); ++i) mask[i] = i % 3;
+  session.feed("image", image);
+  session.feed("mask", mask);
+  EXPECT_EQ(session.steps_done(), 2);
+  // What the session that wrote it went on to do.
+  EXPECT_NEAR(session.step(), 1.18637705, 1e-5);
+  EXPECT_NEAR(session.step(), 1.11258662, 1e-5);
+}
+
 }  // namespace
 }  // namespace ooc::test

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "graph/ops/arithmetic.h"
+#include "graph/ops/softmax.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cuda/effort.h"
 #include "runtime/cards.h"
@@ -33,15 +34,15 @@ double slowdown(const Call& call) {
 }
 
 TEST(CardCosts, AVectorPathRunsAtMemorySpeedAndTheGeneralPathByItsInstructions) {
-  const Copy copy;
-  const auto copying = [&](Shape shape) {
-    return slowdown(call_of(copy, {{shape, channels_last}, {shape, channels_last}}));
+  const Softmax softmax;
+  const auto slowdown_at = [&](Shape shape) {
+    return slowdown(call_of(softmax, {{shape, channels_last}, {shape, channels_last}}));
   };
-  EXPECT_DOUBLE_EQ(copying({1, 64, 64, 64}), 1);
+  EXPECT_DOUBLE_EQ(slowdown_at({1, 64, 64, 64}), 1);
   const double instruction_seconds =
-      kernels::cuda::instruction_ceiling("copy").general_path / 0.6e12;
-  EXPECT_NEAR(copying({1, 63, 63, 63}), instruction_seconds / (8 / 80e9), 1e-9);
-  EXPECT_GT(copying({1, 63, 63, 63}), 1);
+      kernels::cuda::instruction_ceiling("softmax").general_path / 0.6e12;
+  EXPECT_NEAR(slowdown_at({1, 63, 63, 63}), instruction_seconds / (8 / 80e9), 1e-9);
+  EXPECT_GT(slowdown_at({1, 63, 63, 63}), 1);
 }
 
 TEST(CardCosts, ATransposeCostsMoreThanACopy) {

@@ -11,10 +11,10 @@
 namespace ooc::test {
 namespace {
 
-/// Drops out other elements than it should, and is otherwise the device that it wraps.
-class BadDropout final : public Device {
+/// Draws other random numbers than it should, and is otherwise the device that it wraps.
+class BadDraws final : public Device {
  public:
-  explicit BadDropout(std::unique_ptr<Device> inner) : inner_(std::move(inner)) {}
+  explicit BadDraws(std::unique_ptr<Device> inner) : inner_(std::move(inner)) {}
 
   void launch(const Call& call) override {
     Call altered = call;
@@ -43,10 +43,10 @@ OOC_BACKEND_SUITE(Doctor);
 
 TEST_P(Doctor, ReachesEveryKernelAndBlamesOnlyTheWrongOne) {
   const doctor::Deviations deviations = doctor::compare_kernels(
-      {GetParam()}, [](auto device) { return std::make_unique<BadDropout>(std::move(device)); });
+      {GetParam()}, [](auto device) { return std::make_unique<BadDraws>(std::move(device)); });
   for (const std::string_view name : kernels::cpu::kernel_names()) {
     const doctor::Deviation& deviation = deviations.at(name);
-    if (name == Dropout::kName) {
+    if (name == Dropout::kName || name == NormalNoise::kName) {
       EXPECT_GT(deviation.relative(), 0.1);
     } else {
       EXPECT_LE(deviation.relative(), 1e-4) << name;

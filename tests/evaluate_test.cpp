@@ -18,7 +18,8 @@ TEST_F(Evaluates, EachClassOfAnyLabelledSet) {
   write_png(folder / "test/a.png",
             {6, 1, 3, {9, 0, 0, 9, 0, 0, 0, 9, 0, 0, 9, 0, 0, 9, 0, 0, 0, 9}});
   write_png(folder / "labels/a.png", {6, 1, 1, {0, 0, 0, 1, 1, 255}});
-  write_text(folder / "net.json", GraphText{{3, 1, 6}, R"({"op": "scale"})", {1, 6}}.json());
+  write_text(folder / "net.json",
+             GraphText{{3, 1, 6}, R"({"op": "scale"})", {1, 6}, 3, "null"}.json());
   ASSERT_EQ(run("evaluate net.json --json --input 'test/*.png' 'labels/*.png'"), 0) << err;
   const auto result = nlohmann::json::parse(out);
   EXPECT_EQ(result["samples"], 1);

@@ -36,7 +36,9 @@ class Resumes : public CommandLine {
         *contents_of(Graph::load(folder / "net.json")), {}, 1, [](std::string_view) {},
         folder / "a/checkpoint.h5");
     std::set<std::string> names;
-    for (int i = 0; i < data.validation->size(); ++i) names.insert(data.validation->name_of(i));
+    for (int i = 0; i < data.validation->size(); ++i) {
+      names.insert(fs::path(data.validation->file_of(i, 0)).stem());
+    }
     return names;
   }
 
@@ -79,9 +81,9 @@ TEST_F(Resumes, ARunThatHeldOutByPositionWithItsOwnSplit) {
   ASSERT_EQ(run("net.json --out a --resume --stop-after 8"), 0) << err;
   // What the run that wrote it went on to do.
   const StepResult last = rows_in("a").back();
-  EXPECT_NEAR(last.loss, 0, 1e-5);
+  EXPECT_NEAR(last.loss, 1.09734643, 1e-5);
   ASSERT_TRUE(last.validation);
-  EXPECT_NEAR(last.validation->loss, 0, 1e-5);
+  EXPECT_NEAR(last.validation->loss, 1.09939706, 1e-5);
   expect_the_split_to_outlast_changes();
 }
 

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/convolution.h"
 #include "kernels/cpu/parallel.h"
+#include "kernels/functors/totals.h"
 
 namespace ooc::kernels::cpu {
 namespace {
@@ -94,10 +95,12 @@ void sum_tap(const ConvolutionCall& call, Pixel place, Count count) {
   std::array<double, kBlockChannels> sums{};
   for (int sample = call.y.box().n.begin; sample < call.y.box().n.end; ++sample) {
     each_meeting(call, sample, call.y.box().h, call.x.box().h, place, [&](const Meeting& row) {
-      ChannelBlock row_sums{};
-      for (int i = 0; i < row.pixels; ++i)
-        add_products(row_sums.data(), row.x + i * row.x_step, row.y + i * row.y_step, count);
-      for (int c = 0; c < count; ++c) sums[c] += row_sums[c];
+      for (int first = 0; first < row.pixels; first += kShortSumTerms) {
+        ChannelBlock part_sums{};
+        for (int i = first; i < std::min(first + kShortSumTerms, row.pixels); ++i)
+          add_products(part_sums.data(), row.x + i * row.x_step, row.y + i * row.y_step, count);
+        for (int c = 0; c < count; ++c) sums[c] += part_sums[c];
+      }
     });
   }
   float* const stored = &call.w.at(place)[call.w.box().c.begin];

@@ -19,6 +19,7 @@ namespace {
 
 constexpr std::int64_t kPackedDepth = 128;
 constexpr std::int64_t kPackedColumns = 64;
+constexpr std::int64_t kDeepElements = 16384;  // Of a deep product's result, at a time.
 
 void pack_panel(Matrix b, std::int64_t depth, std::int64_t columns, float* panel) {
   if (columns < kPanelColumns) std::fill_n(panel, depth * kPanelColumns, 0.0F);
@@ -59,9 +60,7 @@ bool is_tall(const MatrixProduct& product) {
   return product.rows >= (product.b.transposed ? 512 : 48) && product.columns >= kPanelColumns / 2;
 }
 
-}  // namespace
-
-void gemm(const MatrixProduct& product) {
+void multiply_shallow(const MatrixProduct& product) {
   if (is_tall(product)) return multiply_packing_b(product);
 #if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
   omp_set_num_threads(1);  // Per thread. Otherwise OpenMP's pool competes with oneTBB's.
@@ -72,6 +71,48 @@ void gemm(const MatrixProduct& product) {
                  a.data, a.pitch, b.data, b.pitch, accumulates ? 1 : 0, c.data, c.pitch);
   if (status != dnnl_success) {
     throw RunError("oneDNN's sgemm failed with status " + std::to_string(status));
+  }
+}
+
+/// Floats would lose the later terms of a deep product, so its parts are added in double precision.
+void multiply_deep(const MatrixProduct& product, std::int64_t part_depth) {
+  alignas(64) std::array<float, kDeepElements> part;
+  alignas(64) std::array<double, kDeepElements> sums;
+  const std::int64_t elements = product.rows * product.columns;
+  std::fill_n(sums.begin(), elements, 0);
+  for (std::int64_t k = 0; k < product.depth; k += part_depth) {
+    multiply_shallow({product.rows,
+                      product.columns,
+                      std::min(part_depth, product.depth - k),
+                      product.a.from(0, k),
+                      product.b.from(k, 0),
+                      {part.data(), product.columns}});
+    for (std::int64_t i = 0; i < elements; ++i) sums[i] += part[i];
+  }
+  for (std::int64_t i = 0; i < elements; ++i) {
+    float& result = *product.c.from(i / product.columns, i % product.columns).data;
+    result = static_cast<float>(product.accumulates ? result + sums[i] : sums[i]);
+  }
+}
+
+}  // namespace
+
+void gemm(const MatrixProduct& product) {
+  // In a thin product over pixels, oneDNN may add each term straight to the result.
+  const bool adds_one_by_one = product.a.transposed && !is_tall(product);
+  const std::int64_t part_depth = adds_one_by_one ? 1024 : 8192;
+  if (product.depth <= (adds_one_by_one ? kPackedDepth : part_depth))
+    return multiply_shallow(product);
+  const std::int64_t height = std::min(product.rows, kDeepElements / kPackedColumns);
+  const std::int64_t width = kDeepElements / height / kPackedColumns * kPackedColumns;
+  for (std::int64_t row = 0; row < product.rows; row += height) {
+    for (std::int64_t column = 0; column < product.columns; column += width) {
+      multiply_deep(
+          {std::min(height, product.rows - row), std::min(width, product.columns - column),
+           product.depth, product.a.from(row, 0), product.b.from(0, column),
+           product.c.from(row, column), product.accumulates},
+          part_depth);
+    }
   }
 }
 

@@ -51,12 +51,15 @@ struct DirectWeightGradient : ConvolutionCall {
       CompensatedSum sum;
       for (int n = y.box().n.begin; n < y.box().n.end; ++n) {
         for (int h = tap_rows.begin; h < tap_rows.end; ++h) {
-          float row_sum = 0;
-          for (int column = tap_columns.begin; column < tap_columns.end; ++column) {
-            const Pixel source{n, rows.x_at(h, tap.h), columns.x_at(column, tap.w)};
-            row_sum += get(y, {n, h, column}, tap.n) * get(x, source, k + shift);
+          for (int first = tap_columns.begin; first < tap_columns.end; first += kShortSumTerms) {
+            const Range part = Range{first, first + kShortSumTerms}.within(tap_columns);
+            float part_sum = 0;
+            for (int column = part.begin; column < part.end; ++column) {
+              const Pixel source{n, rows.x_at(h, tap.h), columns.x_at(column, tap.w)};
+              part_sum += get(y, {n, h, column}, tap.n) * get(x, source, k + shift);
+            }
+            sum.add(part_sum);
           }
-          sum.add(row_sum);
         }
       }
       deliver(sum, address_of(w, tap, k), 0, accumulates);

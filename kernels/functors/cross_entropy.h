@@ -71,12 +71,13 @@ struct CrossEntropyDerivative {
     const float divisor = get(sum, p);
     return [=, this](const auto& run) {
       const auto values = run.load(logits, p);
+      const auto class_weights = kSmooths ? run.load(weights, {}) : values;
       run.store(dx, p, [&](int i) {
         const float probability = probability_of(values[i], top, divisor);
         const float own = scale * (i == label - run.first ? probability - 1 : probability);
         if (!kSmooths) return own;
         return smoothing.label_share * own +
-               spread * (smoothing.all_weights * probability - get(weights, {}, run.first + i));
+               spread * (smoothing.all_weights * probability - class_weights[i]);
       });
     };
   }
@@ -122,8 +123,9 @@ void run(Launcher& launcher, const CrossEntropy& op, const Call& call) {
 template <class Launcher>
 void run(Launcher& launcher, const CrossEntropyGradient& op, const Call& call) {
   const auto& views = call.operands;
+  const std::array sources{views[0], views[4]};
   const auto launch = [&](auto smooths) {
-    launcher.gather(call.output(), {views.data(), 1},
+    launcher.gather(call.output(), {sources.data(), smooths ? 2U : 1U},
                     CrossEntropyDerivative<decltype(smooths)::value>{
                         op.rule, op.smoothing, views[0], views[1], views[2], views[3], views[4],
                         views[5], call.output()});

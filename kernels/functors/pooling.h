@@ -2,6 +2,7 @@
 
 #include "graph/ops/pooling.h"
 #include "kernels/functors/normalization.h"
+#include "kernels/functors/totals.h"
 #include "kernels/functors/windows.h"
 
 namespace ooc::kernels {
@@ -30,27 +31,20 @@ struct ThroughNorm {
   }
 };
 
-template <class Input>
+template <class Input, bool kIsLarge>
 struct AveragePool {
   PoolGeometry pool;
   View x, y;
   Input input;
 
   OOC_HOST_DEVICE auto operator()(Pixel p) const {
-    return [=, this](const auto& run) {
+    return [=, this]<class Run>(const Run& run) {
       const auto seen = input.for_run(p, run);
-      auto sum = run.lanes(0);
-      // Row by row, since one float would lose the terms of a large window.
-      OOC_KEEP_LOOP
-      for (int row = 0; row < pool.rows.size; ++row) {
-        const Pixel start{p.n, pool.rows.x_at(p.h, row), p.w};
-        auto row_sum = run.lanes(0);
-        each_tap(Window{}, pool.columns, start, x.box(), [&](Pixel tap, int, int) {
-          const auto values = run.load(x, tap);
-          run.each([&](int i) { row_sum[i] += seen(values[i], i); });
-        });
-        run.each([&](int i) { sum[i] += row_sum[i]; });
-      }
+      LaneSums<kIsLarge, Run> sum(run);
+      each_tap(pool.rows, pool.columns, p, x.box(), [&](Pixel tap, int, int) {
+        const auto values = run.load(x, tap);
+        run.each([&](int i) { sum.add(i, seen(values[i], i)); });
+      });
       const auto divisor = static_cast<float>(pool.divisor(p.h, p.w));
       run.store(y, p, [&](int i) { return sum[i] / divisor; });
     };
@@ -125,7 +119,10 @@ void run_pool(Launcher& launcher, const Pool& op, const Call& call, const Input&
   const View& y = call.output();
   const int taps = op.geometry.rows.size * op.geometry.columns.size;
   if (op.kind == Pool::Kind::average) {
-    return launcher.gather(y, sources, AveragePool<Input>{op.geometry, x, y, input}, taps);
+    if (taps > kShortSumTerms) {
+      return launcher.gather(y, sources, AveragePool<Input, true>{op.geometry, x, y, input}, taps);
+    }
+    return launcher.gather(y, sources, AveragePool<Input, false>{op.geometry, x, y, input}, taps);
   }
   launcher.gather(y, sources,
                   MaxPool<Input>{op.geometry, x, y, input, op.kind == Pool::Kind::winner}, taps);

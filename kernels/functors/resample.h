@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/ops/resample.h"
-#include "kernels/functors/functor.h"
+#include "kernels/functors/totals.h"
 
 namespace ooc::kernels {
 
@@ -58,37 +58,39 @@ struct BlendCubically {
   }
 };
 
-template <bool kIsCubic>
+/// The general form also serves cubics, and pixels that very many others read.
+template <bool kIsGeneral>
 struct CollectShares {
   ResampleGeometry geometry;
   View dy, dx;
   bool accumulates;
 
   OOC_HOST_DEVICE static float share_of(const Sampling& sampling, int y, int x) {
-    return kIsCubic ? sampling.cubic_source(y).share_of(x) : sampling.source(y).share_of(x);
+    return kIsGeneral && sampling.is_cubic() ? sampling.cubic_source(y).share_of(x)
+                                             : sampling.source(y).share_of(x);
   }
 
   OOC_HOST_DEVICE auto operator()(Pixel p) const {
     const Range rows = geometry.rows.y_over({p.h, p.h + 1}).within(dy.box().h);
     const Range columns = geometry.columns.y_over({p.w, p.w + 1}).within(dy.box().w);
-    return [=, this](const auto& run) {
-      auto total = run.lanes(0);
+    return [=, this]<class Run>(const Run& run) {
+      LaneSums<kIsGeneral, Run> total(run);
       if (accumulates) {
         const auto earlier = run.load(dx, p);
-        run.each([&](int i) { total[i] = earlier[i]; });
+        run.each([&](int i) { total.add(i, earlier[i]); });
       }
       OOC_KEEP_LOOP
       for (int h = rows.begin; h < rows.end; ++h) {
         const float row_share = share_of(geometry.rows, h, p.h);
         if (row_share == 0) continue;
-        auto sum = run.lanes(0);
+        LaneSums<kIsGeneral, Run> sum(run);
         OOC_KEEP_LOOP
         for (int w = columns.begin; w < columns.end; ++w) {
           const float share = share_of(geometry.columns, w, p.w);
           const auto gradients = run.load(dy, {p.n, h, w});
-          run.each([&](int i) { sum[i] += share * gradients[i]; });
+          run.each([&](int i) { sum.add(i, share * gradients[i]); });
         }
-        run.each([&](int i) { total[i] += row_share * sum[i]; });
+        run.each([&](int i) { total.add(i, row_share * sum[i]); });
       }
       run.store(dx, p, [&](int i) { return total[i]; });
     };
@@ -110,7 +112,11 @@ void run(Launcher& launcher, const ResampleGradient& op, const Call& call) {
   const View& dy = call.operands[0];
   const View& dx = call.output();
   const auto cost = static_cast<int>(dy.shape().pixels() / dx.shape().pixels());
-  if (op.geometry.rows.is_cubic()) {
+  const auto grows_much = [](const Sampling& along) {
+    return along.y_size / along.x_size > kShortSumTerms / 4;
+  };
+  if (op.geometry.rows.is_cubic() || grows_much(op.geometry.rows) ||
+      grows_much(op.geometry.columns)) {
     return launcher.gather(dx, {&dy, 1}, CollectShares<true>{op.geometry, dy, dx, call.accumulates},
                            cost);
   }

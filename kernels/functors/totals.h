@@ -1,9 +1,14 @@
 // What a reduction keeps for each result. Each starts empty, and all have the same members.
 #pragma once
 
+#include <utility>
+
 #include "kernels/functors/functor.h"
 
 namespace ooc::kernels {
+
+/// The most terms that one float adds up. It is then right to a few parts in a million at worst.
+inline constexpr int kShortSumTerms = 128;
 
 /// A CPU's sum.
 struct DoubleSum {
@@ -53,6 +58,38 @@ struct alignas(8) CompensatedSum {
     return a + b;
 #endif
   }
+};
+
+/// A sum for each lane of a gather's run. A plain float would lose the terms of a long one.
+template <bool kIsLong, class Run>
+class LaneSums {
+ public:
+  OOC_HOST_DEVICE explicit LaneSums(const Run& run) : sums_(run.lanes(0)), errors_(run.lanes(0)) {}
+
+  OOC_HOST_DEVICE void add(int lane, float term) {
+    CompensatedSum total{sums_[lane]};
+    total.add(term + errors_[lane]);  // Or the errors would be a long sum of their own.
+    sums_[lane] = total.sum;
+    errors_[lane] = total.error;
+  }
+  OOC_HOST_DEVICE float operator[](int lane) const {
+    return CompensatedSum{sums_[lane], errors_[lane]}.rounded();
+  }
+
+ private:
+  decltype(std::declval<Run>().lanes(0)) sums_, errors_;
+};
+
+template <class Run>
+class LaneSums<false, Run> {
+ public:
+  OOC_HOST_DEVICE explicit LaneSums(const Run& run) : sums_(run.lanes(0)) {}
+
+  OOC_HOST_DEVICE void add(int lane, float term) { sums_[lane] += term; }
+  OOC_HOST_DEVICE float operator[](int lane) const { return sums_[lane]; }
+
+ private:
+  decltype(std::declval<Run>().lanes(0)) sums_;
 };
 
 /// NaN if any term is.

@@ -33,8 +33,9 @@ Tuned tune(const stand_in::Settings& settings, bool allow_tf32 = false) {
   auto before = stand_in::report().counts;
   tuned.timings = before["cudaEventElapsedTime"];
   rig.step(1);
-  for (const auto& [name, count] : stand_in::report().counts)
-    tuned.counts[name] = count - before[name];
+  for (const auto& [name, count] : stand_in::report().counts) {
+    if (count > before[name]) tuned.counts[name] = count - before[name];
+  }
   tuned.weight = rig.get("1.weight");
   std::ranges::transform(tuned.weight, start, tuned.weight.begin(), std::minus<>());
   return tuned;
@@ -47,8 +48,9 @@ TEST(CudaTuning, EachCardGetsItsFastestDeterministicMethod) {
   EXPECT_EQ(old.counts["weight gradient nchw 1"] + old.counts["weight gradient nchw 5"], 1);
 
   Tuned current = tune({.cards = {stand_in::rtx3050()}, .refused_share = 0});
-  EXPECT_EQ(current.counts["input gradient nhwc 1"] + current.counts["input gradient nhwc eng1"], 1)
-      << testing::PrintToString(current.counts);
+  // Channels last is timed too, but its copies cost more than it gains.
+  EXPECT_GT(stand_in::report().counts["input gradient nhwc eng1"], 0);
+  EXPECT_EQ(current.counts["input gradient nchw eng4"], 1);
   EXPECT_LE(distance(current.weight, old.weight), 1e-5 * norm(old.weight));
 }
 
