@@ -63,10 +63,8 @@ nlohmann::ordered_json progress_json(const Progress& progress) {
                           {"psnr", or_null(last->psnr)}};
   }
   if (const auto& rule = progress.held_out) {
-    json["held_out"] = {{"share", rule->share},
-                        {"bound", rule->bound},
-                        {"exceptions", rule->exceptions},
-                        {"shuffled_samples", rule->shuffled_samples}};
+    json["held_out"] = {
+        {"share", rule->share}, {"bound", rule->bound}, {"exceptions", rule->exceptions}};
   }
   if (progress.end)
     json["end"] = {{"steps", progress.end->steps}, {"epochs", progress.end->epochs}};
@@ -108,8 +106,7 @@ Progress read_progress(const Fields& fields) {
   if (run.has("held_out")) {
     const Fields rule = run.object("held_out");
     progress.held_out = {rule.number("share", kFraction), rule.number("bound", kFraction),
-                         rule.numbers("exceptions", kFraction),
-                         read_count(rule, "shuffled_samples")};
+                         rule.numbers("exceptions", kFraction)};
     std::ranges::sort(progress.held_out->exceptions);
   }
   if (run.has("end")) {

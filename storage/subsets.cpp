@@ -46,13 +46,6 @@ double key_of(const Dataset& whole, std::int64_t sample) {
   return static_cast<double>(bits >> 11U) * 0x1p-53;
 }
 
-std::vector<std::int64_t> all_samples(const Dataset& whole, bool is_shuffled) {
-  std::vector<std::int64_t> samples(whole.size());
-  std::iota(samples.begin(), samples.end(), 0);
-  if (is_shuffled) shuffle(samples, Random(0).fork("validation"));
-  return samples;
-}
-
 }  // namespace
 
 void shuffle(std::span<std::int64_t> samples, const Random& random) {
@@ -78,9 +71,11 @@ std::int64_t HoldOutRule::count_by_position(std::int64_t samples, double share) 
 }
 
 HoldOutRule HoldOutRule::by_position(const Dataset& whole, double share) {
-  const std::vector<std::int64_t> samples = all_samples(whole, /*is_shuffled=*/true);
+  std::vector<std::int64_t> samples(whole.size());
+  std::iota(samples.begin(), samples.end(), 0);
+  shuffle(samples, Random(0).fork("validation"));
   const std::int64_t held = count_by_position(whole.size(), share);
-  HoldOutRule rule{.share = share, .bound = share, .shuffled_samples = whole.size()};
+  HoldOutRule rule{.share = share, .bound = share};
   for (std::int64_t place = 0; place < whole.size(); ++place) {
     const double key = key_of(whole, samples[place]);
     if ((place < held) != (key < rule.bound)) rule.exceptions.push_back(key);
@@ -96,7 +91,7 @@ bool HoldOutRule::holds(double key) const {
 DataSplit hold_out(std::unique_ptr<Dataset> whole, HoldOutRule rule) {
   std::vector<std::int64_t> trained;
   std::vector<std::int64_t> held;
-  for (const std::int64_t sample : all_samples(*whole, rule.shuffled_samples == whole->size())) {
+  for (std::int64_t sample = 0; sample < whole->size(); ++sample) {
     (rule.holds(key_of(*whole, sample)) ? held : trained).push_back(sample);
   }
   const std::shared_ptr<Dataset> shared = std::move(whole);

@@ -23,8 +23,6 @@ struct HoldOutRule {
   double share = 0;                ///< As the graph gives it.
   double bound = 0;                ///< Samples with a lower key are held out,
   std::vector<double> exceptions;  ///< but for these keys it is the other way round. Sorted.
-  /// After a split by position: the set's size. While it stays, so does the order of the parts.
-  std::int64_t shuffled_samples = 0;
 };
 
 struct DataSplit {

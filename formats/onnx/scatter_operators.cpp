@@ -1,6 +1,8 @@
 // Assignments to a slice, which exporters write as a scatter at constant indices.
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 
 #include "formats/onnx/layout.h"
 #include "formats/onnx/operators.h"
@@ -74,6 +76,9 @@ void fold_scatter(Translation& node) {
   for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = result.elements[i];
   const Dims strides = strides_of(result.dims);
   const std::string reduction = node.text("reduction", "none");
+  if (!std::set<std::string>{"none", "add", "mul", "max", "min", "mean"}.contains(reduction))
+    node.refuse("this kind of reduction");
+  std::map<std::int64_t, double> terms;  // Of each mean, besides the original value.
   for (std::int64_t i = 0; i < updates.count(); ++i) {
     std::int64_t place = 0;
     for (int axis = 0; axis < std::ssize(strides); ++axis)
@@ -83,6 +88,7 @@ void fold_scatter(Translation& node) {
     if (reduction == "mul") value *= values[place];
     if (reduction == "max") value = std::max(value, values[place]);
     if (reduction == "min") value = std::min(value, values[place]);
+    if (reduction == "mean") value = values[place] + (value - values[place]) / (++terms[place] + 1);
     values[place] = value;
   }
   result.elements = Elements(std::move(values));

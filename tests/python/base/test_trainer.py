@@ -174,6 +174,7 @@ def test_ctrl_c_from_another_thread_leaves_a_whole_step():
         is_fed.wait()
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     threading.Thread(target=interrupt).start()
     usual_interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)  # Now a thread gives up the GIL only of its own accord.
