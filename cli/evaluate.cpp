@@ -16,7 +16,12 @@ namespace {
 
 /// The checkpoint of the run that wrote the weights, which knows what that run held out.
 std::optional<std::filesystem::path> checkpoint_beside(const std::filesystem::path& weights) {
-  for (const std::filesystem::path& path : {weights, weights.parent_path() / "checkpoint.h5"}) {
+  const std::filesystem::path folder = std::filesystem::absolute(weights).parent_path();
+  std::vector candidates{weights, folder / "checkpoint.h5"};
+  if (folder.parent_path().filename() == "earlier") {
+    candidates.push_back(folder.parent_path().parent_path() / "checkpoint.h5");
+  }
+  for (const std::filesystem::path& path : candidates) {
     try {
       if (read_checkpoint_progress(path).has("trainer")) return path;
     } catch (const InputError&) {
@@ -56,8 +61,13 @@ std::string table_of(const ScoreSheet& sheet, std::int64_t samples) {
 int run_evaluation(const Arguments& arguments) {
   const std::shared_ptr<const GraphFile> file = contents_of(Graph::load(arguments.graph));
   Options options = arguments.options;
-  if (options.weights && arguments.inputs.empty())
+  if (options.weights && arguments.inputs.empty() && file->data.held_out > 0) {
     options.resume = checkpoint_beside(*options.weights);
+    if (!options.resume) {
+      say("Warning: no checkpoint.h5 lies beside the weights, so the samples are those that a new "
+          "run would hold out. The weights may have been trained on them.\n");
+    }
+  }
   Evaluation evaluation(*file, arguments.inputs, options);
   say("{}\n", summary_text(evaluation.summary()));
   const ScoreSheet sheet = score(evaluation);

@@ -82,13 +82,12 @@ void OutputFolder::set_aside(const std::vector<fs::path>& files, bool keeps_orig
   say("What an earlier run left, and this one may replace, is kept in {}.\n", aside.string());
 }
 
-std::vector<fs::path> OutputFolder::beyond_checkpoint(bool doubts_earlier_best) const {
+std::vector<fs::path> OutputFolder::beyond_checkpoint() const {
   const auto is_later = [](const fs::path& path, const fs::path& other) {
     return fs::exists(path) && fs::last_write_time(path) > fs::last_write_time(other);
   };
   std::vector<fs::path> files;
-  if (is_later(best(), checkpoint()) || (doubts_earlier_best && fs::exists(best())))
-    files.push_back(best());
+  if (is_later(best(), checkpoint())) files.push_back(best());
   const bool ended_later =
       is_later(metrics(), checkpoint()) && fs::exists(weights()) && !is_later(metrics(), weights());
   if (ended_later) files.push_back(weights());
@@ -96,10 +95,13 @@ std::vector<fs::path> OutputFolder::beyond_checkpoint(bool doubts_earlier_best) 
   return files;
 }
 
-void OutputFolder::make_room(bool doubts_earlier_best) const {
+void OutputFolder::make_room(const std::vector<fs::path>& worth_keeping) const {
   if (resumed()) {
-    if (const auto files = beyond_checkpoint(doubts_earlier_best); !files.empty())
-      set_aside(files, true);
+    std::vector<fs::path> files = beyond_checkpoint();
+    for (const fs::path& path : worth_keeping) {
+      if (fs::exists(path) && std::ranges::count(files, path) == 0) files.push_back(path);
+    }
+    if (!files.empty()) set_aside(files, true);
     return;
   }
   if (arguments_.resume)

@@ -26,13 +26,13 @@ class OutputFolder {
   [[nodiscard]] std::optional<std::filesystem::path> resumed() const;
 
   /// For when the run is sure to start: deletes or sets aside what it would otherwise overwrite.
-  void make_room(bool doubts_earlier_best) const;
+  /// A resumed run also sets aside copies of the files that are `worth_keeping`.
+  void make_room(const std::vector<std::filesystem::path>& worth_keeping) const;
 
  private:
   [[nodiscard]] std::vector<std::filesystem::path> results() const;
   /// Results that resuming would lose: later than the checkpoint, or with unreadable rows.
-  [[nodiscard]] std::vector<std::filesystem::path> beyond_checkpoint(
-      bool doubts_earlier_best) const;
+  [[nodiscard]] std::vector<std::filesystem::path> beyond_checkpoint() const;
   [[nodiscard]] platform::File claim() const;
   void set_aside(const std::vector<std::filesystem::path>& files, bool keeps_originals) const;
 

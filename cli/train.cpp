@@ -95,10 +95,11 @@ class TrainingRun {
   /// Saves the run. If it has stopped in mid-epoch, it also validates.
   void finish() {
     if (training_.validates() && !seconds_.empty() && training_.progress().steps_in_epoch > 0) {
-      // After a signal, the process may not be given the time to validate.
-      const bool saves_first = platform::stop_signal() != 0;
-      if (saves_first) save();
-      if (!validate() && saves_first) return list_saved();
+      // After a signal, the process may not be given the time. It validates only to have a best.
+      const bool is_signalled = platform::stop_signal() != 0;
+      if (is_signalled) save();
+      if (is_signalled && training_.progress().best_loss) return list_saved();
+      validate();
     }
     save();
     list_saved();
@@ -136,13 +137,12 @@ class TrainingRun {
     }
   }
 
-  /// Returns whether the weights are the best so far.
-  bool validate() {
-    const bool is_best = saving_on_bad_input([&] { return training_.validate(); });
+  void validate() {
+    const bool is_pause = steps_done() < training_.planned_steps();
+    const bool is_best = saving_on_bad_input([&] { return training_.validate(is_pause); });
     say("Step {}  validation {}{}\n", steps_done(),
         describe_validation(*training_.progress().validation), is_best ? "  (best)" : "");
     if (is_best && !arguments_.no_save) training_.state().save_weights(out_.best());
-    return is_best;
   }
 
   StepResult step() {
@@ -225,7 +225,10 @@ int run_training(const Arguments& arguments) {
                     last_step_of(training, arguments) - training.progress().done.steps, 0)));
 
   platform::catch_stop_signals();
-  out.make_room(training.doubts_earlier_best());
+  std::vector<std::filesystem::path> worth_keeping;
+  if (training.doubts_earlier_best()) worth_keeping.push_back(out.best());
+  if (training.may_lose_split()) worth_keeping.push_back(out.checkpoint());
+  out.make_room(worth_keeping);
   TrainingRun run(training, out, arguments, contents_of(graph)->train.checkpoint_minutes);
   if (options.resume && !run.is_unfinished())
     say("The run is already at its end. For more, raise {}.\n",

@@ -1,4 +1,4 @@
-// How much RAM the process may still take.
+// How much RAM the process may still take, and its caches.
 #include <unistd.h>
 
 #include <algorithm>
@@ -88,6 +88,14 @@ std::uint64_t available_memory(const fs::path& root) {
   const std::uint64_t on_machine =
       kibibytes ? *kibibytes * 1024 : ::sysconf(_SC_AVPHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
   return std::min(on_machine, room_in_groups(root));
+}
+
+void evict_from_caches([[maybe_unused]] std::span<const std::byte> bytes) {
+#ifdef __x86_64__
+  constexpr std::size_t kLineBytes = 64;
+  for (std::size_t i = 0; i < bytes.size(); i += kLineBytes) __builtin_ia32_clflush(&bytes[i]);
+  __builtin_ia32_mfence();
+#endif
 }
 
 }  // namespace ooc::platform

@@ -78,4 +78,7 @@ int stop_signal();
 /// The width of the terminal behind standard error, if there is one.
 std::optional<int> terminal_columns();
 
+/// Has the processor drop these bytes from its caches, where a program can ask for that.
+void evict_from_caches(std::span<const std::byte> bytes);
+
 }  // namespace ooc::platform

@@ -18,15 +18,18 @@ std::optional<HoldOutRule> rule_of(const Progress& saved, const Dataset& whole, 
     if (saved.held_out->share == share) return saved.held_out;
     notify(fmt::format(
         R"(Warning: "validation" was {} and is now {}. {})", saved.held_out->share, share,
-        share > saved.held_out->share
+        share > saved.held_out->share || !saved.held_out->exceptions.empty()
             ? "Samples that were trained on are now held out, so the scores are too good."
             : "Samples that were held out are now trained on."));
     return {};
   }
   const bool splits_by_position = !saved.end;
-  const std::int64_t held = HoldOutRule::count_by_position(whole.size(), share);
+  const std::int64_t held = HoldOutRule::count(whole.size(), share);
   if (splits_by_position && saved.layout.samples == whole.size() - held &&
       (saved.validation_samples == held || saved.validation_samples == 0)) {
+    notify(
+        "The checkpoint's run held samples out by position. Unless a file has been renamed since, "
+        "they stay held out.");
     return HoldOutRule::by_position(whole, share);
   }
   notify(fmt::format(
@@ -35,7 +38,9 @@ std::optional<HoldOutRule> rule_of(const Progress& saved, const Dataset& whole, 
       splits_by_position ? "the checkpoint's run held samples out by position, and their number or "
                            "the share has changed"
                          : "the checkpoint's run held no samples out",
-      splits_by_position ? " To keep its split, resume once with the data as it was." : ""));
+      splits_by_position ? " To keep its split, resume once from that checkpoint with the files "
+                           "named as they were."
+                         : ""));
   return {};
 }
 

@@ -7,6 +7,7 @@
 #include "graph/ops/arithmetic.h"
 #include "graph/ops/convolution.h"
 #include "graph/random.h"
+#include "platform/system.h"
 #include "scheduler/cost.h"
 #include "storage/spill_file.h"
 
@@ -71,21 +72,29 @@ class Probe {
     return *this;
   }
 
+  /// A step's tiles come from RAM, but a server's last cache can hold a whole probe.
+  void start_cold(Bytes bytes) {
+    const bool is_in_ram = !device_.free_bytes();
+    if (is_in_ram) cold_ = {arena_, bytes};
+  }
+
   [[nodiscard]] const Effort& effort() const { return effort_; }
 
-  /// The lower quartile of the rounds that fill a wait, since threads and clocks take time to wake.
+  /// The median of the rounds that fill a wait, since threads and clocks take time to wake.
   [[nodiscard]] double seconds(double wait) const {
     device_.rehearse([&](const CallVisitor& visit) { std::ranges::for_each(calls_, visit); });
     std::vector<double> times;
     while (times.size() < 2 || wait > 0) {
+      const auto start = std::chrono::steady_clock::now();
+      platform::evict_from_caches(cold_);
       times.push_back(seconds_of([&] {
         for (const Call& call : calls_) device_.launch(call);
         device_.drain(Stream::compute);
       }));
-      wait -= times.back();
+      wait -= std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
     std::ranges::sort(times);
-    return times[times.size() / 4];
+    return times[(times.size() - 1) / 2];
   }
 
  private:
@@ -94,6 +103,7 @@ class Probe {
   std::byte* arena_;
   std::vector<Call> calls_;
   Effort effort_;
+  std::span<const std::byte> cold_;
 };
 
 /// The three passes of a 3x3 convolution, on bands as large as a short wait allows.
@@ -113,6 +123,7 @@ double measure_flops(Device& device, std::byte* arena, const DeviceRates& rates)
         .add(input_gradient, {band, filter, band})
         .add(weight_gradient, {band, band, filter});
     if (band.w < kWidest && probe.seconds(0) < kLongEnough) continue;
+    probe.start_cold(2 * band.bytes() + filter.bytes());
     const double seconds = probe.seconds(0.25);
     const Effort& effort = probe.effort();
     const double others = effort.launches * rates.launch_seconds + effort.bytes / rates.memory_rate;
@@ -135,7 +146,8 @@ DeviceRates measure_device(Device& device) {
 
   const Shape band{1, 64, 640, 128};
   Probe streaming(device, arenas.device);
-  streaming.add(add, {band, band, band});
+  // About half of a step's bytes are tiles from RAM, and the rest scratch that was just written.
+  streaming.add(add, {band, band, band}).add(add, {band, band, band}).start_cold(3 * band.bytes());
   // The median of several passes, so that a moment's other work on the machine does not count.
   std::vector<DeviceRates> passes;
   double spent = 0;

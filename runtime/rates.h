@@ -17,7 +17,7 @@ struct DeviceRates {
   double launch_seconds = 0;
 };
 
-/// Takes the device's one reservation, of under 100 MiB, and under a second.
+/// Takes the device's one reservation, of under 100 MiB, and a few seconds.
 DeviceRates measure_device(Device& device);
 
 struct DiskRates {

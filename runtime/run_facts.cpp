@@ -35,11 +35,12 @@ class Checksum {
     const auto file = platform::File::open_to_read(path);
     const Bytes size = file.size();
     add_text(std::to_string(size));
+    const Bytes piece_bytes = std::clamp<Bytes>(most, 1, kPieceBytes);
     const Bytes stride =
-        kPieceBytes * std::max<Bytes>(ceil_div(size, std::max(most, kPieceBytes)), 1);
+        piece_bytes * std::max<Bytes>(ceil_div(size, std::max(most, piece_bytes)), 1);
     std::array<std::byte, kPieceBytes> buffer{};
     for (Bytes offset = 0; offset < size; offset += stride) {
-      const auto piece = std::span(buffer).first(std::min(kPieceBytes, size - offset));
+      const auto piece = std::span(buffer).first(std::min(piece_bytes, size - offset));
       file.read(offset, piece);
       add(piece);
     }
@@ -218,10 +219,12 @@ Changes changes_since(const Fields& saved_run, const RunFacts& now) {
   if (!saved_run.has("facts")) return {};
   const Fields saved = saved_run.object("facts");
   if (saved.unsigned_integer("wording", 0) != kWording) return {};
+  const nlohmann::ordered_json spelled = facts_json(now);
   Changes changes{.are_known = true};
-  compare(read_facts(saved.object("measure")), now.measure, changes.sentences);
+  compare(read_facts(saved.object("measure")), spelled["measure"].get<Facts>(), changes.sentences);
   changes.in_measure = !changes.sentences.empty();
-  compare(read_facts(saved.object("training")), now.training, changes.sentences);
+  compare(read_facts(saved.object("training")), spelled["training"].get<Facts>(),
+          changes.sentences);
   return changes;
 }
 

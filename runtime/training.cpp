@@ -88,6 +88,7 @@ void Training::resume(const std::filesystem::path& path, const Options& options)
   report_changes(checkpoint, fresh, notify);
   progress_.plan = fresh.plan;
   progress_.validation_samples = fresh.validation_samples;
+  may_lose_split_ = fresh.held_out && !progress_.end;
   progress_.held_out = fresh.held_out;
   if (std::exchange(progress_.layout, fresh.layout) != fresh.layout &&
       progress_.steps_in_epoch > 0) {
@@ -129,8 +130,14 @@ void Training::set_end(const Job& job, const Options& options) {
   const RunClock end = end_of_run(progress_, job.settings.epochs, options.steps);
   const std::optional<RunClock> saved = std::exchange(progress_.end, end);
   const RunClock other = saved.value_or(end_of_run(progress_, job.settings.epochs, {}));
-  if (!schedule_.spans_the_run() || other.steps == end.steps || progress_.done.steps >= end.steps)
-    return;
+  if (!schedule_.spans_the_run() || progress_.done.steps >= end.steps) return;
+  if (options.resume && !saved) {
+    return job.notify(
+        fmt::format("The cosine schedule ends at step {}. This checkpoint does not record its own "
+                    "end: if that was another, the rate jumps.",
+                    end.steps));
+  }
+  if (other.steps == end.steps) return;
   const auto rate_until = [&](RunClock last) {
     return schedule_.rate(progress_.done, last, progress_.plateau);
   };
@@ -198,9 +205,10 @@ void Training::end_epoch(StepResult& result) {
   if (std::isfinite(loss)) schedule_.end_epoch(loss, progress_.plateau);
 }
 
-bool Training::validate() {
+bool Training::validate(bool is_pause) {
   loader_.pause();
   const double loss = progress_.validation.emplace(scoring_.score().overall).loss;
+  if (is_pause) return !progress_.best_loss;
   const bool is_best = loss < progress_.best_loss.value_or(INFINITY);
   if (is_best) progress_.best_loss = loss;
   return is_best;

@@ -22,6 +22,8 @@ class Training {
   [[nodiscard]] bool validates() const { return data_.validation != nullptr; }
   /// Whether the best loss before a resume was, or may have been, measured in another way.
   [[nodiscard]] bool doubts_earlier_best() const { return doubts_earlier_best_; }
+  /// Whether the split that was resumed from may be lost with its checkpoint.
+  [[nodiscard]] bool may_lose_split() const { return may_lose_split_; }
   [[nodiscard]] Engine& engine() { return engine_; }
   [[nodiscard]] ModelState& state() { return state_; }
 
@@ -32,8 +34,9 @@ class Training {
   /// `timeline` receives that of the step's last full batch, if it has one.
   StepResult step(Timeline* timeline = nullptr);
   /// Scores the weights as they are now, and returns whether they are the best so far. The result
-  /// is `progress().validation`. No later step changes by it.
-  bool validate();
+  /// is `progress().validation`. In a pause, they count as the best only if there is no other, and
+  /// nothing later changes by it.
+  bool validate(bool is_pause = false);
   void save_checkpoint(const std::filesystem::path& path);
 
   /// Of validation samples if there are any, and else of training ones.
@@ -59,6 +62,7 @@ class Training {
   ModelState state_;
   Progress progress_;
   bool doubts_earlier_best_ = false;
+  bool may_lose_split_ = false;
   Scoring scoring_;
   Loader loader_;
 };

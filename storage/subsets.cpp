@@ -55,17 +55,15 @@ void shuffle(std::span<std::int64_t> samples, const Random& random) {
 }
 
 HoldOutRule HoldOutRule::by_name(const Dataset& whole, double share) {
-  double lowest = 1;
-  double highest = 0;
-  for (std::int64_t sample = 0; sample < whole.size(); ++sample) {
-    const double key = key_of(whole, sample);
-    lowest = std::min(lowest, key);
-    highest = std::max(highest, key);
-  }
-  return {share, std::min(std::max(share, std::nextafter(lowest, 1.0)), highest)};
+  std::vector<double> keys(whole.size());
+  for (std::int64_t sample = 0; sample < whole.size(); ++sample)
+    keys[sample] = key_of(whole, sample);
+  const auto first_trained = keys.begin() + count(whole.size(), share);
+  std::ranges::nth_element(keys, first_trained);
+  return {share, *first_trained};
 }
 
-std::int64_t HoldOutRule::count_by_position(std::int64_t samples, double share) {
+std::int64_t HoldOutRule::count(std::int64_t samples, double share) {
   return std::clamp<std::int64_t>(std::llround(share * static_cast<double>(samples)), 1,
                                   samples - 1);
 }
@@ -74,7 +72,7 @@ HoldOutRule HoldOutRule::by_position(const Dataset& whole, double share) {
   std::vector<std::int64_t> samples(whole.size());
   std::iota(samples.begin(), samples.end(), 0);
   shuffle(samples, Random(0).fork("validation"));
-  const std::int64_t held = count_by_position(whole.size(), share);
+  const std::int64_t held = count(whole.size(), share);
   HoldOutRule rule{.share = share, .bound = share};
   for (std::int64_t place = 0; place < whole.size(); ++place) {
     const double key = key_of(whole, samples[place]);

@@ -12,11 +12,12 @@ void shuffle(std::span<std::int64_t> samples, const Random& random);
 /// Which samples are held out for validation. Each has a key from 0 to below 1, which depends on
 /// its name alone, so neither the seed nor the other samples move it.
 struct HoldOutRule {
-  /// For a new run. Where the share would leave a part empty, the bound moves just enough.
+  /// For a new run: the samples with the lowest keys.
   static HoldOutRule by_name(const Dataset& whole, double share);
-  /// The split of the runs whose checkpoints hold no rule, and how many samples it holds out.
+  /// The split of the runs whose checkpoints hold no rule.
   static HoldOutRule by_position(const Dataset& whole, double share);
-  static std::int64_t count_by_position(std::int64_t samples, double share);
+  /// How many samples those two hold out.
+  static std::int64_t count(std::int64_t samples, double share);
 
   [[nodiscard]] bool holds(double key) const;
 

@@ -41,6 +41,9 @@ TEST_F(Evaluates, TheBestWeightsOfARunThatStoppedInMidEpochAsThatRunDid) {
   ASSERT_GT(validation["loss"], 0);
   ASSERT_EQ(run("evaluate net.json --json --weights runs/net/best.safetensors"), 0) << err;
   EXPECT_EQ(nlohmann::json::parse(out)["validation"], validation);
+  std::filesystem::remove(folder / "runs/net/checkpoint.h5");
+  ASSERT_EQ(run("evaluate net.json --weights runs/net/best.safetensors"), 0) << err;
+  EXPECT_THAT(err, HasSubstr("may have been trained on them"));
   EXPECT_EQ(run("evaluate net.json"), 2);
   EXPECT_THAT(err, HasSubstr("needs trained weights"));
 }

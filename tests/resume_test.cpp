@@ -45,7 +45,7 @@ class Resumes : public CommandLine {
   /// Removes one held-out sample and one trained sample, and adds one that sorts first.
   void expect_the_split_to_outlast_changes() {
     std::set<std::string> names = held_out();
-    ASSERT_THAT(names.size(), AllOf(testing::Gt(3), testing::Lt(15)));
+    ASSERT_EQ(names.size(), 8);
     int trained = 0;
     while (names.contains(std::to_string(trained))) ++trained;
     for (const std::string part : {"images/", "masks/"}) {
@@ -79,6 +79,8 @@ TEST_F(Resumes, WithTheSameSamplesHeldOutWhenOthersComeAndGo) {
 TEST_F(Resumes, ARunThatHeldOutByPositionWithItsOwnSplit) {
   fs::copy(beside_tests("../share/held-out-format-1.h5"), folder / "a/checkpoint.h5");
   ASSERT_EQ(run("net.json --out a --resume --stop-after 8"), 0) << err;
+  EXPECT_TRUE(read_text(folder / "a/earlier/1/checkpoint.h5") ==
+              read_text(beside_tests("../share/held-out-format-1.h5")));
   // What the run that wrote it went on to do.
   const StepResult last = rows_in("a").back();
   EXPECT_NEAR(last.loss, 1.09734643, 1e-5);
@@ -137,8 +139,10 @@ TEST_F(Resumes, WithTheScheduleUnchangedAfterStopAfterButNotAfterSteps) {
   ASSERT_EQ(run("net.json --out a --stop-after 3"), 0) << err;
   ASSERT_EQ(run("net.json --out a --resume"), 0) << err;
   EXPECT_THAT(err, Not(HasSubstr("schedule")));
-  EXPECT_TRUE(read_text(folder / "a/weights.safetensors") ==
-              read_text(folder / "unbroken/weights.safetensors"));
+  for (const std::string name : {"/weights.safetensors", "/best.safetensors"}) {
+    EXPECT_TRUE(read_text(folder / ("a" + name)) == read_text(folder / ("unbroken" + name)))
+        << name;
+  }
 
   ASSERT_EQ(run("net.json --out b --steps 3"), 0) << err;
   EXPECT_THAT(err, HasSubstr("use --stop-after"));

@@ -84,12 +84,17 @@ void fold_scatter(Translation& node) {
     for (int axis = 0; axis < std::ssize(strides); ++axis)
       place += places.along(axis, i) * strides[axis];
     double value = updates.elements[i];
-    if (reduction == "add") value += values[place];
+    if (reduction == "add" || reduction == "mean") value += values[place];
     if (reduction == "mul") value *= values[place];
     if (reduction == "max") value = std::max(value, values[place]);
     if (reduction == "min") value = std::min(value, values[place]);
-    if (reduction == "mean") value = values[place] + (value - values[place]) / (++terms[place] + 1);
+    if (reduction == "mean") ++terms[place];
     values[place] = value;
+  }
+  const bool is_real = result.type == Type::float32 || result.type == Type::float64;
+  for (const auto& [place, count] : terms) {
+    const double mean = values[place] / (count + 1);
+    values[place] = is_real ? mean : std::floor(mean);
   }
   result.elements = Elements(std::move(values));
   result.sources.merge(updates.sources);

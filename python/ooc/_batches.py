@@ -1,7 +1,7 @@
 """What a DataLoader, or any other iterable of batches, yields."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ooc._errors import InputError
@@ -15,10 +15,26 @@ def _is_text(part: Any) -> bool:
     return isinstance(part, str | bytes | os.PathLike) or kind in ("S", "U")
 
 
+def ignoring_names(loss: Callable[..., Any]) -> Callable[..., Any]:
+    """A loss that is given `(y, names)` if it can use them, and else y alone."""
+
+    def call(output: Any, *target: Any) -> Any:
+        try:
+            return loss(output, *target)
+        except Exception:
+            parts = target[0] if target and isinstance(target[0], tuple | list) else ()
+            rest = tuple(part for part in parts if not _is_text(part))
+            if len(rest) in (0, len(parts)):
+                raise
+        return loss(output, rest[0] if len(rest) == 1 else rest)
+
+    return call
+
+
 def split(batch: Any, inputs: int, targets: int | None) -> tuple[Any, Any]:
     """The x and y of `(x, y)`, of `(x0, x1, y)`, of a dict with all names, or of x alone.
 
-    What follows the targets is left out. Where their number is unknown, only names are.
+    Names, and whatever follows the targets, are left out if the targets' number is known.
     """
     if isinstance(batch, Mapping):
         return batch, batch
@@ -28,7 +44,8 @@ def split(batch: Any, inputs: int, targets: int | None) -> tuple[Any, Any]:
         x = tuple(x) if isinstance(x, list) else x
     else:
         x, rest = parts[:inputs], parts[inputs:]
-    rest = tuple(part for part in rest if not _is_text(part))
+    if targets is not None:
+        rest = tuple(part for part in rest if not _is_text(part))
     if targets and not rest:
         raise InputError("a batch has no target. The loader must yield (input, target).")
     if targets:

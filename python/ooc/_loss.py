@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ooc._arrays import Array, Port
+from ooc._batches import ignoring_names
 from ooc._errors import InputError, notify
 from ooc._model import Ports
 
@@ -79,7 +80,8 @@ def read_loss(loss: Any, ports: Ports, outputs: Sequence[Port]) -> Loss:
         return _from_terms([term], ports, outputs[0])
     name = getattr(loss, "__name__", type(loss).__name__)
     notify(
-        f"The loss {name} runs in PyTorch on the CPU, as ooc has none that is exactly the same. "
-        "Each step then downloads the output, outside the budgets, and runs the forward pass twice."
+        f"The loss {name} runs in PyTorch on the CPU, so each step downloads the output, outside "
+        "the budgets, and runs the forward pass twice. ooc's own losses run on the device: give one "
+        'as a dict, such as {"op": "cross_entropy", "label_smoothing": 0.1}.'
     )
-    return Loss(function=loss)
+    return Loss(function=ignoring_names(loss))

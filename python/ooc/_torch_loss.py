@@ -47,10 +47,9 @@ def translate(loss: Any, output: Port) -> dict[str, Any] | None:
     term: dict[str, Any] = {"op": op}
     weight = getattr(loss, "weight", None)
     if op == "cross_entropy":
-        if output.is_channels_last:
+        # With smoothing, the targets are often probabilities, which ooc's own does not take.
+        if loss.label_smoothing != 0 or output.is_channels_last:
             return None
-        if loss.label_smoothing != 0:
-            term["label_smoothing"] = loss.label_smoothing
         term["ignore_index"] = loss.ignore_index
         return term if weight is None else {**term, "weight": weight.tolist()}
     if getattr(loss, "pos_weight", None) is not None:

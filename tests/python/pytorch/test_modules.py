@@ -237,7 +237,7 @@ def test_a_parameter_that_gets_no_gradient_is_named():
 
 
 def test_a_loss_that_runs_in_pytorch_says_so(model, samples, recwarn):
-    ooc.Trainer(model, samples[0], loss=nn.CrossEntropyLoss(label_smoothing=0.1), optimizer="sgd")
+    ooc.Trainer(model, samples[0], loss=nn.CrossEntropyLoss(), optimizer="sgd")
     assert not [warning for warning in recwarn if warning.category is ooc.Notice]
     with pytest.warns(ooc.Notice, match="The loss focal runs in PyTorch on the CPU"):
         ooc.Trainer(model, samples[0], loss=focal, optimizer="sgd")
@@ -267,13 +267,23 @@ def test_integer_inputs_are_numbers_and_indices_are_refused(model):
         ooc.Trainer(nn.Embedding(9, 4), torch.ones(2, 5, dtype=torch.long))
 
 
-def test_a_loader_may_also_yield_names(model, samples):
+@pytest.mark.parametrize("loss", ["cross_entropy", focal])
+def test_a_loader_may_also_yield_names(model, samples, loss):
     named = [(x, y, f"{i}.png") for i, (x, y) in enumerate(zip(*samples, strict=True))]
     losses = [
-        ooc.Trainer(model, samples[0], loss="cross_entropy", optimizer="sgd").fit(loader)
+        ooc.Trainer(model, samples[0], loss=loss, optimizer="sgd").fit(loader)
         for loader in (DataLoader(named, 5), DataLoader(TensorDataset(*samples), 5))
     ]
     assert losses[0] == losses[1]
+
+
+def test_a_loss_in_pytorch_gets_texts_and_probabilities(model, samples):
+    x = samples[0]
+    trainer = ooc.Trainer(model, x, loss=lambda out, texts: 0 * out.sum() + len(texts[0]))
+    assert trainer.evaluate([(x, ["abc"] * 10)]) == 3
+    loss, soft = nn.CrossEntropyLoss(label_smoothing=0.1), x.softmax(1)
+    trainer = ooc.Trainer(model, x, loss=loss, optimizer="sgd")
+    assert trainer.step(x, soft) == pytest.approx(loss(model(x), soft).item(), 1e-5)
 
 
 def test_a_batch_norm_with_no_momentum_goes_on_averaging(model, samples):
