@@ -5,6 +5,7 @@ string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 option(OOC_BUILD_TESTS "Build the tests, the benchmarks and the examples" ${top_level})
 option(OOC_STAND_IN "With the tests, build the stand-in for a GPU, which needs Boost.Context" ON)
 option(OOC_PYTHON "Build the Python package, which needs nanobind" OFF)
+option(OOC_UNITY "Compile the files of a folder together, which makes a first build much quicker" ON)
 option(OOC_WERROR "Treat warnings as errors" OFF)
 set(OOC_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF, or AUTO for wherever it can be")
 set(OOC_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
@@ -12,6 +13,8 @@ set(OOC_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undef
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_UNITY_BUILD ${OOC_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
@@ -47,7 +50,8 @@ find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
 add_library(ooc_internal INTERFACE)
 target_include_directories(ooc_internal INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(ooc_internal INTERFACE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-set(cxx_options -Wall -Wextra -Wpedantic -Wno-missing-field-initializers)
+set(cxx_options -Wall -Wextra -Wpedantic -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   list(APPEND cxx_options -O2)  # As inside a project that names no build type.
 endif()
@@ -60,9 +64,15 @@ if(OOC_SANITIZE)
 endif()
 target_compile_options(ooc_internal INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 
-file(GLOB library_sources CONFIGURE_DEPENDS
-  doctor/*.cpp formats/*.cpp formats/onnx/*.cpp graph/*.cpp graph/ops/*.cpp kernels/*.cpp
-  platform/*_linux.cpp runtime/*.cpp scheduler/*.cpp storage/*.cpp storage/codecs/*.cpp)
+set(library_sources "")
+foreach(folder base data data/codecs doctor formats formats/json formats/onnx graph graph/ops kernels
+    model model/layers platform runtime scheduler storage train)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(APPEND library_sources ${sources})
+  string(REGEX REPLACE "/(ops|json)$" "" group ${folder})
+  string(MAKE_C_IDENTIFIER ${group} group)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 file(GLOB cpu_kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 # These let loops vectorise, and keep infinities, NaNs and the order of sums. GCC's -O3 is slower:
 # it merges the pixel loop of a sum into the channel loop, which then stays scalar.
@@ -72,6 +82,7 @@ set_source_files_properties(${cpu_kernel_sources} PROPERTIES COMPILE_OPTIONS "${
 
 add_library(ooc SHARED ${library_sources} ${cpu_kernel_sources})
 add_library(ooc::ooc ALIAS ooc)
+set_target_properties(ooc PROPERTIES UNITY_BUILD_MODE GROUP)
 target_compile_features(ooc PUBLIC cxx_std_20)
 target_include_directories(ooc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(ooc SYSTEM PRIVATE

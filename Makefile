@@ -2,6 +2,7 @@
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
 PYTHON = $(CURDIR)/build/python-env/bin/python
+KERNELS12 = build-cuda12/CMakeFiles/ooc-cuda-functors.dir/kernels/cuda/functors.cu.o
 PYTEST = PYTHONPATH=$(CURDIR)/build/python $(PYTHON) -m pytest -q
 
 .PHONY: build all cuda12 check-cuda12 demo test lint check-full check-address check-thread fuzz package packages clean
@@ -17,9 +18,12 @@ all: build
 
 cuda12:
 	scripts/build-cuda12.sh $(JOBS) $(CMAKE_FLAGS)
+	@echo "build-cuda12/bin/ooc-run has code for:" $$(build-cuda12/env/bin/cuobjdump --list-elf $(KERNELS12) | \
+	    grep -o 'sm_[0-9]*' | sort -uV)
 
-check-machine-code: cuda12
-	python3 scripts/check_machine_code.py build-cuda12/lib/libooc-cuda.so build-cuda12/env/bin
+check-machine-code:
+	TARGET="ooc-cuda-functors ooc-cuda-host" scripts/build-cuda12.sh $(JOBS) $(CMAKE_FLAGS)
+	python3 scripts/check_machine_code.py $(KERNELS12) build-cuda12/env/bin
 
 check-cuda12:
 	TARGET=all scripts/build-cuda12.sh $(JOBS) $(CMAKE_FLAGS)
@@ -55,6 +59,8 @@ check-wheel: wheel
 
 lint: with-python
 	@scripts/install-packages.sh lint
+	cmake --preset release -B build/lint --log-level=WARNING $(CMAKE_FLAGS) -DOOC_UNITY=OFF \
+	    -DOOC_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
 	scripts/lint.sh $(JOBS)
 
 check-full: test check-pytorch check-zoo check-wheel check-address check-thread fuzz
@@ -62,6 +68,7 @@ check-full: test check-pytorch check-zoo check-wheel check-address check-thread 
 	OOC_TERMS=100000000 build/bin/ooc-tests --gtest_filter='LongSums.*/cpu'
 	scripts/check-install.sh fetched
 	OOC_RANDOM_GRAPHS=5000 build/bin/ooc-tests --gtest_filter='Tiled.Random*'
+	test ! -e build-cuda12 || $(MAKE) cuda12
 	test ! -e build/stand-in || $(MAKE) check-stand-in
 
 check-stand-in: all

@@ -1,3 +1,5 @@
+set(CMAKE_UNITY_BUILD OFF)
+
 foreach(name budgets disk overlap planning)
   add_executable(ooc-bench-${name} ${name}.cpp)
   target_link_libraries(ooc-bench-${name} PRIVATE ooc ooc_internal)

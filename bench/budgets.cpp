@@ -2,12 +2,12 @@
 // budget, and they take turns. The host budget is 8 GiB.
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "bench/throttle.h"
-#include "graph/text.h"
 #include "ooc/error.h"
 #include "runtime/calibration.h"
-#include "runtime/training.h"
 #include "scheduler/simulate.h"
+#include "train/training.h"
 
 namespace ooc {
 namespace {

@@ -6,11 +6,11 @@
 
 #include <chrono>
 
+#include "base/random.h"
 #include "bench/throttle.h"
-#include "graph/random.h"
 #include "ooc/error.h"
-#include "runtime/training.h"
 #include "storage/spill_file.h"
+#include "train/training.h"
 
 namespace ooc {
 namespace {

@@ -8,9 +8,9 @@
 #include "graph/ops/convolution.h"
 #include "ooc/error.h"
 #include "runtime/calibration.h"
-#include "runtime/training.h"
 #include "scheduler/cost.h"
 #include "scheduler/simulate.h"
+#include "train/training.h"
 
 namespace ooc {
 namespace {

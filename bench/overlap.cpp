@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "bench/throttle.h"
-#include "graph/text.h"
 #include "ooc/error.h"
-#include "runtime/training.h"
+#include "train/training.h"
 
 namespace ooc {
 namespace {

@@ -7,9 +7,9 @@
 #include <limits>
 #include <span>
 
-#include "formats/graph_file.h"
-#include "graph/network.h"
-#include "graph/text.h"
+#include "base/text.h"
+#include "formats/json/graph_file.h"
+#include "model/network.h"
 #include "ooc/error.h"
 #include "ooc/plan.h"
 #include "runtime/cpu_device.h"

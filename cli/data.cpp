@@ -6,12 +6,12 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/summary.h"
+#include "data/file_pairs.h"
+#include "data/png_writer.h"
+#include "data/sample_check.h"
+#include "data/thumbnail.h"
 #include "ooc/error.h"
-#include "runtime/data_split.h"
-#include "storage/census.h"
-#include "storage/file_pairs.h"
-#include "storage/png_writer.h"
-#include "storage/thumbnail.h"
+#include "train/data_split.h"
 
 namespace ooc::cli {
 namespace {
@@ -102,15 +102,16 @@ int run_data(const Arguments& arguments) {
   for (const auto& [name, dataset] :
        {std::pair("train", data.train.get()), std::pair("validation", data.validation.get())}) {
     if (dataset == nullptr) continue;
-    Census census(*dataset, inputs);
-    for (std::int64_t sample = 0; sample < dataset->size(); ++sample) census.add(sample);
-    for (const std::string& doubt : census.doubts()) notify(doubt);
+    SampleCheck sample_check(*dataset, inputs);
+    for (std::int64_t sample = 0; sample < dataset->size(); ++sample) sample_check.add(sample);
+    for (const std::string& warning : sample_check.warnings()) notify(warning);
     text += fmt::format("{}: {} {}\n", name, with_commas(dataset->size()),
                         dataset->size() == 1 ? "sample" : "samples");
     json[name]["samples"] = dataset->size();
     for (std::size_t input = 0; input < inputs.size(); ++input) {
-      if (inputs[input].is_labels()) text += histogram_text(inputs[input], census.labels_of(input));
-      for (const auto& [label, count] : census.labels_of(input))
+      if (inputs[input].is_labels())
+        text += histogram_text(inputs[input], sample_check.labels_of(input));
+      for (const auto& [label, count] : sample_check.labels_of(input))
         json[name]["labels"][inputs[input].name][std::to_string(label)] = count;
     }
     add_pictures(*dataset, inputs, dataset == data.train.get() ? 8 : 4, pictures);

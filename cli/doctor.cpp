@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/summary.h"
 #include "doctor/trials.h"
-#include "graph/text.h"
 #include "ooc/error.h"
 #include "platform/system.h"
 #include "runtime/calibration.h"

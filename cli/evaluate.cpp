@@ -8,8 +8,8 @@
 #include "cli/progress.h"
 #include "cli/summary.h"
 #include "ooc/error.h"
-#include "runtime/evaluation.h"
 #include "storage/checkpoint.h"
+#include "train/evaluation.h"
 
 namespace ooc::cli {
 namespace {

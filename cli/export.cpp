@@ -3,10 +3,10 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "formats/graph_file.h"
+#include "data/file_pairs.h"
+#include "formats/json/graph_file.h"
 #include "ooc/error.h"
-#include "runtime/model_state.h"
-#include "storage/file_pairs.h"
+#include "train/model_state.h"
 
 namespace ooc::cli {
 

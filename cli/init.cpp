@@ -5,12 +5,12 @@
 
 #include <algorithm>
 
-#include "formats/graph_file.h"
-#include "formats/json_file.h"
+#include "data/file_pairs.h"
+#include "data/image.h"
+#include "formats/json/graph_file.h"
+#include "formats/json/json_file.h"
 #include "ooc/error.h"
 #include "platform/file.h"
-#include "storage/file_pairs.h"
-#include "storage/image.h"
 
 namespace ooc::cli {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/commands.h"
+#include "data/survey.h"
 #include "ooc/graph_builder.h"
-#include "storage/survey.h"
 
 namespace ooc::cli {
 

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "cli/console.h"
 #include "cli/init.h"
-#include "formats/graph_file.h"
-#include "graph/doubts.h"
-#include "graph/text.h"
+#include "formats/json/graph_file.h"
+#include "model/warnings.h"
 #include "ooc/error.h"
 #include "ooc/onnx.h"
 

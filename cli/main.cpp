@@ -7,10 +7,10 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "data/file_pairs.h"
 #include "ooc/error.h"
 #include "platform/system.h"
 #include "runtime/cards.h"
-#include "storage/file_pairs.h"
 #include "storage/hdf5_exit.h"
 
 namespace ooc::cli {

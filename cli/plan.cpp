@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/summary.h"
 #include "cli/trace.h"
-#include "runtime/job.h"
+#include "train/job.h"
 
 namespace ooc::cli {
 
@@ -35,10 +35,12 @@ int run_plan(const Arguments& arguments) {
   const Job job(file, arguments.options, arguments.card);
   const PlanSummary& summary = job.planned.summary;
   const std::optional<double> loading = job.seconds_to_load_step();
+  Figures figures{{"loading_seconds", nullptr}};
+  if (loading) figures.front().second = *loading;
   show(arguments, job.planned,
        summary_text(summary, loading.value_or(0)) +
            wear_text(summary, job.layout().steps() * job.settings.epochs),
-       {{"loading_seconds", loading ? Figure(*loading) : nullptr}});
+       figures);
   return 0;
 }
 

@@ -4,11 +4,11 @@
 
 #include <array>
 
+#include "base/text.h"
 #include "cli/chart.h"
 #include "cli/summary.h"
+#include "data/png_writer.h"
 #include "formats/metrics_file.h"
-#include "graph/text.h"
-#include "storage/png_writer.h"
 
 namespace ooc::cli {
 namespace {

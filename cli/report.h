@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "runtime/scoring.h"
+#include "train/scoring.h"
 
 namespace ooc::cli {
 

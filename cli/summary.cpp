@@ -5,7 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "graph/text.h"
+#include "base/text.h"
 
 namespace ooc::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ooc/plan.h"
-#include "runtime/scores.h"
+#include "train/scores.h"
 
 namespace ooc::cli {
 

@@ -6,10 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/console.h"
+#include "data/file_pairs.h"
 #include "ooc/error.h"
 #include "platform/file.h"
 #include "scheduler/simulate.h"
-#include "storage/file_pairs.h"
 
 namespace ooc::cli {
 namespace {

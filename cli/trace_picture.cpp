@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.h"
 #include "cli/summary.h"
 #include "cli/trace.h"
-#include "graph/text.h"
 
 namespace ooc::cli {
 namespace {

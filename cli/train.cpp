@@ -4,6 +4,7 @@
 #include <chrono>
 #include <vector>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/output_folder.h"
@@ -12,10 +13,9 @@
 #include "cli/summary.h"
 #include "cli/trace.h"
 #include "formats/metrics_file.h"
-#include "graph/text.h"
 #include "ooc/error.h"
 #include "platform/system.h"
-#include "runtime/training.h"
+#include "train/training.h"
 
 namespace ooc::cli {
 namespace {
@@ -226,7 +226,7 @@ int run_training(const Arguments& arguments) {
 
   platform::catch_stop_signals();
   std::vector<std::filesystem::path> worth_keeping;
-  if (training.doubts_earlier_best()) worth_keeping.push_back(out.best());
+  if (training.has_new_measure()) worth_keeping.push_back(out.best());
   if (training.may_lose_split()) worth_keeping.push_back(out.checkpoint());
   out.make_room(worth_keeping);
   TrainingRun run(training, out, arguments, contents_of(graph)->train.checkpoint_minutes);

@@ -43,17 +43,24 @@ set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake before 3.25.2 does
 file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.cpp runtime/cuda/*.cpp)
 add_library(ooc-cuda-functors OBJECT kernels/cuda/functors.cu)
 set_target_properties(ooc-cuda-functors PROPERTIES
-  POSITION_INDEPENDENT_CODE ON CUDA_STANDARD 20 CUDA_EXTENSIONS OFF)
+  POSITION_INDEPENDENT_CODE ON CUDA_STANDARD 20 CUDA_EXTENSIONS OFF UNITY_BUILD OFF)
 target_include_directories(ooc-cuda-functors PRIVATE . include ${CUDNN_INCLUDE_DIR})
 target_compile_options(ooc-cuda-functors PRIVATE
   --expt-relaxed-constexpr -Werror=cross-execution-space-call
   -Wno-deprecated-gpu-targets -Xptxas=--warn-on-spills
   $<$<BOOL:${OOC_WERROR}>:-Xptxas=--warning-as-error>)
 
-add_library(ooc-cuda MODULE ${cuda_sources} $<TARGET_OBJECTS:ooc-cuda-functors>)
-target_include_directories(ooc-cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
-target_link_libraries(ooc-cuda PRIVATE ooc ooc_internal CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY}
-  ${CMAKE_DL_LIBS})
+# Objects of their own, so that they can be compiled without the library.
+add_library(ooc-cuda-host OBJECT ${cuda_sources})
+set_target_properties(ooc-cuda-host PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(ooc-cuda-host PRIVATE include)
+target_include_directories(ooc-cuda-host SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+target_link_libraries(ooc-cuda-host PUBLIC ooc_internal CUDA::cudart CUDA::cublas)
+# It runs only while planning and tuning, and cudnn-frontend's headers take long to optimise.
+set_source_files_properties(kernels/cuda/cudnn_engines.cpp PROPERTIES COMPILE_OPTIONS -Og)
+
+add_library(ooc-cuda MODULE $<TARGET_OBJECTS:ooc-cuda-functors>)
+target_link_libraries(ooc-cuda PRIVATE ooc-cuda-host ooc ${CUDNN_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(ooc-cuda PRIVATE LINKER:--no-undefined)
 include(${CMAKE_CURRENT_LIST_DIR}/cudnn_frontend.cmake)
 add_dependencies(ooc-run ooc-cuda)

@@ -70,8 +70,8 @@ endif()
 
 if(frontend_problem STREQUAL "")
   # BEFORE, since another version may lie beside cuDNN's own headers.
-  target_include_directories(ooc-cuda SYSTEM BEFORE PRIVATE ${frontend_headers})
-  target_compile_definitions(ooc-cuda PRIVATE OOC_HAS_CUDNN_FRONTEND)
+  target_include_directories(ooc-cuda-host SYSTEM BEFORE PRIVATE ${frontend_headers})
+  target_compile_definitions(ooc-cuda-host PRIVATE OOC_HAS_CUDNN_FRONTEND)
 else()
   string(CONCAT frontend_problem "cudnn-frontend ${frontend_version} was not found, and "
     "${frontend_problem}\nSet CUDNN_FRONTEND_INCLUDE_DIR to the folder of its cudnn_frontend.h.")

@@ -4,6 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_folder})
 
+set(CMAKE_UNITY_BUILD OFF)
 set(package ${PROJECT_BINARY_DIR}/python/ooc)
 nanobind_add_module(ooc-python NB_SUPPRESS_WARNINGS python/bindings.cpp)
 target_compile_definitions(ooc-python PRIVATE OOC_VERSION="${PROJECT_VERSION}")
@@ -21,3 +22,4 @@ endforeach()
 
 # In one folder, where each finds the others.
 install(TARGETS ooc-python ${installed} DESTINATION ooc COMPONENT python EXCLUDE_FROM_ALL)
+set(CMAKE_UNITY_BUILD ${OOC_UNITY})

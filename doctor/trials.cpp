@@ -5,10 +5,10 @@
 #include <cmath>
 
 #include "doctor/wide_bands.h"
-#include "formats/json_file.h"
+#include "formats/json/json_file.h"
 #include "kernels/cpu/kernels.h"
 #include "runtime/backend.h"
-#include "runtime/training.h"
+#include "train/training.h"
 
 namespace ooc::doctor {
 namespace {

@@ -1,7 +1,7 @@
 #include "doctor/wide_bands.h"
 
+#include "base/random.h"
 #include "graph/ops/convolution.h"
-#include "graph/random.h"
 
 namespace ooc::doctor {
 namespace {

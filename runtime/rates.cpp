@@ -4,9 +4,9 @@
 #include <chrono>
 #include <future>
 
+#include "base/random.h"
 #include "graph/ops/arithmetic.h"
 #include "graph/ops/convolution.h"
-#include "graph/random.h"
 #include "platform/system.h"
 #include "scheduler/cost.h"
 #include "storage/spill_file.h"

@@ -20,9 +20,9 @@ constexpr double kBlocked = std::numeric_limits<double>::infinity();
 struct Block {
   Bytes size = 0;
   int tile = kNone;
-  int touched = kNone;   ///< The last step to use the range. A hole with none has *rested*.
-  int unsaved = kNone;   ///< The step of the last write that is not, or was not at once, stored.
-  int next_use = kNone;  ///< Of a tile. None while the current step uses it.
+  int touched = kNone;   ///< The last turn to use the range. A hole with none has *rested*.
+  int unsaved = kNone;   ///< The turn of the last write that is not, or was not at once, stored.
+  int next_use = kNone;  ///< Of a tile. None while the current turn uses it.
 
   [[nodiscard]] bool is_hole() const { return tile == kNone; }
   [[nodiscard]] bool is_rested_hole() const { return is_hole() && touched == kNone; }
@@ -33,7 +33,7 @@ using Position = Blocks::iterator;
 
 struct Request {
   Bytes size = 0;
-  bool by_load = false;  ///< Otherwise the step itself fills it, and needs no head start.
+  bool by_load = false;  ///< Otherwise the turn itself fills it, and needs no head start.
 };
 
 /// Neighbouring blocks that could make room for a request.
@@ -48,31 +48,31 @@ class Placer {
       : problem_(problem), next_read_(problem.visits.size()), address_of_(problem.sizes.size()) {
     const std::vector<Visit>& visits = problem.visits;
     result_.addresses.resize(visits.size());
-    clock_.assign(visits.empty() ? 1 : visits.back().step + 2, 0);
+    clock_.assign(visits.empty() ? 1 : visits.back().turn + 2, 0);
     std::vector<int> upcoming(problem.sizes.size(), kNone);
     for (auto index = std::ssize(visits) - 1; index >= 0; --index) {
       const Visit& visit = visits[index];
       next_read_[index] =
-          std::exchange(upcoming[visit.tile], visit.reads ? visit.step : kOverwritten);
-      clock_[visit.step + 1] += problem.sizes[visit.tile];
+          std::exchange(upcoming[visit.tile], visit.reads ? visit.turn : kOverwritten);
+      clock_[visit.turn + 1] += problem.sizes[visit.tile];
     }
-    for (std::size_t step = 1; step < clock_.size(); ++step) clock_[step] += clock_[step - 1];
+    for (std::size_t turn = 1; turn < clock_.size(); ++turn) clock_[turn] += clock_[turn - 1];
   }
 
   Placement run() && {
     const std::vector<Visit>& visits = problem_.visits;
     for (std::size_t begin = 0, end = 0; begin < visits.size(); begin = end) {
-      step_ = visits[begin].step;
-      while (end < visits.size() && visits[end].step == step_) ++end;
+      turn_ = visits[begin].turn;
+      while (end < visits.size() && visits[end].turn == turn_) ++end;
       admit(std::span(visits).subspan(begin, end - begin));
       for (std::size_t index = begin; index < end; ++index) finish_visit(index);
     }
-    std::ranges::stable_sort(result_.stores, {}, &Move::step);
+    std::ranges::stable_sort(result_.stores, {}, &Move::turn);
     return std::move(result_);
   }
 
  private:
-  /// Makes all the tiles of a step resident.
+  /// Makes all the tiles of a turn resident.
   void admit(std::span<const Visit> visits) {
     for (const Visit& visit : visits) {
       if (!address_of_[visit.tile]) continue;
@@ -81,7 +81,7 @@ class Placer {
     }
     const std::size_t loads_before = result_.loads.size();
     if (admit_missing(visits)) return;
-    // The step's own tiles fragment the tier. Empty, it has room for them side by side.
+    // The turn's own tiles fragment the tier. Empty, it has room for them side by side.
     result_.loads.resize(loads_before);
     for (auto position = blocks_.begin(); position != blocks_.end(); ++position) {
       if (!position->second.is_hole()) evict(position);
@@ -90,7 +90,7 @@ class Placer {
     rested_by_size_.clear();
     warm_by_size_.clear();
     warm_by_age_.clear();
-    if (!admit_missing(visits)) throw InternalError("a step does not fit its tier");
+    if (!admit_missing(visits)) throw InternalError("a turn does not fit its tier");
   }
 
   bool admit_missing(std::span<const Visit> visits) {
@@ -99,10 +99,10 @@ class Placer {
       const Request request{problem_.sizes[visit.tile], visit.reads};
       const std::optional<Bytes> address = allocate(request);
       if (!address) return false;
-      blocks_[*address] = {request.size, visit.tile, step_};
+      blocks_[*address] = {request.size, visit.tile, turn_};
       address_of_[visit.tile] = address;
       result_.used_bytes = std::max(result_.used_bytes, *address + request.size);
-      if (visit.reads) result_.loads.push_back({step_, visit.tile, *address});
+      if (visit.reads) result_.loads.push_back({turn_, visit.tile, *address});
     }
     return true;
   }
@@ -112,8 +112,8 @@ class Placer {
     const auto position = blocks_.find(*address_of_[visit.tile]);
     Block& block = position->second;
     result_.addresses[index] = position->first;
-    block.touched = step_;
-    if (visit.writes) block.unsaved = step_;
+    block.touched = turn_;
+    if (visit.writes) block.unsaved = turn_;
     if (next_read_[index] >= 0) {
       block.next_use = next_read_[index];
       by_next_use_.emplace(block.next_use, position->first);
@@ -164,13 +164,13 @@ class Placer {
     index_hole(blocks_.emplace(address, Block{size}).first);
   }
 
-  /// From 1 for something that happened in this step, to 0 once the lookahead has passed.
-  [[nodiscard]] double heat(int step) const {
-    if (step == kNone || problem_.lookahead == 0) return 0;
-    const auto age = static_cast<double>(clock_[step_] - clock_[std::min(step + 1, step_)]);
+  /// From 1 for something that happened in this turn, to 0 once the lookahead has passed.
+  [[nodiscard]] double heat(int turn) const {
+    if (turn == kNone || problem_.lookahead == 0) return 0;
+    const auto age = static_cast<double>(clock_[turn_] - clock_[std::min(turn + 1, turn_)]);
     return std::max(0.0, 1 - age / static_cast<double>(problem_.lookahead));
   }
-  /// A load must wait for the range's last use, but a step only for its last store.
+  /// A load must wait for the range's last use, but a turn only for its last store.
   [[nodiscard]] double heat(const Block& block, Request request) const {
     return heat(request.by_load ? block.touched : block.unsaved);
   }
@@ -188,7 +188,7 @@ class Placer {
 
   std::optional<Bytes> find_hole(Request request) {
     constexpr int kHolesTried = 8;
-    // A step takes a warm hole if it can, which leaves the old ones for loads.
+    // A turn takes a warm hole if it can, which leaves the old ones for loads.
     auto warm = warm_by_size_.lower_bound({request.size, 0});
     for (int tried = 0; !request.by_load && warm != warm_by_size_.end() && tried < kHolesTried;
          ++tried, ++warm) {
@@ -241,7 +241,7 @@ class Placer {
     constexpr double kCleanDiscount = 0.75;
     if (block.is_hole()) return 0;
     if (block.next_use == kNone) return kBlocked;
-    const auto distance = static_cast<double>(clock_[block.next_use] - clock_[step_]);
+    const auto distance = static_cast<double>(clock_[block.next_use] - clock_[turn_]);
     const auto lookahead = static_cast<double>(problem_.lookahead);
     const double cost = 1.5 - 0.5 * distance / static_cast<double>(clock_.back()) +
                         kSoonPenalty * lookahead / (lookahead + 4 * distance);
@@ -305,9 +305,9 @@ class Placer {
   }
 
   const PlacementProblem& problem_;
-  std::vector<int> next_read_;  // By visit: a step, kOverwritten or kNone.
-  std::vector<Bytes> clock_;    // By step: the bytes visited before it.
-  int step_ = 0;
+  std::vector<int> next_read_;  // By visit: a turn, kOverwritten or kNone.
+  std::vector<Bytes> clock_;    // By turn: the bytes visited before it.
+  int turn_ = 0;
 
   Blocks blocks_;
   std::vector<std::optional<Bytes>> address_of_;  // By tile.

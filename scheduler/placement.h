@@ -10,20 +10,20 @@
 
 namespace ooc {
 
-/// A tile must be in the tier during one step of a fixed sequence.
+/// A tile must be in the tier during one turn of a fixed sequence.
 struct Visit {
-  int step = 0;
+  int turn = 0;
   int tile = 0;
-  bool reads = false;  ///< If not, the step overwrites the whole tile.
+  bool reads = false;  ///< If not, the turn overwrites the whole tile.
   bool writes = false;
 };
 
 struct PlacementProblem {
-  std::vector<Visit> visits;  ///< Sorted by step, with no tile twice in a step.
+  std::vector<Visit> visits;  ///< Sorted by turn, with no tile twice in a turn.
   std::vector<Bytes> sizes;   ///< By tile, already aligned.
   /// By tile: whether its last value must end up in the backing tier.
   std::vector<bool> outlives_sequence;
-  /// At least the tiles of any one step.
+  /// At least the tiles of any one turn.
   Bytes capacity = 0;
   /// How long an address should rest before a transfer depends on it, which is how far ahead
   /// transfers can run. Time is counted in bytes visited.
@@ -32,14 +32,14 @@ struct PlacementProblem {
 
 /// A transfer between the tier and the one that backs it.
 struct Move {
-  int step = 0;
+  int turn = 0;
   int tile = 0;
   Bytes address = 0;
 };
 
 struct Placement {
   std::vector<Bytes> addresses;  ///< By visit.
-  std::vector<Move> loads;       ///< Each comes before its step. Sorted.
+  std::vector<Move> loads;       ///< Each comes before its turn. Sorted.
   std::vector<Move> stores;      ///< Each comes right after the last write that it saves. Sorted.
   Bytes used_bytes = 0;
 };

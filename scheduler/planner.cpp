@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "graph/text.h"
+#include "base/text.h"
 #include "ooc/error.h"
 #include "scheduler/search.h"
 #include "scheduler/verify.h"

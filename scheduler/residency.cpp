@@ -12,19 +12,19 @@ namespace {
 /// By tile: the address that it keeps from the prologue to the epilogue, if it has one.
 using Residents = std::vector<std::optional<Bytes>>;
 
-/// Puts a placement's transfers around the steps of `schedule`.
+/// Puts a placement's transfers around the turns of `schedule`.
 Schedule with_moves(const Schedule& schedule, const Placement& placement, Bytes base, Stream load,
                     Stream store) {
   Schedule result;
   result.reserve(schedule.size() + placement.loads.size() + placement.stores.size());
   auto next_load = placement.loads.begin();
   auto next_store = placement.stores.begin();
-  for (int step = 0; step < std::ssize(schedule); ++step) {
-    for (; next_load != placement.loads.end() && next_load->step == step; ++next_load) {
+  for (int turn = 0; turn < std::ssize(schedule); ++turn) {
+    for (; next_load != placement.loads.end() && next_load->turn == turn; ++next_load) {
       result.push_back({load, false, next_load->tile, base + next_load->address});
     }
-    result.push_back(schedule[step]);
-    for (; next_store != placement.stores.end() && next_store->step == step; ++next_store) {
+    result.push_back(schedule[turn]);
+    for (; next_store != placement.stores.end() && next_store->turn == turn; ++next_store) {
       result.push_back({store, false, next_store->tile, base + next_store->address});
     }
   }
@@ -55,14 +55,14 @@ class Residency {
     plan_.use_addresses.resize(graph_.uses.size());
     std::vector<int> visited_uses;
     for (const int task : order) {
-      const int step = static_cast<int>(plan_.body.size());
+      const int turn = static_cast<int>(plan_.body.size());
       plan_.body.push_back({Stream::compute, false, task});
       for (int index = graph_.first_use[task]; index < graph_.first_use[task + 1]; ++index) {
         const Use& use = graph_.uses[index];
         if (on_device_[use.tile]) {
           plan_.use_addresses[index] = *on_device_[use.tile];
         } else {
-          problem.visits.push_back({step, use.tile, use.reads, use.writes});
+          problem.visits.push_back({turn, use.tile, use.reads, use.writes});
           visited_uses.push_back(index);
         }
       }
@@ -153,8 +153,8 @@ class Residency {
   /// Finds the address in `tier` of each transfer that has its far end there.
   Placement place_far_ends(Schedule& schedule, Tier tier, const Residents& residents, Bytes base,
                            PlacementProblem& problem) const {
-    for (int step = 0; step < std::ssize(schedule); ++step) {
-      Command& command = schedule[step];
+    for (int turn = 0; turn < std::ssize(schedule); ++turn) {
+      Command& command = schedule[turn];
       if (command.stream == Stream::compute || far_tier(command.stream) != tier) continue;
       const TileId tile = command.subject;
       if (const Home* home = home_of_[tile]; home != nullptr && home->tier == tier) {
@@ -165,12 +165,12 @@ class Residency {
       } else if (residents[tile]) {
         command.far = *residents[tile];
       } else {
-        problem.visits.push_back({step, tile, is_load(command.stream), !is_load(command.stream)});
+        problem.visits.push_back({turn, tile, is_load(command.stream), !is_load(command.stream)});
       }
     }
     Placement placement = place(problem);
     for (std::size_t visit = 0; visit < problem.visits.size(); ++visit) {
-      schedule[problem.visits[visit].step].far = base + placement.addresses[visit];
+      schedule[problem.visits[visit].turn].far = base + placement.addresses[visit];
     }
     return placement;
   }

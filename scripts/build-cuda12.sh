@@ -23,8 +23,5 @@ jobs=$1
 shift
 in_environment() { "$conda" run --prefix "$environment" "$@"; }
 in_environment cmake --preset cuda12 "$@"
-in_environment cmake --build --preset cuda12 -j "$jobs" --target "${TARGET:-ooc-run}"
-
-cards=$("$environment/bin/cuobjdump" --list-elf build-cuda12/lib/libooc-cuda.so |
-  grep -o 'sm_[0-9]*' | sort -uV | xargs)
-echo "build-cuda12/bin/ooc-run has code for: $cards"
+read -ra targets <<<"${TARGET:-ooc-run}"
+in_environment cmake --build --preset cuda12 -j "$jobs" --target "${targets[@]}"

@@ -1,6 +1,6 @@
 """Reads the CUDA backend's machine code, and fails if a kernel is not as lean as it should be.
 
-    check_machine_code.py build-cuda12/lib/libooc-cuda.so build-cuda12/env/bin
+    check_machine_code.py LIBRARY_OR_OBJECT build-cuda12/env/bin
 
 On every architecture in the library: no local memory, which is where registers spill; no fp64
 outside the kernels that run once per channel; 128-bit accesses on the vector paths; and shuffles in

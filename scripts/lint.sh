@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Formatters and linters on all sources. Needs `make with-python`. Usage: lint.sh JOBS
+# Formatters and linters on all sources. `make lint` prepares and runs it. Usage: lint.sh JOBS
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -13,7 +13,7 @@ tidy_group() {
   mapfile -t files < <(git ls-files --cached --others --exclude-standard "${patterns[@]}" |
     grep '\.cpp$')
   for file in "${files[@]:1}"; do includes+=("--extra-arg=-include$PWD/$file"); done
-  clang-tidy -p build --quiet "${includes[@]}" "${files[0]}" 2>&1
+  clang-tidy -p build/lint --quiet "${includes[@]}" "${files[0]}" 2>&1
 }
 export -f tidy_group
 
@@ -21,10 +21,11 @@ jobs=$1
 shift
 groups=("$@")
 if ((${#groups[@]} == 0)); then
-  groups=('tests :!tests/stand_in :!tests/fuzz' tests/fuzz graph cli 'doctor runtime :!runtime/cuda'
-    'storage formats platform :!formats/onnx' formats/onnx python scheduler
+  groups=('tests :!tests/stand_in :!tests/fuzz' tests/fuzz 'base graph model' cli
+    'doctor runtime train :!runtime/cuda' 'data storage formats platform :!formats/onnx' formats/onnx
+    python scheduler
     'kernels :!kernels/cuda')
-  if grep -q runtime/cuda build/compile_commands.json; then
+  if grep -q runtime/cuda build/lint/compile_commands.json; then
     groups+=('kernels/cuda runtime/cuda' 'tests/stand_in :!tests/stand_in/*_test.cpp'
       'tests/stand_in/*_test.cpp :!tests/stand_in/threads' 'tests/stand_in/threads/*_test.cpp'
       bench/cuda/*.cpp)

@@ -8,9 +8,9 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "graph/text.h"
+#include "base/file_names.h"
+#include "base/text.h"
 #include "ooc/error.h"
-#include "storage/file_pairs.h"
 #include "storage/hdf5.h"
 #include "storage/safetensors.h"
 #include "storage/spill_file.h"

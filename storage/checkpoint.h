@@ -3,7 +3,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "graph/fields.h"
+#include "base/fields.h"
 #include "storage/tensor_file.h"
 
 namespace ooc {

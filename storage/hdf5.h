@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-#include "graph/model.h"
+#include "model/model.h"
 
 namespace ooc {
 

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <random>
 
-#include "graph/text.h"
+#include "base/text.h"
 #include "ooc/error.h"
 #include "storage/hdf5.h"
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <span>
 
-#include "graph/shape.h"
+#include "base/bytes.h"
 #include "platform/file.h"
 #include "platform/system.h"
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "graph/model.h"
+#include "model/model.h"
 #include "platform/file.h"
 
 namespace ooc {

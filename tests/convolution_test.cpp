@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "graph/random.h"
+#include "base/random.h"
 #include "kernels/cpu/launcher.h"
 #include "kernels/cpu/panels.h"
 #include "kernels/cuda/frame.h"

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "storage/image.h"
+#include "data/image.h"
 #include "tests/support/command_line.h"
 
 namespace ooc::test {

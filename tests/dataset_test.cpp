@@ -1,11 +1,11 @@
-#include "storage/dataset.h"
+#include "data/dataset.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
-#include "runtime/loader.h"
-#include "storage/file_pairs.h"
+#include "data/file_pairs.h"
+#include "data/loader.h"
 #include "tests/support/files.h"
 
 namespace ooc::test {

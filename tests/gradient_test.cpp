@@ -46,10 +46,10 @@ void expect_gradients_match(GraphText graph, Backend backend, const Precision& p
       return std::pair(loss, plus(point, -1, rig.get(spec.name)));
     };
     const Values gradient = loss_and_gradient(weights).second;
-    if (norm(gradient) == 0) continue;
     // A steep loss also bends quickly.
     const double step = std::min(precision.step, kMostLossChange / norm(gradient));
     for (const Values& direction : {gradient, random_values(weights.size(), 1)}) {
+      if (norm(direction) == 0) continue;  // A gradient of 0 is checked along the random direction.
       const auto at = [&](double steps) {
         return loss_and_gradient(plus(weights, steps * step / norm(direction), direction));
       };

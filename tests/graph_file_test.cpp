@@ -1,8 +1,8 @@
-#include "formats/graph_file.h"
+#include "formats/json/graph_file.h"
 
 #include <gmock/gmock.h>
 
-#include "formats/json_file.h"
+#include "formats/json/json_file.h"
 #include "ooc/error.h"
 #include "tests/support/files.h"
 #include "tests/support/graphs.h"

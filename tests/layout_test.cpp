@@ -1,9 +1,9 @@
 // What a plan for a card hands to cuDNN: layouts, padding and workspace. Nothing here is run.
 #include <gtest/gtest.h>
 
-#include "graph/network.h"
 #include "graph/ops/arithmetic.h"
 #include "kernels/cuda/scratch.h"
+#include "model/network.h"
 #include "runtime/cards.h"
 #include "scheduler/planner.h"
 #include "scheduler/recompute.h"

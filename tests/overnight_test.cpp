@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <regex>
 
+#include "base/random.h"
 #include "formats/metrics_file.h"
-#include "graph/random.h"
 #include "platform/file.h"
 #include "tests/support/command_line.h"
 #include "tests/support/graphs.h"

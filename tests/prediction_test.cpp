@@ -1,8 +1,8 @@
 // The Predictor, from image files to masks, pictures and HDF5.
 #include <gmock/gmock.h>
 
+#include "data/image.h"
 #include "ooc/ooc.h"
-#include "storage/image.h"
 #include "tests/support/backends.h"
 #include "tests/support/graphs.h"
 #include "tests/support/rig.h"

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "graph/ops/registry.h"
+#include "model/layers/registry.h"
 #include "ooc/ooc.h"
 #include "storage/safetensors.h"
 #include "tests/support/backends.h"

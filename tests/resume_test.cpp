@@ -4,11 +4,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "formats/graph_file.h"
+#include "formats/json/graph_file.h"
 #include "formats/metrics_file.h"
-#include "runtime/data_split.h"
 #include "tests/support/command_line.h"
 #include "tests/support/graphs.h"
+#include "train/data_split.h"
 
 namespace ooc::test {
 namespace {

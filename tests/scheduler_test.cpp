@@ -12,7 +12,7 @@ namespace {
 using testing::ElementsAre;
 using testing::Pair;
 
-/// One step per letter. A capital writes its tile, and a small letter reads it.
+/// One turn per letter. A capital writes its tile, and a small letter reads it.
 Placement place_letters(std::string_view steps, Bytes capacity, Bytes lookahead = 0) {
   PlacementProblem problem{
       {}, std::vector<Bytes>(26, 1), std::vector<bool>(26), capacity, lookahead};
@@ -27,7 +27,7 @@ Placement place_letters(std::string_view steps, Bytes capacity, Bytes lookahead 
 std::vector<std::pair<int, char>> as_letters(const std::vector<Move>& moves) {
   std::vector<std::pair<int, char>> letters;
   letters.reserve(moves.size());
-  for (const Move& move : moves) letters.emplace_back(move.step, 'a' + move.tile);
+  for (const Move& move : moves) letters.emplace_back(move.turn, 'a' + move.tile);
   return letters;
 }
 
@@ -48,7 +48,7 @@ TEST(Placement, GivesLoadsAddressesThatHaveRested) {
   EXPECT_THAT(place_letters("abcd", 100, 2).addresses, ElementsAre(0, 1, 2, 0));
 }
 
-TEST(Placement, RepacksWhenAStepsOwnTilesFragmentTheTier) {
+TEST(Placement, RepacksWhenATurnsOwnTilesFragmentTheTier) {
   const PlacementProblem problem{
       {{0, 0, false, true}, {0, 1, false, true}, {1, 1, true, false}, {1, 2, false, true}},
       {1, 1, 2},

@@ -1,8 +1,8 @@
 // Stages, and what the search may vary by stage. tiling_test.cpp checks that no result changes.
 #include <gmock/gmock.h>
 
-#include "graph/network.h"
 #include "graph/ops/convolution.h"
+#include "model/network.h"
 #include "scheduler/ladder.h"
 #include "scheduler/recompute.h"
 #include "scheduler/stages.h"

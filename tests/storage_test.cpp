@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "graph/random.h"
+#include "base/random.h"
 #include "ooc/error.h"
 #include "storage/hdf5.h"
 #include "storage/safetensors.h"

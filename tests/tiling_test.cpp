@@ -8,7 +8,7 @@
 #include <iostream>
 #include <thread>
 
-#include "graph/random.h"
+#include "base/random.h"
 #include "tests/support/backends.h"
 #include "tests/support/graphs.h"
 #include "tests/support/rig.h"

@@ -3,11 +3,11 @@
 
 #include <cmath>
 
-#include "formats/json_file.h"
-#include "graph/rate_schedule.h"
-#include "runtime/scores.h"
+#include "formats/json/json_file.h"
+#include "model/rate_schedule.h"
 #include "storage/safetensors.h"
 #include "tests/support/training.h"
+#include "train/scores.h"
 
 namespace ooc::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "formats/graph_file.h"
+#include "formats/json/graph_file.h"
 #include "storage/checkpoint.h"
 #include "tests/support/command_line.h"
 #include "tests/support/training.h"

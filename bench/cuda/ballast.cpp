@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "graph/text.h"
+#include "base/text.h"
 #include "kernels/cuda/check.h"
 #include "ooc/options.h"
 

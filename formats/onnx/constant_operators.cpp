@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.h"
 #include "formats/onnx/operators.h"
-#include "graph/text.h"
 
 namespace ooc::onnx_import {
 

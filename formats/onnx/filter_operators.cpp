@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
+#include "base/text.h"
 #include "formats/onnx/layout.h"
 #include "formats/onnx/operators.h"
-#include "graph/limits.h"
-#include "graph/text.h"
 
 namespace ooc::onnx_import {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/limits.h"
+#include "base/limits.h"
 #include "graph/ops/sampling.h"
 
 namespace ooc::onnx_import {

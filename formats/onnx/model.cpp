@@ -8,12 +8,12 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
-#include "formats/graph_file.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "formats/json/graph_file.h"
 #include "formats/onnx/exporters.h"
 #include "formats/onnx/translate.h"
-#include "graph/limits.h"
-#include "graph/network.h"
-#include "graph/text.h"
+#include "model/network.h"
 
 namespace ooc {
 namespace onnx_import {

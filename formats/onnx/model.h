@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "graph/model.h"
+#include "model/model.h"
 
 namespace ooc {
 

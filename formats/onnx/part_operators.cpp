@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/limits.h"
+#include "base/text.h"
 #include "formats/onnx/layout.h"
 #include "formats/onnx/operators.h"
-#include "graph/limits.h"
-#include "graph/text.h"
 
 namespace ooc::onnx_import {
 namespace {

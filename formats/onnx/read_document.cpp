@@ -6,10 +6,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/limits.h"
+#include "base/text.h"
 #include "formats/onnx/document.h"
 #include "formats/onnx/skeleton.h"
-#include "graph/limits.h"
-#include "graph/text.h"
 #include "ooc/error.h"
 
 namespace ooc::onnx_import {

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/limits.h"
 #include "formats/onnx/layout.h"
 #include "formats/onnx/operators.h"
-#include "graph/limits.h"
 #include "graph/ops/sampling.h"
 
 namespace ooc::onnx_import {

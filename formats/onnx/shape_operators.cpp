@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "formats/onnx/layout.h"
 #include "formats/onnx/operators.h"
-#include "graph/text.h"
 
 namespace ooc::onnx_import {
 namespace {

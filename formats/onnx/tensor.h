@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/model.h"
+#include "model/model.h"
 #include "platform/file.h"
 
 namespace ooc::onnx_import {

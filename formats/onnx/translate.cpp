@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
+#include "base/text.h"
 #include "formats/onnx/exporters.h"
 #include "formats/onnx/layout.h"
 #include "formats/onnx/operators.h"
-#include "graph/limits.h"
-#include "graph/text.h"
 
 namespace ooc::onnx_import {
 namespace {
@@ -30,7 +30,7 @@ const std::map<std::string, Operator>& operators() {
   return by_name;
 }
 
-struct Step {
+struct NodeUse {
   const Node* node = nullptr;
   bool reads_data = false;
   bool is_in_pool = false;  ///< One of the nodes that spell out an adaptive pool.
@@ -45,11 +45,11 @@ struct Step {
   }
 };
 
-std::vector<Step> steps_that_outputs_need(const Document& document) {
+std::vector<NodeUse> nodes_that_outputs_need(const Document& document) {
   std::set<std::string> needed(document.outputs.begin(), document.outputs.end());
   Producers producers;
   for (const Node& node : document.nodes) producers[node.outputs.front()] = &node;
-  std::vector<Step> steps;
+  std::vector<NodeUse> uses;
   for (auto node = document.nodes.rbegin(); node != document.nodes.rend(); ++node) {
     const auto is_needed = [&](const std::string& name) {
       return !name.empty() && needed.contains(name);
@@ -58,19 +58,19 @@ std::vector<Step> steps_that_outputs_need(const Document& document) {
     const auto threshold = threshold_of_softplus(producers, *node);
     threshold ? needed.insert({*threshold, node->inputs.back()})
               : needed.insert(node->inputs.begin(), node->inputs.end());
-    steps.push_back({.node = &*node, .softplus_threshold = threshold});
+    uses.push_back({.node = &*node, .softplus_threshold = threshold});
   }
-  std::ranges::reverse(steps);
-  return steps;
+  std::ranges::reverse(uses);
+  return uses;
 }
 
-std::vector<Step> steps_of(const Document& document) {
-  std::vector<Step> steps = steps_that_outputs_need(document);
+std::vector<NodeUse> uses_of(const Document& document) {
+  std::vector<NodeUse> uses = nodes_that_outputs_need(document);
   std::set<std::string> data;
   for (const Port& input : document.inputs) data.insert(input.name);
   std::set<std::string> windows;
-  for (Step& step : steps) {
-    const Node& node = *step.node;
+  for (NodeUse& use : uses) {
+    const Node& node = *use.node;
     const auto values =
         std::span(node.inputs)
             .first(node.op == "CastLike" && !node.inputs.empty() ? 1 : node.inputs.size());
@@ -78,16 +78,16 @@ std::vector<Step> steps_of(const Document& document) {
       return std::ranges::any_of(
           values, [&](const auto& name) { return !name.empty() && names.contains(name); });
     };
-    step.reads_data = reads(data);
-    step.is_in_pool = reads(windows) || (step.reads_data && opens_windows(node));
-    if (step.is_in_pool && !(reads(windows) && closes_windows(node)))
+    use.reads_data = reads(data);
+    use.is_in_pool = reads(windows) || (use.reads_data && opens_windows(node));
+    if (use.is_in_pool && !(reads(windows) && closes_windows(node)))
       windows.insert(node.outputs.front());
     if (node.op == kNormalDraw ||
-        (step.reads_data && node.op != "Shape" && node.op != "Size" && !draws_noise(node.op))) {
+        (use.reads_data && node.op != "Shape" && node.op != "Size" && !draws_noise(node.op))) {
       data.insert(node.outputs.begin(), node.outputs.end());
     }
   }
-  return steps;
+  return uses;
 }
 
 /// Past such a threshold, the curve and its straight line are the same in single precision.
@@ -101,16 +101,16 @@ void keep_softplus(Translation& translation, const std::string& threshold) {
   translation.give(translation.input(2));
 }
 
-void take(Translation& translation, const Step& step) {
-  const Node& node = *step.node;
+void take(Translation& translation, const NodeUse& use) {
+  const Node& node = *use.node;
   translation.start(node);
-  if (step.softplus_threshold) return keep_softplus(translation, *step.softplus_threshold);
-  if (step.is_in_pool) return import_windows(translation);
+  if (use.softplus_threshold) return keep_softplus(translation, *use.softplus_threshold);
+  if (use.is_in_pool) return import_windows(translation);
   const bool reads_noise =
       node.op != "Shape" &&
       (translation.is<Noise>(0) || (node.op != "CastLike" && translation.is<Noise>(1)));
   if (reads_noise || draws_noise(node.op)) return import_noise(translation);
-  (*step.import())(translation);
+  (*use.import())(translation);
 }
 
 /// For [H, W, C] and [L, C].
@@ -165,7 +165,7 @@ Translated translate_for(std::int64_t batch, const Document& document, const Wei
     const Port& port = document.inputs[index];
     translation.define(port.name, feed(translation, document, port, inputs[index]));
   }
-  for (const Step& step : steps_of(document)) take(translation, step);
+  for (const NodeUse& use : uses_of(document)) take(translation, use);
 
   Translated result;
   std::vector<Data> outputs;
@@ -189,13 +189,13 @@ Translated translate_for(std::int64_t batch, const Document& document, const Wei
 
 void check_operators(const Document& document) {
   std::map<std::string, std::vector<std::string>> missing;  // The nodes, by operator.
-  for (const Step& step : steps_of(document)) {
-    const std::string& op = step.node->op;
-    if (step.import() != nullptr || draws_noise(op) || step.is_in_pool || step.softplus_threshold)
+  for (const NodeUse& use : uses_of(document)) {
+    const std::string& op = use.node->op;
+    if (use.import() != nullptr || draws_noise(op) || use.is_in_pool || use.softplus_threshold)
       continue;
-    const char* place = step.reads_data ? " on data" : " on constants";
+    const char* place = use.reads_data ? " on data" : " on constants";
     missing[fmt::format("{}{}", op, operators().contains(op) ? place : "")].push_back(
-        step.node->name);
+        use.node->name);
   }
   if (missing.empty()) return;
   std::vector<std::string> lines;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/model.h"
+#include "model/model.h"
 
 namespace ooc::onnx_import {
 

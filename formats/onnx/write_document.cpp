@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "base/limits.h"
 #include "formats/onnx/document.h"
 #include "formats/onnx/skeleton.h"
-#include "graph/limits.h"
 
 namespace ooc::onnx_import {
 namespace {

@@ -7,8 +7,6 @@
 
 namespace ooc {
 
-class Builder;
-
 /// () -> the same value everywhere.
 struct Fill final : ElementwiseOp<Fill> {
   static constexpr std::string_view kName = "fill";
@@ -63,10 +61,5 @@ struct Maximum final : ElementwiseOp<Maximum> {
 struct ShareOfMaximum final : ElementwiseOp<ShareOfMaximum> {
   static constexpr std::string_view kName = "share_of_maximum";
 };
-
-// These broadcast along the channels too.
-TensorId sum_of(Builder& builder, TensorId a, TensorId b);
-TensorId difference_of(Builder& builder, TensorId a, TensorId b);
-TensorId product_of(Builder& builder, TensorId a, TensorId b);
 
 }  // namespace ooc

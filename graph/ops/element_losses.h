@@ -1,13 +1,9 @@
 // Losses that compare a prediction with a target of the same shape, element by element.
 #pragma once
 
-#include <string>
-
 #include "graph/op.h"
 
 namespace ooc {
-
-class Builder;
 
 enum class Discrepancy { squared, absolute, binary_entropy, binary_entropy_of_logits };
 
@@ -27,8 +23,5 @@ struct ElementLossGradient final : ElementwiseOp<ElementLossGradient> {
 
   Discrepancy kind;
 };
-
-/// Fails unless the loss's target holds numbers in the prediction's shape.
-void check_float_target(const Builder& loss, const std::string& target);
 
 }  // namespace ooc

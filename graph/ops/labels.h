@@ -2,11 +2,7 @@
 // `ignored`, contributes nothing.
 #pragma once
 
-#include <string>
-
 namespace ooc {
-
-class Builder;
 
 /// The default for "ignore_index".
 inline constexpr int kVoidLabel = 255;
@@ -19,8 +15,5 @@ struct LabelRule {
     return label >= 0 && label < classes && label != ignored;
   }
 };
-
-/// Reads "ignore_index", and fails unless the loss has one logit for each class of each label.
-LabelRule read_label_rule(Builder& loss, const std::string& target);
 
 }  // namespace ooc

@@ -1,7 +1,6 @@
 // The learning rate and the step count reach these operators' kernels at run time.
 #pragma once
 
-#include "graph/fields.h"
 #include "graph/ops/updates.h"
 
 namespace ooc {
@@ -60,8 +59,5 @@ struct RmsProp final : UpdateOp<RmsProp> {
 
   RmsPropSettings settings;
 };
-
-/// "lr", or PyTorch's default.
-double read_learning_rate(const Fields& optimizer);
 
 }  // namespace ooc

@@ -6,8 +6,6 @@
 
 namespace ooc {
 
-class Builder;
-
 /// (x) -> the sum of each channel, over the batch or in each sample.
 struct ChannelSum final : SumOp<ChannelSum> {
   static constexpr std::string_view kName = "channel_sum";
@@ -53,11 +51,5 @@ struct AxisMaximum final : ReductionOp<AxisMaximum> {
 
 /// Gives a broadcast input the sum of `gradient` along the axes that it was broadcast on.
 void give_sum(Backward& backward, std::size_t input, TensorId gradient);
-
-/// The scalar `factor` times the mean of all elements of `x`.
-TensorId scaled_mean(Builder& builder, TensorId x, double factor);
-
-/// The means of each sample of `x`, along the axes on which `shape` has the size 1.
-TensorId mean_of(Builder& builder, TensorId x, Shape shape);
 
 }  // namespace ooc

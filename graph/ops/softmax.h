@@ -6,8 +6,6 @@
 
 namespace ooc {
 
-class Builder;
-
 /// (x) -> its largest channel, as a shift that cancels out and so passes no gradient on.
 struct LargestChannel final : ReductionOp<LargestChannel> {
   static constexpr std::string_view kName = "largest_channel";
@@ -29,14 +27,5 @@ struct Softmax final : ElementwiseOp<Softmax> {
 struct SoftmaxGradient final : ElementwiseOp<SoftmaxGradient> {
   static constexpr std::string_view kName = "softmax_gradient";
 };
-
-/// The two stay apart, since beside a large value a float has no room for the log of the sum.
-struct SoftmaxScale {
-  TensorId largest;
-  TensorId sum;
-};
-
-SoftmaxScale softmax_scale_of(Builder& builder, TensorId x);
-TensorId softmax_of(Builder& builder, TensorId x);
 
 }  // namespace ooc

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <span>
 
-#include "graph/random.h"
+#include "base/random.h"
 
 namespace ooc::kernels::cuda {
 namespace {

@@ -7,12 +7,12 @@ namespace ooc::kernels::cuda {
 namespace {
 
 /// The box that cuDNN sees of one of the call's own three views.
-Box shown_box(const ConvolutionCall& call, const View& operand) {
+Box box_for_cudnn(const ConvolutionCall& call, const View& operand) {
   return &operand == &call.x ? frame_of(call).box : operand.box();
 }
 
 bool is_staged(const Staging& staging, const ConvolutionCall& call, const View& operand) {
-  return shown_box(call, operand) != operand.box() || !operand.is_dense(staging.layout) ||
+  return box_for_cudnn(call, operand) != operand.box() || !operand.is_dense(staging.layout) ||
          (&operand == &call.result() && call.accumulates && !staging.algorithm_can_add);
 }
 
@@ -36,7 +36,7 @@ void transfer(const View& from, const View& to, bool accumulates, cudaStream_t s
 Bytes Staging::bytes(const ConvolutionCall& call) const {
   Bytes total = 0;
   for (const View* operand : {&call.x, &call.w, &call.y}) {
-    if (is_staged(*this, call, *operand)) total += staging_room(shown_box(call, *operand));
+    if (is_staged(*this, call, *operand)) total += staging_room(box_for_cudnn(call, *operand));
   }
   return total;
 }
@@ -51,7 +51,7 @@ Outcome Staging::run(const ConvolutionCall& call, const Algorithm& algorithm, Sc
   const auto show = [&](const View& operand) {
     if (!is_staged(*this, call, operand)) return operand.data();
     const View staged =
-        View::dense(reinterpret_cast<float*>(scratch.data()), shown_box(call, operand), layout);
+        View::dense(reinterpret_cast<float*>(scratch.data()), box_for_cudnn(call, operand), layout);
     scratch = scratch.subspan(staging_room(staged.box()));
     if (&operand == &call.result()) {
       staged_result = staged;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/random.h"
 #include "graph/ops/activation.h"
-#include "graph/random.h"
 #include "kernels/functors/curves.h"
 #include "kernels/functors/sums.h"
 

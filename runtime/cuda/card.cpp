@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "graph/text.h"
+#include "base/text.h"
 #include "kernels/cuda/check.h"
 #include "kernels/cuda/functors.h"
 #include "runtime/cards.h"

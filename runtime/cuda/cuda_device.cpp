@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/text.h"
+#include "base/text.h"
 #include "kernels/cuda/cudnn_engines.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/scratch.h"

@@ -6,17 +6,17 @@
 #include <fstream>
 #include <map>
 
-#include "formats/graph_file.h"
-#include "formats/json_file.h"
+#include "data/file_pairs.h"
+#include "data/survey.h"
+#include "formats/json/graph_file.h"
+#include "formats/json/json_file.h"
 #include "formats/metrics_file.h"
 #include "ooc/error.h"
 #include "ooc/onnx.h"
-#include "runtime/progress.h"
 #include "storage/checkpoint.h"
-#include "storage/file_pairs.h"
 #include "storage/hdf5.h"
 #include "storage/safetensors.h"
-#include "storage/survey.h"
+#include "train/progress.h"
 
 namespace ooc {
 namespace {

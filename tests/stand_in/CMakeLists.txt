@@ -37,7 +37,7 @@ set_target_properties(ooc-stand-in-tests PROPERTIES OUTPUT_NAME ooc-tests)
 target_link_libraries(ooc-stand-in-tests PRIVATE ooc-stand-in ooc-test-objects CUDA::cudart CUDA::cublas
   ${CUDNN_LIBRARY})
 target_compile_definitions(ooc-stand-in-tests PRIVATE OOC_EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
-  OOC_EXPECTS_CUDNN_FRONTEND=$<IN_LIST:OOC_HAS_CUDNN_FRONTEND,$<TARGET_PROPERTY:ooc-cuda,COMPILE_DEFINITIONS>>)
+  OOC_EXPECTS_CUDNN_FRONTEND=$<IN_LIST:OOC_HAS_CUDNN_FRONTEND,$<TARGET_PROPERTY:ooc-cuda-host,COMPILE_DEFINITIONS>>)
 add_dependencies(ooc-stand-in-tests ooc-stand-in-run)
 gtest_discover_tests(ooc-stand-in-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
   TEST_PREFIX "On the stand-in: " TEST_FILTER "*/cuda:StandIn*:Cuda*")

@@ -1,4 +1,4 @@
-#include "graph/random.h"
+#include "base/random.h"
 #include "tests/stand_in/convolution.h"
 
 namespace ooc::stand_in {

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "formats/graph_file.h"
-#include "formats/json_file.h"
-#include "graph/random.h"
-#include "graph/text.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "formats/json/graph_file.h"
+#include "formats/json/json_file.h"
 #include "tests/support/files.h"
 
 namespace ooc::test {

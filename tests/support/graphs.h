@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string>
 
-#include "graph/model.h"
+#include "model/model.h"
 
 namespace ooc::test {
 

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <vector>
 
-#include "graph/random.h"
+#include "base/random.h"
 #include "kernels/functors/normalization.h"
 
 namespace ooc::test {

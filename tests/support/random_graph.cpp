@@ -4,8 +4,8 @@
 #include <array>
 #include <numeric>
 
-#include "graph/random.h"
-#include "graph/text.h"
+#include "base/random.h"
+#include "base/text.h"
 #include "tests/support/graphs.h"
 
 namespace ooc::test {

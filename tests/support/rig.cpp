@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/random.h"
+#include "base/random.h"
 #include "runtime/backend.h"
-#include "runtime/model_state.h"
 #include "scheduler/choice.h"
 #include "scheduler/recompute.h"
 #include "scheduler/stages.h"
 #include "scheduler/verify.h"
+#include "train/model_state.h"
 
 namespace ooc::test {
 namespace {

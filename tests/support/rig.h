@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/network.h"
+#include "model/network.h"
 #include "ooc/options.h"
 #include "runtime/engine.h"
 #include "scheduler/simulate.h"

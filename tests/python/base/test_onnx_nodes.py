@@ -1,6 +1,7 @@
 """ONNX's own node tests, for each operator that docs/onnx.md claims."""
 
 import functools
+import json
 import re
 import warnings
 from pathlib import Path
@@ -15,6 +16,8 @@ from onnx.backend.test.case.node import collect_testcases
 import ooc
 
 MANUAL = (Path(__file__).parents[3] / "docs/onnx.md").read_text()
+# By operator, the cases that pass. The others are of other types, or are refused under a limit.
+PASSING = json.loads(Path(__file__).with_name("passing_onnx_cases.json").read_text())
 CONSTANT_TYPES = {"float32", "float64", "int32", "int64", "bool"}
 TAKE_ONLY_DATA = {"Add", "Sub", "Mul", "Div", "Sum", "Mean", "Max", "Min", "Concat"}
 # The refusals that the manual's limits allow.
@@ -152,26 +155,30 @@ def run_on_constants(case):
     return True
 
 
-@pytest.mark.parametrize("op", [op for op in claimed("On data") if op != "SequenceAt"])
-def test_on_data(op, record_property):
-    """SequenceAt has no cases of its own, and takes part in those of SplitToSequence."""
-    passed = refused = 0
+def passing_on_data(op):
+    names = []
     for case in all_cases()[op]:
         try:
-            passed += run_on_data(case)
+            names += [case.name] * run_on_data(case)
         except ooc.InputError as error:
             limits = "|".join(filter(None, [ABOUT_THE_BATCH, OWN_LIMITS.get(op)]))
             assert re.search(limits, str(error)), case.name
-            refused += 1
-    record_property("cases", (passed, refused))
-    assert passed > 0
+    return sorted(names)
+
+
+def passing_on_constants(op):
+    return sorted(case.name for case in all_cases()[op] if run_on_constants(case))
+
+
+@pytest.mark.parametrize("op", [op for op in claimed("On data") if op != "SequenceAt"])
+def test_on_data(op):
+    """SequenceAt has no cases of its own, and takes part in those of SplitToSequence."""
+    assert passing_on_data(op) == PASSING["on data"][op] != []
 
 
 @pytest.mark.parametrize("op", claimed("On constants and shapes"))
-def test_on_constants(op, record_property):
-    passed = sum(map(run_on_constants, all_cases()[op]))
-    record_property("cases", (passed, 0))
-    assert passed > 0
+def test_on_constants(op):
+    assert passing_on_constants(op) == PASSING["on constants"][op] != []
 
 
 def test_the_manual_lists_every_operator_that_imports():

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <vector>
 
-#include "graph/random.h"
+#include "base/random.h"
 #include "tests/stand_in/misuse.h"
 
 namespace ooc::stand_in {

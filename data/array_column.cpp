@@ -1,0 +1,132 @@
+// Columns from .npy and HDF5 files, whose values are used as stored.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "data/bands.h"
+#include "data/column.h"
+#include "data/file_pairs.h"
+#include "data/stored_array.h"
+#include "ooc/error.h"
+
+namespace ooc {
+namespace {
+
+class ArrayColumn : public Column {
+ public:
+  ArrayColumn(const SampleSpec& spec, std::size_t input)
+      : input_(spec.inputs[input]),
+        ignored_label_(spec.ignored_label(input)),
+        crops_(spec.fit == Fit::crop) {}
+
+  void prepare(MaskReadings& /*readings*/, const Notify& notify) final {
+    if (input_.mean == InputSpec{}.mean && input_.deviation == InputSpec{}.deviation) return;
+    notify(fmt::format(
+        R"(HDF5 and .npy values are used as stored: the "mean" and "std" of "{}" are for image files only.)",
+        input_.name));
+  }
+
+ protected:
+  [[nodiscard]] StoredArray open(const std::filesystem::path& path, bool has_samples) const {
+    return {path, input_, has_samples, crops_ && input_.is_image()};
+  }
+
+  [[nodiscard]] Shape band(int least_rows) const { return band_of(input_.shape(1), least_rows); }
+
+  /// `index` is the sample's place in the array.
+  void read_bands(const StoredArray& array, std::int64_t index, std::int64_t sample, Shape band,
+                  const Box& window, const BandSink& sink) const {
+    std::vector<float> spare(band.elements());
+    for_each_band(
+        input_.shape(1), band, [&](const Box& box, std::int64_t first, std::span<float> values) {
+          array.read(index, box.shifted({.h = window.h.begin, .w = window.w.begin}), values, spare);
+          if (const auto problem = find_bad_value(input_, ignored_label_, values)) {
+            throw InputError(fmt::format("{}: sample {} {}", file_of(sample), index, *problem));
+          }
+          sink(first, values);
+        });
+  }
+
+ private:
+  InputSpec input_;
+  std::optional<int> ignored_label_;
+  bool crops_;
+};
+
+class OneArray final : public ArrayColumn {
+ public:
+  OneArray(std::filesystem::path path, const SampleSpec& spec, std::size_t input)
+      : ArrayColumn(spec, input),
+        path_(std::move(path)),
+        array_(open(path_, true)),
+        chunk_(array_->chunk()) {}
+
+  ~OneArray() override {
+    const Hdf5Scope scope;
+    array_.reset();
+  }
+
+  [[nodiscard]] std::int64_t size() const override { return array_->samples(); }
+  [[nodiscard]] Bytes reading_bytes() const override {
+    return 2 * band(chunk_.rows).bytes() + chunk_.working_bytes;
+  }
+  [[nodiscard]] std::string file_of(std::int64_t /*sample*/) const override { return path_; }
+  [[nodiscard]] Extent stored_size(std::int64_t /*sample*/) const override {
+    return array_->image_size();
+  }
+
+  void read(std::int64_t sample, const Box& window, const BandSink& sink) override {
+    read_bands(*array_, sample, sample, band(chunk_.rows), window, sink);
+  }
+
+ private:
+  std::filesystem::path path_;
+  std::optional<StoredArray> array_;
+  StoredArray::Chunk chunk_;
+};
+
+class ArrayFiles final : public ArrayColumn {
+ public:
+  ArrayFiles(std::vector<std::string> files, const SampleSpec& spec, std::size_t input)
+      : ArrayColumn(spec, input), files_(std::move(files)) {
+    for (const std::string& file : files_) sizes_.push_back(open(file, false).image_size());
+  }
+
+  [[nodiscard]] std::int64_t size() const override { return std::ssize(files_); }
+  [[nodiscard]] Bytes listing_bytes() const override { return bytes_of(files_); }
+  [[nodiscard]] Bytes reading_bytes() const override { return 2 * band(1).bytes(); }
+  [[nodiscard]] std::string file_of(std::int64_t sample) const override { return files_[sample]; }
+  [[nodiscard]] Extent stored_size(std::int64_t sample) const override { return sizes_[sample]; }
+
+  void read(std::int64_t sample, const Box& window, const BandSink& sink) override {
+    const Hdf5Scope scope;
+    read_bands(open(files_[sample], false), 0, sample, band(1), window, sink);
+  }
+
+ private:
+  std::vector<std::string> files_;
+  std::vector<Extent> sizes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Column> open_array_column(const std::filesystem::path& path, const SampleSpec& spec,
+                                          std::size_t input) {
+  const Hdf5Scope scope;
+  return std::make_unique<OneArray>(path, spec, input);
+}
+
+std::unique_ptr<Column> open_array_files_column(std::vector<std::string> files,
+                                                const SampleSpec& spec, std::size_t input) {
+  const Hdf5Scope scope;
+  return std::make_unique<ArrayFiles>(std::move(files), spec, input);
+}
+
+Extent stored_image_size(const ArraySource& source, const InputSpec& input) {
+  const Hdf5Scope scope;
+  return StoredArray(source.path, input, true, input.is_image()).image_size();
+}
+
+}  // namespace ooc

@@ -1,0 +1,258 @@
+#include "formats/json/graph_file.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/limits.h"
+#include "base/text.h"
+#include "data/file_pairs.h"
+#include "formats/onnx/model.h"
+#include "model/network.h"
+#include "model/rate_schedule.h"
+#include "ooc/error.h"
+
+namespace ooc {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kFormat = 1;
+constexpr Bounds kDimensionBounds{1, limits::kDimension};
+
+std::vector<double> read_per_channel(const Fields& fields, const std::string& key, int channels) {
+  std::vector<double> values = fields.numbers(key, {});
+  if (values.size() != 1 && std::ssize(values) != channels) {
+    fields.fail(
+        fmt::format("\"{}\" needs one number, or one for each of the {} channels.", key, channels));
+  }
+  return values;
+}
+
+std::vector<std::array<int, 3>> read_class_colors(const Fields& fields, int classes) {
+  constexpr Bounds kLevels{0, 65535};
+  if (fields.has("colors") && fields.has("values")) {
+    fields.fail(R"(give either "colors" or "values", not both.)");
+  }
+  std::vector<std::array<int, 3>> colors;
+  if (fields.has("colors")) {
+    for (const std::vector<int>& color : fields.integer_rows("colors", kLevels)) {
+      if (color.size() != 3) fields.fail("each of \"colors\" must be [red, green, blue].");
+      colors.push_back({color[0], color[1], color[2]});
+    }
+  } else if (fields.has("values")) {
+    for (const int grey : fields.integers("values", kLevels)) colors.push_back({grey, grey, grey});
+  } else {
+    return {};
+  }
+  if (std::ssize(colors) != classes ||
+      std::set(colors.begin(), colors.end()).size() != colors.size()) {
+    fields.fail(fmt::format("\"{}\" needs {} different entries, one for each class.",
+                            fields.has("colors") ? "colors" : "values", classes));
+  }
+  return colors;
+}
+
+InputSpec read_input(const std::string& name, const Fields& fields) {
+  fields.allow_only({"shape", "classes", "mean", "std", "colors", "values"});
+  const std::vector<int> sizes = fields.integers("shape", kDimensionBounds);
+  InputSpec input{name, {sizes.begin(), sizes.end()}};
+  if (fields.has("classes")) input.classes = fields.integer("classes", kDimensionBounds);
+  const std::size_t rank = sizes.size() + static_cast<std::size_t>(input.is_labels());
+  if (rank != 1 && rank != 3) {
+    fields.fail(fmt::format(
+        input.is_labels()
+            ? fmt::runtime(
+                  R"(with "classes", "shape" must be [H, W] or [], not {}. Leave out the channels.)")
+            : fmt::runtime(
+                  R"("shape" must be [C, H, W] or [F], not {}. For labels, add "classes".)"),
+        describe_dims(input.dims)));
+  }
+  for (const char* key :
+       input.is_labels() ? std::array{"mean", "std"} : std::array{"colors", "values"}) {
+    if (!fields.has(key)) continue;
+    fields.fail(fmt::format(R"("{}" is for inputs {} "classes".)", key,
+                            input.is_labels() ? "without" : "with"));
+  }
+  input.class_colors = read_class_colors(fields, input.classes);
+  if (fields.has("mean")) input.mean = read_per_channel(fields, "mean", input.shape(1).c);
+  if (fields.has("std")) input.deviation = read_per_channel(fields, "std", input.shape(1).c);
+  if (std::ranges::any_of(input.deviation, [](double value) { return value <= 0; })) {
+    fields.fail("\"std\" must be above 0.");
+  }
+  return input;
+}
+
+std::vector<LayerSpec> read_layers(const Fields& root, std::string previous) {
+  const std::vector<Fields> entries = root.objects("layers");
+  if (entries.empty()) root.fail("\"layers\" is empty. Add a layer.");
+  if (entries.size() > limits::kLayers) {
+    root.fail(
+        fmt::format("it has {} layers, past the limit of {}.", entries.size(), limits::kLayers));
+  }
+  std::vector<LayerSpec> layers;
+  std::size_t all_inputs = 0;
+  for (const Fields& entry : entries) {
+    const std::string name = entry.text("name", std::to_string(layers.size()));
+    const Fields fields = entry.renamed(fmt::format("{}: layer \"{}\"", root.where(), name));
+    if (name.empty()) entry.fail("\"name\" is empty. Give a name or leave the key out.");
+    static_cast<void>(fields.flag("trainable", true));
+    auto inputs = fields.has("inputs") ? fields.texts("inputs") : std::vector{previous};
+    if (inputs.empty()) fields.fail("\"inputs\" is empty. Name at least one.");
+    if (inputs.size() > limits::kLayerInputs) {
+      fields.fail(fmt::format("it has {} inputs, past the limit of {}.", inputs.size(),
+                              limits::kLayerInputs));
+    }
+    all_inputs += inputs.size();
+    if (all_inputs > limits::kAllLayerInputs) {
+      fields.fail(fmt::format("the layers' inputs add up to more than the limit of {}.",
+                              limits::kAllLayerInputs));
+    }
+    layers.push_back({name, std::move(inputs), fields});
+    previous = name;
+  }
+  return layers;
+}
+
+Model read_model(const Fields& root, const fs::path& folder) {
+  Model model{root.where()};
+  const Fields inputs = root.object("inputs");
+  for (const std::string& name : inputs.keys()) {
+    model.inputs.push_back(read_input(name, inputs.object(name)));
+  }
+  if (model.inputs.empty()) inputs.fail("there are none. Add one with its \"shape\".");
+  const auto first = std::ranges::find(model.inputs, false, &InputSpec::is_labels);
+  if (root.has("model") && root.has("layers"))
+    root.fail(R"(give either "layers" or "model", not both.)");
+  if (root.has("model")) {
+    import_onnx(root, folder, model);
+  } else {
+    model.layers =
+        read_layers(root, (first == model.inputs.end() ? model.inputs.front() : *first).name);
+  }
+  if (root.has("loss")) model.losses = root.objects("loss");
+  if (root.has("optimizer")) model.optimizer = root.object("optimizer");
+  check_model(model);
+  if (model.optimizer) RateSchedule{*model.optimizer};
+  for (const Fields& loss : model.losses) {
+    const std::string op = loss.text("op");
+    if (loss.kind("target") != Fields::Kind::text || (op != "dice" && !op.starts_with("bce")))
+      continue;
+    std::ranges::find(model.inputs, loss.text("target"), &InputSpec::name)->is_binary = true;
+  }
+  return model;
+}
+
+PatternSource read_patterns(const Fields& fields, const Model& model, const fs::path& folder) {
+  std::vector<std::string> names;
+  for (const InputSpec& input : model.inputs) names.push_back(input.name);
+  fields.allow_only(names);
+  PatternSource source{folder};
+  for (const InputSpec& input : model.inputs) {
+    const std::string& pattern = source.patterns.emplace_back(read_path(fields, input.name));
+    if (!input.can_be_image_file() && !names_npy(pattern) && !names_hdf5(pattern)) {
+      fields.fail(fmt::format(
+          "\"{}\" has the shape {}, but image files give 1 or 3 channels. Use .npy or HDF5.",
+          input.name, describe_dims(input.dims)));
+    }
+  }
+  return source;
+}
+
+DataSource read_source(const Fields& data, const std::string& key, const Model& model,
+                       const fs::path& folder) {
+  if (data.kind(key) == Fields::Kind::object) return read_patterns(data.object(key), model, folder);
+  const std::string text = read_path(data, key);
+  if (text == "synthetic") return SyntheticSource{};
+  if (names_npy(text) && model.inputs.size() > 1) {
+    data.fail(fmt::format(
+        R"(a .npy file holds one input. Give "{}" one for each, as {{"{}": "a.npy", ...}}.)", key,
+        model.inputs.front().name));
+  }
+  return ArraySource{folder / text};
+}
+
+void read_data(const Fields& fields, const fs::path& folder, GraphFile& file) {
+  fields.allow_only({"train", "validation", "fit", "flip"});
+  DataSettings& data = file.data;
+  if (fields.has("train")) data.train = read_source(fields, "train", file.model, folder);
+  if (fields.has("fit"))
+    data.fit = fields.choice("fit", {"resize", "crop"}) == 0 ? Fit::resize : Fit::crop;
+  file.train.moves_crops = data.fit == Fit::crop;
+  if (fields.has("flip")) {
+    const std::size_t flip = fields.choice("flip", {"horizontal", "vertical", "both"});
+    file.train.mirrors = flip != 1;
+    file.train.upends = flip != 0;
+  }
+  if (fields.kind("validation") == Fields::Kind::number) {
+    data.held_out = fields.number("validation", kFraction);
+    if (data.held_out == 1)
+      fields.fail(R"(a "validation" of 1 leaves nothing to train on. Give a share such as 0.1.)");
+  } else if (fields.has("validation")) {
+    data.validation = read_source(fields, "validation", file.model, folder);
+  }
+}
+
+void read_train(const Fields& fields, GraphFile& file) {
+  fields.allow_only({"batch_size", "epochs", "shuffle", "seed", "accumulate", "clip_grad_norm",
+                     "checkpoint_minutes"});
+  TrainSettings& train = file.train;
+  train.batch_size = fields.integer("batch_size", kDimensionBounds, train.batch_size);
+  train.epochs = fields.integer("epochs", kDimensionBounds, train.epochs);
+  train.shuffle = fields.flag("shuffle", train.shuffle);
+  train.seed = fields.unsigned_integer("seed", train.seed);
+  train.checkpoint_minutes =
+      fields.number("checkpoint_minutes", kNonNegative, train.checkpoint_minutes);
+  file.model.batches_per_step = fields.integer("accumulate", {1, limits::kBatchesPerStep}, 1);
+  if (!fields.has("clip_grad_norm")) return;
+  file.model.largest_gradient_norm = fields.number("clip_grad_norm", kNonNegative);
+  if (file.model.largest_gradient_norm == 0) {
+    fields.fail(
+        "a \"clip_grad_norm\" of 0 would stop all learning. To clip nothing, leave it out.");
+  }
+}
+
+Budget read_budget(const Fields& fields, const std::string& key) {
+  if (fields.kind(key) == Fields::Kind::number) return Budget(fields.unsigned_integer(key, 0));
+  const std::string text = fields.text(key, "auto");
+  try {
+    return Budget::parse(text);
+  } catch (const InputError& error) {
+    fields.fail(key + ": " + error.what());
+  }
+}
+
+MemorySettings read_memory(const Fields& fields, const fs::path& folder) {
+  fields.allow_only({"device", "host", "spill_dir"});
+  MemorySettings settings{read_budget(fields, "device"), read_budget(fields, "host")};
+  if (fields.has("spill_dir")) settings.spill_dir = folder / read_path(fields, "spill_dir");
+  return settings;
+}
+
+}  // namespace
+
+std::string read_path(const Fields& fields, const std::string& key) {
+  std::string path = fields.text(key);
+  if (path.find('\0') != std::string::npos) {
+    fields.fail(fmt::format(R"("{}" holds a NUL character, which no path can. Remove it.)", key));
+  }
+  std::ranges::replace(path, '\\', '/');
+  return path;
+}
+
+GraphFile read_graph(const Fields& root, const fs::path& folder) {
+  // First, since a newer format may well have keys that are unknown here.
+  if (const auto format = root.unsigned_integer("format", kFormat); format != kFormat) {
+    root.fail(fmt::format("\"format\" is {}, but this version of ooc reads {}.", format, kFormat));
+  }
+  root.allow_only(
+      {"format", "inputs", "layers", "model", "loss", "optimizer", "data", "train", "memory"});
+  GraphFile file{read_model(root, folder)};
+  if (root.has("data")) read_data(root.object("data"), folder, file);
+  if (root.has("train")) read_train(root.object("train"), file);
+  if (root.has("memory")) file.memory = read_memory(root.object("memory"), folder);
+  return file;
+}
+
+}  // namespace ooc

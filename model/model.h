@@ -1,0 +1,117 @@
+// The layer graph as the user wrote it: no batch size yet, and attributes unread.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/fields.h"
+#include "graph/shape.h"
+
+namespace ooc {
+
+/// Sizes in PyTorch's order.
+using Dims = std::vector<std::int64_t>;
+
+struct InputSpec {
+  std::string name;
+  Dims dims;        ///< Of one sample: [C, H, W] or [F]; for labels [H, W] or [].
+  int classes = 0;  ///< Positive for labels.
+
+  // How image files become values.
+  std::vector<double> mean{0}, deviation{1};     ///< One for all channels, or one for each.
+  std::vector<std::array<int, 3>> class_colors;  ///< None, or one for each class.
+  bool is_binary = false;  ///< Numbers that a loss takes for probabilities, so the files are masks.
+
+  [[nodiscard]] float mean_of(int channel) const {
+    return static_cast<float>(mean[channel % mean.size()]);
+  }
+  [[nodiscard]] float deviation_of(int channel) const {
+    return static_cast<float>(deviation[channel % deviation.size()]);
+  }
+  [[nodiscard]] bool can_be_image_file() const {
+    return is_image() && (shape(1).c == 1 || shape(1).c == 3);
+  }
+  [[nodiscard]] bool is_labels() const { return classes > 0; }
+  [[nodiscard]] bool is_image() const { return dims.size() >= 2; }
+  [[nodiscard]] Shape shape(int batch_size) const {
+    const auto size = [&](std::size_t from_end) {
+      return static_cast<int>(dims[dims.size() - from_end]);
+    };
+    return {batch_size, is_image() ? size(2) : 1, is_image() ? size(1) : 1,
+            is_labels() ? 1 : size(dims.size())};
+  }
+};
+
+/// Fills or takes consecutive elements of a tensor, from `first` on, in PyTorch's order.
+using Transfer = std::function<void(std::int64_t first, std::span<float> values)>;
+
+/// A tensor of an imported model that takes the place of one that a layer would make for itself.
+/// Layers that are given the same name share it.
+struct GivenWeight {
+  enum class Use { trained, frozen, constant };  ///< A constant is never saved.
+
+  std::string name;
+  Dims dims;  ///< As the model stores it. The layer sees the same elements in the same order.
+  Use use = Use::trained;
+  Transfer read;
+};
+
+struct LayerSpec {
+  std::string name;
+  std::vector<std::string> inputs;
+  Fields fields;
+  std::map<std::string, GivenWeight> given;  ///< By the layer's own suffix, such as "weight".
+};
+
+/// The file that a model was imported from.
+class ModelFile {
+ public:
+  /// Sends all of the named weight to `sink`, or returns false if there is no such weight.
+  using Weights = std::function<bool(const std::string& name, const Transfer& sink)>;
+
+  virtual ~ModelFile() = default;
+  /// Its layers hold sizes, so other inputs need other layers. Throws InputError.
+  [[nodiscard]] virtual std::vector<LayerSpec> layers_for(
+      const std::vector<InputSpec>& inputs) const = 0;
+  /// Writes the model with these weights in place of its own. Throws RunError.
+  virtual void save_with(const std::filesystem::path& path, const Weights& weights) const = 0;
+};
+
+/// What a trainer of the caller's own may ask of a step, beyond what graph.json can.
+struct SessionSettings {
+  std::string tag;  ///< Ends the names of the step's own state, to keep several steps apart.
+  std::vector<std::string> trained;    ///< Layers, or what their names start with. Empty for all.
+  std::vector<std::string> returned;   ///< Layers whose results go to the host.
+  std::vector<std::string> paused_at;  ///< Layers whose gradients come from the host.
+  bool keeps_gradients = false;
+  bool skips_unused_layers = false;  ///< Or else these still track their statistics.
+  bool returns_results = true;       ///< Or else `returned` only keeps layers in use.
+};
+
+/// Whether a layer has this name, or lies in the module of this name.
+inline bool is_part_of(const std::string& layer, const std::string& module) {
+  return layer == module || layer.starts_with(module + '.');
+}
+
+struct Model {
+  std::string source;  ///< The file, for messages.
+  std::vector<InputSpec> inputs;
+  std::vector<LayerSpec> layers;
+  std::vector<Fields> losses;
+  std::optional<Fields> optimizer;
+  int batches_per_step = 1;
+  std::optional<double> largest_gradient_norm;
+  SessionSettings session;
+  std::shared_ptr<const ModelFile> file;  ///< Null unless the layers were imported.
+  std::vector<std::string> remarks;       ///< About the import, for the user.
+};
+
+}  // namespace ooc

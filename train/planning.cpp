@@ -1,0 +1,137 @@
+#include "train/planning.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "base/limits.h"
+#include "base/text.h"
+#include "data/results.h"
+#include "ooc/error.h"
+#include "platform/file.h"
+#include "platform/system.h"
+#include "runtime/backend.h"
+#include "runtime/calibration.h"
+#include "scheduler/forecast.h"
+#include "train/model_state.h"
+
+namespace ooc {
+namespace {
+
+/// Automatic budgets take at most half of the available RAM between them.
+Budgets resolve_budgets(Budget device, Budget host, std::optional<Bytes> free_on_card) {
+  const Bytes ram = platform::available_memory() / 2;
+  if (free_on_card) return {device.bytes().value_or(*free_on_card), host.bytes().value_or(ram)};
+  // The "device" is RAM too. It gets the larger part, since what stays there needs no copying.
+  const auto rest = [&](Bytes taken) { return ram - std::min(taken, ram - ram / 8); };
+  const Bytes device_bytes = device.bytes().value_or(rest(host.bytes().value_or(ram / 4)));
+  return {device_bytes, host.bytes().value_or(rest(device_bytes))};
+}
+
+/// Returns whether all the rates that the plans depend on are measured ones.
+bool calibrate(Target& target, const OpenBackend& backend, const PlanSet& plans,
+               const std::filesystem::path& spill_dir, const Notify& notify) {
+  // A shorter step is timed sooner by running it.
+  constexpr double kWorthMeasuringSeconds = 1;
+  const Plan& step = plans.plans.front();
+  const bool may_measure = simulate(step, step.body, target).seconds > kWorthMeasuringSeconds;
+  const Calibration device = calibrate_device(target, backend, may_measure);
+  const Calibration disk = plans.disk_bytes == 0 ? Calibration::remembered
+                                                 : calibrate_disk(target, spill_dir, may_measure);
+  if (device == Calibration::fresh || disk == Calibration::fresh) {
+    notify(
+        "This machine's rates were measured just now, and are kept for a week. If it "
+        "was busy, measure them again with `ooc-run doctor`.");
+  }
+  return device != Calibration::none && disk != Calibration::none;
+}
+
+void warn_if_too_large(const CardProfile& card, Bytes device_bytes, const Notify& notify) {
+  if (device_bytes <= card.usable_bytes()) return;
+  notify(
+      fmt::format("Warning: this plan takes {} of the device, but a {} has only about {} to give.",
+                  describe_bytes(device_bytes), card.name, describe_bytes(card.usable_bytes())));
+}
+
+void summarize(const PlanSet& plans, const Budgets& budgets, std::span<const int> runs,
+               const Target& rates, PlanSummary& summary) {
+  for (std::size_t plan = 0; plan < runs.size(); ++plan) {
+    summary.tasks += runs[plan] * plans.plans[plan].graph->tasks.size();
+  }
+  summary.in_core_bytes = plans.in_core_bytes;
+  summary.minimum_device_bytes = plans.minimum_device_bytes;
+  summary.minimum_host_bytes = plans.minimum_host_bytes;
+  summary.device_bytes = plans.device_bytes;
+  summary.host_bytes = plans.host_bytes + budgets.host_reserved_bytes;
+  summary.disk_bytes = plans.disk_bytes;
+  summary.device_budget_bytes = budgets.device_bytes;
+  summary.host_budget_bytes = budgets.host_bytes;
+  const Forecast expected = forecast(plans, runs, budgets, rates);
+  const Simulation& step = expected.step;
+  summary.traffic = {step.bytes[Stream::upload], step.bytes[Stream::download],
+                     step.bytes[Stream::disk_read], step.bytes[Stream::disk_write]};
+  summary.predicted_step_seconds = step.seconds;
+  summary.predicted_in_core_seconds = expected.in_core_seconds;
+  summary.lower_bound_seconds = expected.least_seconds;
+  summary.bottleneck = expected.bottleneck;
+}
+
+}  // namespace
+
+Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const Options& options) {
+  const CardProfile* const card = request.card;
+  OpenBackend backend =
+      card == nullptr
+          ? open_backend(options)
+          : OpenBackend{nullptr, Backend::cuda, fmt::format("the profile of a {}", card->name)};
+  Target target = card == nullptr ? backend.device->target() : card->target();
+  Budgets budgets = resolve_budgets(
+      options.device_memory.value_or(memory.device), options.host_memory.value_or(memory.host),
+      card == nullptr ? backend.device->free_bytes() : card->usable_bytes());
+  budgets.one_batch = request.one_batch;
+  // Weights and results never move at the same time.
+  budgets.host_reserved_bytes =
+      request.loader_bytes + SpillFile::kStagingBytes + target.host_staging_bytes +
+      std::max(ModelState::staging_bytes(request.state), result_writing_bytes(request.result));
+  PlanSet plans = plan_programs(std::move(request.programs), target, budgets,
+                                std::move(request.covered), request.runs_per_step);
+
+  PlanSummary summary{backend.kind, backend.reason};
+  for (const StateSpec& spec : request.state) {
+    if (spec.kind == StateSpec::Kind::parameter) summary.parameters += spec.shape.elements();
+  }
+  summary.spill_dir = options.spill_dir.value_or(memory.spill_dir);
+  if (summary.spill_dir.empty()) summary.spill_dir = ".";
+  summary.disk_free_bytes = free_disk_bytes(summary.spill_dir);
+  if (plans.disk_bytes > 0 && platform::is_in_ram(summary.spill_dir)) {
+    notifier_of(options)(
+        fmt::format("Warning: the spill folder {} is itself in RAM, so the spill file takes {} of "
+                    "RAM beyond the "
+                    "budgets. Give a folder on a disk with --spill-dir.",
+                    std::filesystem::absolute(summary.spill_dir).lexically_normal().string(),
+                    describe_bytes(plans.disk_bytes)));
+  }
+  if (card != nullptr) {
+    warn_if_too_large(*card, plans.device_bytes, notifier_of(options));
+  } else if (request.wants_true_times) {
+    summary.rates_are_measured =
+        calibrate(target, backend, plans, summary.spill_dir, notifier_of(options));
+  }
+  summarize(plans, budgets, request.runs_per_step, target, summary);
+  plans.in_core_plans.clear();
+  return {std::move(backend.device), std::move(plans), std::move(summary), std::move(target)};
+}
+
+Notify notifier_of(const Options& options) {
+  return options.on_notice ? options.on_notice : [](std::string_view) {};
+}
+
+int checked_batch_size(int batch_size) {
+  if (batch_size < 1 || batch_size > limits::kDimension) {
+    throw InputError(fmt::format("the batch size must be from 1 to {}, not {}.", limits::kDimension,
+                                 batch_size));
+  }
+  return batch_size;
+}
+
+}  // namespace ooc

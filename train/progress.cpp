@@ -1,0 +1,119 @@
+#include "train/progress.h"
+
+#include <algorithm>
+#include <climits>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+namespace ooc {
+namespace {
+
+constexpr Bounds kAnyNumber{std::numeric_limits<double>::lowest(),
+                            std::numeric_limits<double>::max()};
+
+/// JSON's null also stands for a number that is not finite.
+nlohmann::ordered_json or_null(std::optional<double> number) {
+  return number && std::isfinite(*number) ? nlohmann::ordered_json(*number) : nullptr;
+}
+
+std::optional<double> optional_number(const Fields& fields, const std::string& key) {
+  return fields.has(key) ? std::optional(fields.number(key, kAnyNumber)) : std::nullopt;
+}
+
+std::int64_t read_count(const Fields& fields, const std::string& key, double least = 0) {
+  return static_cast<std::int64_t>(fields.number(key, {least, 0x1p53}));
+}
+
+}  // namespace
+
+RunClock end_of_run(const Progress& progress, int epochs, std::optional<std::int64_t> steps) {
+  const std::int64_t per_epoch = progress.layout.steps();
+  // Earlier epochs may have had another length.
+  const std::int64_t epoch_start = progress.done.steps - progress.steps_in_epoch;
+  if (!steps)
+    return {
+        std::max(progress.done.steps, epoch_start + (epochs - progress.done.epochs) * per_epoch),
+        epochs};
+  if (*steps <= progress.done.steps) return progress.done;
+  return {*steps, progress.done.epochs + (*steps - epoch_start - 1) / per_epoch + 1};
+}
+
+nlohmann::ordered_json progress_json(const Progress& progress) {
+  const Plateau& plateau = progress.plateau;
+  nlohmann::ordered_json json{{"steps", progress.done.steps},
+                              {"epochs", progress.done.epochs},
+                              {"steps_in_epoch", progress.steps_in_epoch},
+                              {"losses_in_epoch", progress.losses_in_epoch},
+                              {"seed", progress.seed},
+                              {"samples", progress.layout.samples},
+                              {"batch_size", progress.layout.batch_size},
+                              {"accumulate", progress.layout.batches_per_step},
+                              {"plan", progress.plan},
+                              {"plateau",
+                               {{"factor", plateau.factor},
+                                {"best_loss", or_null(plateau.best_loss)},
+                                {"idle_epochs", plateau.idle_epochs},
+                                {"cooldown_left", plateau.cooldown_left}}},
+                              {"best_loss", or_null(progress.best_loss)},
+                              {"validation_samples", progress.validation_samples}};
+  if (const auto& last = progress.validation) {
+    json["validation"] = {{"loss", or_null(last->loss)},
+                          {"accuracy", or_null(last->accuracy)},
+                          {"mean_iou", or_null(last->mean_iou)},
+                          {"psnr", or_null(last->psnr)}};
+  }
+  if (const auto& rule = progress.held_out) {
+    json["held_out"] = {
+        {"share", rule->share}, {"bound", rule->bound}, {"exceptions", rule->exceptions}};
+  }
+  if (progress.end)
+    json["end"] = {{"steps", progress.end->steps}, {"epochs", progress.end->epochs}};
+  return {{"trainer", json}};
+}
+
+Progress read_progress(const Fields& fields) {
+  constexpr Bounds kCount{0, INT_MAX - 1};
+  constexpr Bounds kSize{1, INT_MAX};
+  if (!fields.has("trainer")) {
+    fields.fail(
+        "a Session wrote this checkpoint, so it has no position in the data. Start a new run from "
+        "it with --weights.");
+  }
+  const Fields run = fields.object("trainer");
+  const Fields plateau = run.object("plateau");
+  Progress progress{
+      run.unsigned_integer("seed", 0),
+      {read_count(run, "samples", 1), run.integer("batch_size", kSize),
+       run.integer("accumulate", kSize)},
+      run.text("plan"),
+      {read_count(run, "steps"), run.integer("epochs", kCount)},
+      read_count(run, "steps_in_epoch"),
+      run.number("losses_in_epoch", kAnyNumber),
+      {plateau.number("factor", kFraction), optional_number(plateau, "best_loss"),
+       plateau.integer("idle_epochs", kCount), plateau.integer("cooldown_left", kCount)},
+      {},
+      optional_number(run, "best_loss")};
+  if (progress.steps_in_epoch >= progress.layout.steps())
+    run.fail("its position lies past the end of its epoch.");
+  if (run.has("validation_samples"))
+    progress.validation_samples = read_count(run, "validation_samples");
+  if (run.has("validation")) {
+    const Fields last = run.object("validation");
+    progress.validation = {optional_number(last, "loss").value_or(std::nan("")),
+                           optional_number(last, "accuracy"), optional_number(last, "mean_iou"),
+                           optional_number(last, "psnr")};
+  }
+  if (run.has("held_out")) {
+    const Fields rule = run.object("held_out");
+    progress.held_out = {rule.number("share", kFraction), rule.number("bound", kFraction),
+                         rule.numbers("exceptions", kFraction)};
+    std::ranges::sort(progress.held_out->exceptions);
+  }
+  if (run.has("end")) {
+    const Fields end = run.object("end");
+    progress.end = {read_count(end, "steps"), read_count(end, "epochs")};
+  }
+  return progress;
+}
+
+}  // namespace ooc

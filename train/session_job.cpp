@@ -1,0 +1,179 @@
+#include "train/session_job.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "base/limits.h"
+#include "base/text.h"
+#include "data/bands.h"
+#include "formats/json/json_file.h"
+#include "model/layers/parts.h"
+#include "model/warnings.h"
+#include "ooc/error.h"
+
+namespace ooc {
+namespace {
+
+void check_trained_names(const Model& model, const Fields& step) {
+  std::vector<std::string> layers;
+  for (const LayerSpec& layer : model.layers) {
+    layers.push_back(layer.name);
+    for (const auto& entry : layer.given) layers.push_back(entry.second.name);
+  }
+  for (const std::string& name : model.session.trained) {
+    if (std::ranges::any_of(layers,
+                            [&](const std::string& layer) { return is_part_of(layer, name); }))
+      continue;
+    step.fail(fmt::format(R"(it trains "{}", but no layer or module has that name. {})", name,
+                          suggest(name, layers)));
+  }
+}
+
+Model model_of_step(Model model, const StepSpec& spec) {
+  Settings numbers{{"accumulate", spec.accumulate.value_or(model.batches_per_step)}};
+  if (spec.clip_grad_norm) numbers.emplace_back("clip_grad_norm", *spec.clip_grad_norm);
+  const Fields step =
+      parse_json(Setting(numbers).json(),
+                 spec.name.empty() ? "the step" : fmt::format("the step \"{}\"", spec.name));
+  model.batches_per_step = step.integer("accumulate", {1, limits::kBatchesPerStep});
+  if (spec.clip_grad_norm)
+    model.largest_gradient_norm = step.number("clip_grad_norm", {.least = 1e-30});
+  if (!spec.losses.empty() || !spec.pauses_at.empty()) model.losses.clear();
+  for (const OpSpec& loss : spec.losses)
+    model.losses.push_back(parse_json(setting_of(loss).json(), step.where() + ": loss"));
+  if (spec.optimizer)
+    model.optimizer = parse_json(setting_of(*spec.optimizer).json(), step.where() + ": optimizer");
+  std::set<std::string> returned(spec.outputs.begin(), spec.outputs.end());
+  const std::set<std::string> paused_at(spec.pauses_at.begin(), spec.pauses_at.end());
+  returned.insert(paused_at.begin(), paused_at.end());
+  if (returned.empty() && model.losses.empty()) returned.insert(model.layers.back().name);
+  model.session = {spec.name.empty() ? "" : "@" + spec.name,
+                   spec.trains,
+                   {returned.begin(), returned.end()},
+                   {paused_at.begin(), paused_at.end()},
+                   spec.keeps_gradients,
+                   /*skips_unused_layers=*/true};
+  check_trained_names(model, step);
+  return model;
+}
+
+void note_tensors(const Program& program, Pass& pass) {
+  for (const Node& node : program.nodes) {
+    for (const TensorId input : node.inputs) {
+      const Tensor& tensor = program.tensors[input];
+      if (tensor.role == Role::input) pass.inputs.insert(tensor.name);
+      if (tensor.role == Role::state) pass.state_read.insert(tensor.name);
+    }
+    if (!program.updates_state(node)) continue;
+    for (const TensorId output : node.outputs)
+      pass.state_written.insert(program.tensors[output].name);
+  }
+}
+
+class StepGathering {
+ public:
+  explicit StepGathering(SessionJob& job) : job_(job) {}
+
+  /// It trains at the first `training_sizes` of the sizes.
+  StepJob add_step(const Model& model, const std::vector<int>& batch_sizes,
+                   std::size_t training_sizes) {
+    StepJob step{.pauses_at = model.session.paused_at,
+                 .tag = model.session.tag,
+                 .batches_per_step = model.batches_per_step};
+    const bool trains = !step.pauses_at.empty() || (model.optimizer && !model.losses.empty());
+    Model lossless = model;
+    lossless.losses.clear();
+    for (std::size_t index = 0; index < batch_sizes.size(); ++index) {
+      const int size = batch_sizes[index];
+      const bool is_usual = index == 0;
+      if (trains && index < training_sizes) {
+        step.counters = add(build_training_step(model, size), size, step.train,
+                            is_usual ? model.batches_per_step : 0);
+        if (is_usual && model.batches_per_step > 1)
+          add(build_update(model, size), size, step.update, 1);
+      }
+      if (!step.pauses_at.empty() && index < training_sizes)
+        add(build_forward(model, size, false), size, step.forward,
+            is_usual ? model.batches_per_step : 0);
+      if (!model.losses.empty())
+        add(build_forward(model, size, true), size, step.evaluate,
+            static_cast<int>(is_usual && !trains));
+      if (!model.session.returned.empty())
+        add(build_forward(lossless, size, true), size, step.predict,
+            static_cast<int>(is_usual && !trains && model.losses.empty()));
+    }
+    if (trains) step.learning_rate = read_learning_rate(*model.optimizer);
+    return step;
+  }
+
+  PlanRequest request{.runs_per_step = {}};
+
+ private:
+  std::vector<CounterSpec> add(Network network, int batch_size, Pass& pass, int runs) {
+    for (StateSpec& spec : network.state) {
+      if (state_names_.insert(spec.name).second) job_.state.push_back(std::move(spec));
+    }
+    job_.counters.insert(job_.counters.end(), network.counters.begin(), network.counters.end());
+    job_.ignored_labels.merge(network.ignored_labels);
+    job_.batch_sizes.insert(batch_size);
+    pass.returned.clear();
+    for (const auto& [layer, result] : network.returned) {
+      pass.returned.push_back(layer);
+      job_.results[layer] = result;
+      request.loader_bytes = std::max(request.loader_bytes, band_of(result.shape).bytes());
+    }
+    note_tensors(network.program, pass);
+    pass.plans[batch_size] = request.programs.size();
+    request.programs.push_back(std::move(network.program));
+    request.runs_per_step.push_back(runs);
+    return std::move(network.counters);
+  }
+
+  SessionJob& job_;
+  std::set<std::string> state_names_;
+};
+
+}  // namespace
+
+SessionJob::SessionJob(const GraphFile& file, const Options& options,
+                       const std::vector<StepSpec>& specs) {
+  if (specs.empty())
+    throw InputError("a session needs a step. Leave the list out to take the graph's own.");
+  for (const std::string& remark : file.model.remarks) notifier_of(options)(remark);
+  for (const std::string& warning : warnings_about_losses(file.model))
+    notifier_of(options)(warning);
+  StepGathering gathering(*this);
+  std::vector<Model> trained;
+  for (const StepSpec& spec : specs) {
+    if (steps.contains(spec.name))
+      throw InputError(
+          fmt::format("two steps are named \"{}\". Give each its own name.", spec.name));
+    std::vector sizes{checked_batch_size(options.batch_size.value_or(file.train.batch_size))};
+    const auto add_sizes = [&](const std::vector<int>& more) {
+      for (const int size : more) {
+        if (std::ranges::count(sizes, checked_batch_size(size)) == 0) sizes.push_back(size);
+      }
+    };
+    add_sizes(spec.other_batch_sizes);
+    const std::size_t training_sizes = sizes.size();
+    add_sizes(spec.evaluation_batch_sizes);
+    const Model model = model_of_step(file.model, spec);
+    steps[spec.name] = gathering.add_step(model, sizes, training_sizes);
+    if (!steps[spec.name].train.plans.empty()) trained.push_back(model);
+    add_step_facts(model, spec.name, facts);
+    if (model.optimizer && model.optimizer->has("schedule")) {
+      notifier_of(options)(
+          R"(A Session has no epochs, and follows no "schedule". Call set_learning_rate.)");
+    }
+  }
+  for (const std::string& warning : warnings_about_weights(trained)) notifier_of(options)(warning);
+  add_network_facts(file.model, facts.measure);
+  for (auto& entry : facts.training) entry.second.erase(R"("lr")");  // A checkpoint brings its own.
+  PlanRequest& request = gathering.request;
+  request.state = state;
+  request.loader_bytes = std::max(request.loader_bytes, largest_band_bytes(file.model.inputs));
+  planned = plan_on_backend(std::move(request), file.memory, options);
+}
+
+}  // namespace ooc

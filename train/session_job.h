@@ -1,0 +1,49 @@
+// All that is decided for a Session before anything is reserved.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "ooc/session.h"
+#include "train/planning.h"
+#include "train/run_facts.h"
+
+namespace ooc {
+
+/// One program of a step, at each batch size, and what it has to do with the host.
+struct Pass {
+  std::map<int, std::size_t> plans;  ///< Empty if the step has no such pass.
+  std::set<std::string> inputs;      ///< Those that it reads.
+  std::set<std::string> state_read;
+  std::set<std::string> state_written;
+  std::vector<std::string> returned;  ///< Layers.
+};
+
+struct StepJob {
+  Pass train;   ///< Of one batch.
+  Pass update;  ///< After several.
+  Pass forward;
+  Pass evaluate;
+  Pass predict;  ///< Evaluation with no loss, where that needs fewer inputs.
+  std::vector<std::string> pauses_at;
+  std::vector<CounterSpec> counters;
+  std::string tag;
+  int batches_per_step = 1;
+  double learning_rate = 0;
+};
+
+struct SessionJob {
+  /// Throws InputError or BudgetError.
+  SessionJob(const GraphFile& file, const Options& options, const std::vector<StepSpec>& specs);
+
+  std::map<std::string, StepJob> steps;
+  std::map<std::string, OutputSpec> results;  ///< By returned layer.
+  std::map<std::string, int> ignored_labels;
+  std::set<int> batch_sizes;
+  std::vector<StateSpec> state;
+  std::vector<CounterSpec> counters;
+  RunFacts facts;
+  Planned planned;
+};
+
+}  // namespace ooc

@@ -1,0 +1,246 @@
+#include "train/training.h"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "base/random.h"
+#include "data/sample_check.h"
+#include "ooc/error.h"
+#include "train/step_results.h"
+
+namespace ooc {
+namespace {
+
+std::string fingerprint_of(const PlanSummary& plan) {
+  return fmt::format("{}, {} tasks in {} bytes", plan.backend == Backend::cuda ? "cuda" : "cpu",
+                     plan.tasks, plan.device_bytes);
+}
+
+RunFacts facts_of(const Job& job) {
+  const Model& model = job.file->model;
+  const auto on_or_off = [](bool flag) { return flag ? "on" : "off"; };
+  RunFacts facts;
+  add_network_facts(model, facts.measure);
+  add_step_facts(model, "", facts);
+  facts.measure["the data settings"][R"("fit")"] =
+      std::array{"not given", R"("resize")", R"("crop")"}.at(
+          static_cast<std::size_t>(job.file->data.fit));
+  facts.training["the training settings"].insert(
+      {{R"("batch_size")", std::to_string(job.settings.batch_size)},
+       {R"("shuffle")", on_or_off(job.settings.shuffle)},
+       {"the horizontal flip", on_or_off(job.settings.mirrors)},
+       {"the vertical flip", on_or_off(job.settings.upends)}});
+  add_data_facts("the training data", *job.data.train, model.inputs, facts.training);
+  if (job.data.validation)
+    add_data_facts("the validation data", *job.data.validation, model.inputs, facts.measure);
+  return facts;
+}
+
+}  // namespace
+
+Training::Training(Job job, const Options& options)
+    : summary_(std::move(job.planned.summary)),
+      rates_(std::move(job.planned.rates)),
+      batch_plans_(std::move(job.batch_plans)),
+      counters_(std::move(job.counters)),
+      schedule_(*job.file->model.optimizer),
+      facts_(facts_of(job)),
+      data_(std::move(job.data)),
+      engine_(std::move(job.planned.device), std::move(job.planned.plans), summary_.spill_dir),
+      state_(std::move(job.state), counters_, engine_, job.file->model.file),
+      scoring_(std::move(job.scoring), job.file->model,
+               validates() ? *data_.validation : *data_.train, engine_),
+      loader_(*data_.train, job.file->model.inputs, start(job, options), engine_) {
+  set_end(job, options);
+  loader_.report_waits_to(job.notify);
+  check_samples(job);
+}
+
+TrainSettings Training::start(const Job& job, const Options& options) {
+  TrainSettings settings = job.settings;
+  progress_ = {settings.seed,
+               {data_.train->size(), settings.batch_size, job.file->model.batches_per_step},
+               fingerprint_of(summary_)};
+  if (validates()) progress_.validation_samples = data_.validation->size();
+  progress_.held_out = data_.rule;
+  if (options.resume) {
+    resume(*options.resume, options);
+  } else {
+    state_.initialize(settings.seed, options);
+  }
+  settings.seed = progress_.seed;
+  return settings;
+}
+
+void Training::resume(const std::filesystem::path& path, const Options& options) {
+  const Notify notify = notifier_of(options);
+  const Checkpoint checkpoint = open_checkpoint(path);
+  const Progress fresh = std::exchange(progress_, read_progress(checkpoint.progress));
+  state_.initialize(checkpoint);
+  notify(fmt::format("Resuming from {}, after step {}.", path.string(), progress_.done.steps));
+  if (options.seed && fresh.seed != progress_.seed)
+    notify(fmt::format("The run keeps its seed, {}.", progress_.seed));
+  if (options.weights) notify("The checkpoint's weights take the place of those that were given.");
+  report_changes(checkpoint, fresh, notify);
+  progress_.plan = fresh.plan;
+  progress_.validation_samples = fresh.validation_samples;
+  may_lose_split_ = fresh.held_out && !progress_.end;
+  progress_.held_out = fresh.held_out;
+  if (std::exchange(progress_.layout, fresh.layout) != fresh.layout &&
+      progress_.steps_in_epoch > 0) {
+    notify(fmt::format(
+        "The batch size or the number of samples has changed, so epoch {} starts again.",
+        progress_.done.epochs + 1));
+    progress_.steps_in_epoch = 0;
+    progress_.losses_in_epoch = 0;
+  }
+}
+
+void Training::report_changes(const Checkpoint& checkpoint, const Progress& fresh,
+                              const Notify& notify) {
+  const Changes changes = changes_since(checkpoint.progress, facts_);
+  if (!changes.are_known) {
+    notify("This checkpoint does not record its graph and data, so changes to them go unnoticed.");
+  }
+  if (!changes.sentences.empty()) {
+    notify(changes.describe());
+  } else if (progress_.plan != fresh.plan) {
+    notify(
+        "The plan differs from the checkpoint's, so results will differ from an unbroken run's in "
+        "rounding.");
+  }
+  const bool has_other_measure =
+      changes.in_measure || (progress_.validation_samples > 0 &&
+                             progress_.validation_samples != fresh.validation_samples);
+  has_new_measure_ = has_other_measure || !changes.are_known;
+  if (!has_other_measure) return;
+  if (progress_.best_loss) {
+    notify("Validation now measures something else, so the best loss starts afresh.");
+  }
+  progress_.validation.reset();
+  progress_.best_loss.reset();
+  progress_.plateau.best_loss.reset();
+}
+
+void Training::set_end(const Job& job, const Options& options) {
+  const RunClock end = end_of_run(progress_, job.settings.epochs, options.steps);
+  const std::optional<RunClock> saved = std::exchange(progress_.end, end);
+  const RunClock other = saved.value_or(end_of_run(progress_, job.settings.epochs, {}));
+  if (!schedule_.spans_the_run() || progress_.done.steps >= end.steps) return;
+  if (options.resume && !saved) {
+    return job.notify(
+        fmt::format("The cosine schedule ends at step {}. This checkpoint does not record its own "
+                    "end: if that was another, the rate jumps.",
+                    end.steps));
+  }
+  if (other.steps == end.steps) return;
+  const auto rate_until = [&](RunClock last) {
+    return schedule_.rate(progress_.done, last, progress_.plateau);
+  };
+  job.notify(fmt::format(
+      "The cosine schedule now ends at step {} in place of {}{}. To stop early and leave it alone, "
+      "use --stop-after, or give the schedule a \"T_max\".",
+      end.steps, other.steps,
+      saved ? fmt::format(", so the next rate is {:.3g} in place of {:.3g}", rate_until(end),
+                          rate_until(other))
+            : ""));
+}
+
+void Training::check_samples(const Job& job) {
+  prepare_data(data_, job.notify);
+  const EpochLayout& layout = progress_.layout;
+  if (!std::holds_alternative<SyntheticSource>(job.file->data.train)) {
+    loader_.check_samples(std::min(planned_steps(), layout.steps()) * layout.batches_per_step,
+                          job.notify);
+  }
+  if (!validates() || progress_.done.steps >= planned_steps()) return;
+  SampleCheck sample_check(*data_.validation, job.file->model.inputs);
+  for (std::int64_t sample = 0; sample < data_.validation->size(); ++sample)
+    sample_check.add(sample);
+}
+
+StepResult Training::step(Timeline* timeline) {
+  const auto start = std::chrono::steady_clock::now();
+  const EpochLayout& layout = progress_.layout;
+  const std::int64_t earlier = progress_.steps_in_epoch * layout.batches_per_step;
+  const auto batches =
+      static_cast<int>(std::min<std::int64_t>(layout.batches_per_step, layout.batches() - earlier));
+  StepInputs inputs{schedule_.rate(progress_.done, *progress_.end, progress_.plateau),
+                    progress_.done.steps + 1};
+  double losses = 0;
+  for (int index = 0; index < batches; ++index) {
+    const std::int64_t number = progress_.done.epochs * layout.batches() + earlier + index;
+    inputs.batch = index + 1;
+    inputs.random_key = Random(progress_.seed).fork("layers").bits(number);
+    const Batch batch = loader_.take(number);
+    const std::size_t plan = batch_plans_.at(batch.size);
+    engine_.run(plan, {inputs, batch.slot, plan == 0 ? timeline : nullptr});
+    losses += checked_loss(engine_, batch.slot, inputs.step);
+  }
+  if (layout.batches_per_step > 1) {
+    engine_.run(Job::kUpdatePlan, {inputs});
+    require_open_gate(engine_, 0, inputs.step);
+  }
+  state_.count_batches(counters_, batches);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  StepResult result{++progress_.done.steps, progress_.done.epochs + 1, losses / batches,
+                    elapsed.count(), inputs.learning_rate};
+  progress_.losses_in_epoch += result.loss;
+  if (++progress_.steps_in_epoch == layout.steps()) end_epoch(result);
+  return result;
+}
+
+void Training::end_epoch(StepResult& result) {
+  ++progress_.done.epochs;
+  double loss = std::exchange(progress_.losses_in_epoch, 0) /
+                static_cast<double>(std::exchange(progress_.steps_in_epoch, 0));
+  if (validates()) {
+    result.is_best = validate();
+    result.validation = progress_.validation;
+    loss = result.validation->loss;
+  }
+  if (std::isfinite(loss)) schedule_.end_epoch(loss, progress_.plateau);
+}
+
+bool Training::validate(bool is_pause) {
+  loader_.pause();
+  const double loss = progress_.validation.emplace(scoring_.score().overall).loss;
+  if (is_pause) return !progress_.best_loss;
+  const bool is_best = loss < progress_.best_loss.value_or(INFINITY);
+  if (is_best) progress_.best_loss = loss;
+  return is_best;
+}
+
+void Training::save_checkpoint(const std::filesystem::path& path) {
+  nlohmann::ordered_json progress = progress_json(progress_);
+  progress["facts"] = facts_json(facts_);
+  state_.save_checkpoint(path, progress);
+}
+
+std::vector<Preview> Training::previews() {
+  loader_.pause();
+  return scoring_.previews(progress_.done.steps);  // They must not cost more than the run.
+}
+
+Trainer::Trainer(const Graph& graph, const Options& options)
+    : training_(std::make_unique<Training>(Job(graph, options), options)) {}
+Trainer::Trainer(Trainer&& other) noexcept = default;
+Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
+Trainer::~Trainer() = default;
+
+const PlanSummary& Trainer::summary() const { return training_->summary(); }
+std::int64_t Trainer::planned_steps() const { return training_->planned_steps(); }
+std::int64_t Trainer::steps_done() const { return training_->progress().done.steps; }
+StepResult Trainer::step() { return training_->step(); }
+void Trainer::save_weights(const std::filesystem::path& path) {
+  training_->state().save_weights(path);
+}
+void Trainer::save_checkpoint(const std::filesystem::path& path) {
+  training_->save_checkpoint(path);
+}
+
+}  // namespace ooc
