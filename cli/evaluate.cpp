@@ -63,7 +63,7 @@ int run_evaluation(const Arguments& arguments) {
   Options options = arguments.options;
   if (options.weights && arguments.inputs.empty() && file->data.held_out > 0) {
     options.resume = checkpoint_beside(*options.weights);
-    if (!options.resume) {
+    if (!options.resume && std::filesystem::exists(*options.weights)) {
       say("Warning: no checkpoint.h5 lies beside the weights, so the samples are those that a new "
           "run would hold out. The weights may have been trained on them.\n");
     }

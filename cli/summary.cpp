@@ -104,6 +104,10 @@ std::string summary_text(const PlanSummary& plan, double loading_seconds) {
         "data     the bottleneck is loading: a step's samples take {} to read, as measured\n",
         describe_seconds(loading_seconds));
   }
+  if (plan.plan_bytes > 0) {
+    text += fmt::format("plan     it is large, and takes {} of the host's needs itself\n",
+                        describe_bytes(plan.plan_bytes));
+  }
   text += fmt::format("moves    {} to the device, {} back; {} to the disk, {} back\n",
                       describe_bytes(traffic.to_device), describe_bytes(traffic.to_host),
                       describe_bytes(traffic.disk_write), describe_bytes(traffic.disk_read));

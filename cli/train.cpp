@@ -230,12 +230,15 @@ int run_training(const Arguments& arguments) {
   if (training.may_lose_split()) worth_keeping.push_back(out.checkpoint());
   out.make_room(worth_keeping);
   TrainingRun run(training, out, arguments, contents_of(graph)->train.checkpoint_minutes);
-  if (options.resume && !run.is_unfinished())
-    say("The run is already at its end. For more, raise {}.\n",
-        run.steps_done() < training.planned_steps() ? "--stop-after" : "\"epochs\" or --steps");
+  if (options.resume && run.steps_done() >= training.planned_steps())
+    say("The run is already at its end. For more, raise \"epochs\" or --steps.\n");
   try {
     run.train();
     if (run.is_unfinished()) say("Stopped by a signal after step {}.\n", run.steps_done());
+    if (!run.is_unfinished() && run.steps_done() < training.planned_steps()) {
+      say("Paused after step {} of {}. Go on with --resume.\n", run.steps_done(),
+          training.planned_steps());
+    }
     run.finish();
   } catch (const Error& error) {
     run.report(fmt::format("Failed: {}", error.what()), false);

@@ -60,7 +60,11 @@ HoldOutRule HoldOutRule::by_name(const Dataset& whole, double share) {
     keys[sample] = key_of(whole, sample);
   const auto first_trained = keys.begin() + count(whole.size(), share);
   std::ranges::nth_element(keys, first_trained);
-  return {share, *first_trained};
+  constexpr std::int64_t kMostListed = 200'000;
+  if (first_trained - keys.begin() > kMostListed) return {share, *first_trained};
+  keys.erase(first_trained, keys.end());
+  std::ranges::sort(keys);
+  return {share, 0, std::move(keys)};
 }
 
 std::int64_t HoldOutRule::count(std::int64_t samples, double share) {
@@ -72,18 +76,16 @@ HoldOutRule HoldOutRule::by_position(const Dataset& whole, double share) {
   std::vector<std::int64_t> samples(whole.size());
   std::iota(samples.begin(), samples.end(), 0);
   shuffle(samples, Random(0).fork("validation"));
-  const std::int64_t held = count(whole.size(), share);
-  HoldOutRule rule{.share = share, .bound = share};
-  for (std::int64_t place = 0; place < whole.size(); ++place) {
-    const double key = key_of(whole, samples[place]);
-    if ((place < held) != (key < rule.bound)) rule.exceptions.push_back(key);
+  HoldOutRule rule{share};
+  for (const std::int64_t sample : std::span(samples).first(count(whole.size(), share))) {
+    rule.keys.push_back(key_of(whole, sample));
   }
-  std::ranges::sort(rule.exceptions);
+  std::ranges::sort(rule.keys);
   return rule;
 }
 
 bool HoldOutRule::holds(double key) const {
-  return (key < bound) != std::ranges::binary_search(exceptions, key);
+  return key < bound || std::ranges::binary_search(keys, key);
 }
 
 DataSplit hold_out(std::unique_ptr<Dataset> whole, HoldOutRule rule) {

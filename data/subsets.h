@@ -21,9 +21,11 @@ struct HoldOutRule {
 
   [[nodiscard]] bool holds(double key) const;
 
-  double share = 0;                ///< As the graph gives it.
-  double bound = 0;                ///< Samples with a lower key are held out,
-  std::vector<double> exceptions;  ///< but for these keys it is the other way round. Sorted.
+  double share = 0;  ///< As the graph gives it.
+  /// Samples with a lower key are held out. It is 0 unless they are too many to list: with a list,
+  /// a trained sample that is renamed can never be held out.
+  double bound = 0;
+  std::vector<double> keys;  ///< Of held-out samples. Sorted.
 };
 
 struct DataSplit {

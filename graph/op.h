@@ -15,11 +15,15 @@ class Backward;
 /// A box in an operator's iteration space. Pieces of work that have the same output region are
 /// partial results: the first overwrites the region and the rest accumulate into it.
 struct Work {
-  Range batch, rows, channels;
+  Range batch, rows, columns, channels;
   Range depth{0, 1};  ///< A second channel axis, such as a convolution's input channels.
 
-  static constexpr Work of(const Box& box) { return {box.n, box.h, box.c}; }
+  static constexpr Work of(const Box& box) { return {box.n, box.h, box.w, box.c}; }
 };
+
+/// Tensors this narrow are always taken with all of their columns, since sums and statistics keep
+/// their few values for each channel there.
+inline constexpr int kNarrowColumns = 4;
 
 /// The shapes of a node's operands: inputs first, then outputs.
 using Shapes = std::span<const Shape>;
@@ -108,6 +112,13 @@ struct Effort {
     return *this = {launches + other.launches, flops + other.flops, bytes + other.bytes};
   }
 };
+
+/// For an operator that slides over an operand `width` wide: the columns that a piece reads of it.
+/// `needed` may reach outside. A piece that has all of the `work_width` columns reads all.
+constexpr Range columns_read(Range needed, int width, Range piece, int work_width) {
+  const bool reads_all = width <= kNarrowColumns || piece.size() == work_width;
+  return reads_all ? Range{0, width} : clamp_nonempty(needed, width);
+}
 
 /// Supplies `name` from `Derived::kName`.
 template <class Derived>

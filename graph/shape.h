@@ -29,6 +29,12 @@ struct Range {
   friend constexpr bool operator==(Range, Range) = default;
 };
 
+/// The part of `range` in [0, size), or else the nearest position, since a region is never empty.
+constexpr Range clamp_nonempty(Range range, int size) {
+  const int begin = std::clamp(range.begin, 0, size - 1);
+  return {begin, std::clamp(range.end, begin + 1, size)};
+}
+
 /// Activations are samples, rows, columns, channels. Filters are outputs, rows, columns, inputs.
 struct Shape {
   int n = 1;

@@ -274,8 +274,8 @@ Network build_scoring(const Model& model, int batch_size, std::optional<Extent> 
     lowering.add_prediction(preview_size ? lowering.scaled(prediction, *preview_size) : prediction);
     Network& network = lowering.draft().network;
     network.meaning = {*lowering.target_of(scored.front()), scored.front().form};
-    const auto ignored = network.ignored_labels.find(scored.front().target);
-    if (ignored != network.ignored_labels.end()) network.meaning.ignored_label = ignored->second;
+    const auto ignored = network.unscored_labels.find(scored.front().target);
+    if (ignored != network.unscored_labels.end()) network.meaning.ignored_label = ignored->second;
   }
   return std::move(lowering).finish_forward();
 }

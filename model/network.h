@@ -89,6 +89,7 @@ struct Network {
   std::map<std::string, OutputSpec> returned;  ///< By layer.
   /// By input: the label that its losses skip.
   std::map<std::string, int> ignored_labels;
+  std::map<std::string, int> unscored_labels;  ///< The same, with those that are also classes.
 };
 
 /// Forward pass, backward pass and update. Where a step has several batches, this is the part that

@@ -48,7 +48,10 @@ bool align_input(const FusedProgram& program, std::span<Split> splits, std::size
     return false;
   }
   const Node& writer = program.nodes[program.producer[*source]];
-  if (writer.outputs.size() != 1) return false;
+  if (writer.outputs.size() != 1 || splits[index].cuts_columns() ||
+      splits[program.producer[*source]].cuts_columns()) {
+    return false;
+  }
   Work writing = splits[program.producer[*source]].first;
   bool changed = false;
   for (int halvings = 0;

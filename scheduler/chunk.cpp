@@ -74,9 +74,12 @@ double TaskGraph::share_with_ample_scratch(Bytes area_bytes) const {
   return all > 0 ? served / all : 1;
 }
 
-std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target) {
-  if (tiling.task_count > kMostTasks || tiling.tile_count > kMostUses) return nullptr;
+std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target, PlanSize limit) {
+  if (tiling.task_count > limit.tasks || tiling.tile_count > limit.uses) return nullptr;
   auto graph = std::make_shared<TaskGraph>(TaskGraph{std::move(tiling)});
+  graph->tiles.reserve(graph->tiling.tile_count);
+  graph->tasks.reserve(graph->tiling.task_count);
+  graph->efforts.reserve(graph->tiling.task_count);
   list_tiles(*graph);
   graph->first_use.push_back(0);
   std::vector<int> last_task(graph->tiles.size(), -1);
@@ -86,11 +89,46 @@ std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target) {
     const Split& split = graph->tiling.splits[node];
     for (std::int64_t piece = 0; piece < split.count(); ++piece) {
       add_task(*graph, target, node, split.piece(piece), last_task);
-      if (std::ssize(graph->uses) > kMostUses) return nullptr;
+      if (std::ssize(graph->uses) > limit.uses) return nullptr;
     }
   }
   if (target.ample_scratch) graph->tiling.shared_scratch_bytes = graph->scratch_bytes;
   return graph;
+}
+
+ChunkEstimate estimate_chunks(const Tiling& tiling, const Target& target) {
+  ChunkEstimate estimate{{tiling.task_count}};
+  std::map<std::int64_t, Bytes> bytes_by_first_tile;
+  for (const TensorId tensor : tiling.tiled_tensors) {
+    const Grid& grid = tiling.grids[tensor];
+    bytes_by_first_tile[grid.first_tile] = align_up(grid.tile.bytes(), kDeviceAlignment);
+    estimate.least_host_bytes =
+        std::max(estimate.least_host_bytes, align_up(grid.tile.bytes(), kPageBytes));
+  }
+  Bytes scratch_bytes = 0;
+  Bytes most_task_bytes = 0;
+  const FusedProgram& program = *tiling.program;
+  for (int node = 0; node < std::ssize(program.nodes); ++node) {
+    if (!program.has_tasks(program.nodes[node])) continue;
+    std::int64_t most_uses = 0;
+    for (const Work& work : tiling.splits[node].samples()) {
+      std::set<TileId> tiles;
+      for_each_launch(tiling, target, {node, work}, [&](const Launch& launch) {
+        scratch_bytes = std::max(scratch_bytes, launch.scratch_offset + launch.scratch_bytes);
+        for (const Location& location : std::span(launch.locations).first(launch.operand_count)) {
+          if (location.tile != kScratch) tiles.insert(location.tile);
+        }
+      });
+      Bytes task_bytes = 0;
+      for (const TileId tile : tiles)
+        task_bytes += std::prev(bytes_by_first_tile.upper_bound(tile))->second;
+      most_task_bytes = std::max(most_task_bytes, task_bytes);
+      most_uses = std::max(most_uses, std::ssize(tiles));
+    }
+    estimate.size.uses += most_uses * tiling.splits[node].count();
+  }
+  estimate.least_device_bytes = scratch_bytes + most_task_bytes;
+  return estimate;
 }
 
 std::shared_ptr<const TaskGraph> with_scratch(const TaskGraph& graph, Bytes area_bytes) {

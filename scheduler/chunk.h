@@ -9,9 +9,14 @@
 
 namespace ooc {
 
-/// The plan-size limit. It bounds the time to plan and the memory that a plan takes.
-inline constexpr std::int64_t kMostTasks = 50'000;
-inline constexpr std::int64_t kMostUses = 400'000;
+/// Bounds the time to plan, and the memory that a plan takes.
+struct PlanSize {
+  std::int64_t tasks = 0;
+  std::int64_t uses = 0;
+};
+
+/// The search tries many plans of up to this size, and their memory is not worth counting.
+inline constexpr PlanSize kUsualPlanSize{50'000, 400'000};
 
 struct Tile {
   TensorId tensor = 0;
@@ -59,8 +64,17 @@ struct TaskGraph {
   [[nodiscard]] Bytes least_host_bytes() const { return align_up(largest_tile_bytes, kPageBytes); }
 };
 
-/// Null if the result would pass the plan-size limit.
-std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target);
+/// Null if the result would pass the limit.
+std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target,
+                                       PlanSize limit = kUsualPlanSize);
+
+/// What `chunk` would give, judged by a few tasks of each node.
+struct ChunkEstimate {
+  PlanSize size;
+  Bytes least_device_bytes = 0;
+  Bytes least_host_bytes = 0;
+};
+ChunkEstimate estimate_chunks(const Tiling& tiling, const Target& target);
 
 /// The same tasks with a scratch area of at least this size.
 std::shared_ptr<const TaskGraph> with_scratch(const TaskGraph& graph, Bytes area_bytes);

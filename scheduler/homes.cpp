@@ -31,10 +31,14 @@ Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier b
 
 Runs runs_in_home(Shape tensor, const Box& tile) {
   const Shape shape = tile.shape();
-  if (shape.w != tensor.w || (shape.n > 1 && shape.h != tensor.h)) {
-    throw InternalError("a tile's pixels are not consecutive in its home");
+  const bool cuts_columns = shape.w != tensor.w;
+  const bool cuts_channels = shape.c != tensor.c;
+  const std::int64_t rows = std::int64_t{shape.n} * shape.h;
+  if ((shape.n > 1 && shape.h != tensor.h) || (cuts_columns && cuts_channels && rows > 1)) {
+    throw InternalError("a tile's runs are not equally spaced in its home");
   }
-  if (shape.c == tensor.c) return Runs::contiguous(tile.bytes());
+  if (!cuts_columns && !cuts_channels) return Runs::contiguous(tile.bytes());
+  if (!cuts_channels) return {rows, tile.bytes() / rows, Shape{1, 1, tensor.w, tensor.c}.bytes()};
   return {shape.pixels(), shape.c * sizeof(float), tensor.c * sizeof(float)};
 }
 

@@ -13,6 +13,12 @@ namespace ooc {
 namespace {
 
 constexpr Bytes kSmallestTileBytes = 4 * kKiB;
+/// A smaller minimum is of use to nobody.
+constexpr Bytes kSmallEnoughBytes = 32 * kMiB;
+constexpr PlanSize kLargestPlanSize{4'000'000, 64'000'000};
+
+/// Measured with `ooc-bench-planning`, at the peak of planning.
+Bytes bytes_to_plan(PlanSize size) { return 256 * size.tasks + 160 * size.uses; }
 
 }  // namespace
 
@@ -30,7 +36,7 @@ Ladder::Ladder(Program program, const Target& target)
     if (size > largest_tensor) {
       throw InputError(fmt::format(
           "the graph needs more than {} tasks a step, the plan-size limit. Use fewer layers.",
-          kMostTasks));
+          kUsualPlanSize.tasks));
     }
   }
   if (target.longest_task_seconds) shorten_tasks(*target.longest_task_seconds);
@@ -40,6 +46,51 @@ Ladder::Ladder(Program program, const Target& target)
   if (!finest_ || finest_->least_device_bytes() >= coarsest_->least_device_bytes()) {
     finest_ = coarsest_;
   }
+  estimate_large_plans();
+}
+
+void Ladder::estimate_large_plans() {
+  for (Bytes size = finest_->tiling.tile_bytes / 2;
+       size >= kSmallestTileBytes && least_device_bytes() > kSmallEnoughBytes; size /= 2) {
+    const Tiling tiling = tile(program_, size, {}, target_.widest_whole_row);
+    if (tiling.task_count > kLargestPlanSize.tasks || tiling.tile_count > kLargestPlanSize.uses)
+      return;
+    const ChunkEstimate estimate = estimate_chunks(tiling, target_);
+    if (estimate.size.uses > kLargestPlanSize.uses) return;
+    // A task that cannot be cut must not shrink all others.
+    if (estimate.least_device_bytes <= least_device_bytes() / 8 * 7)
+      large_plans_.push_back({size, estimate});
+  }
+}
+
+Bytes Ladder::least_device_bytes() const {
+  return large_plans_.empty() ? finest_->least_device_bytes()
+                              : large_plans_.back().estimate.least_device_bytes;
+}
+
+const Ladder::LargePlan& Ladder::large_plan_for(Bytes device_bytes) const {
+  return *std::find_if(large_plans_.begin(), large_plans_.end() - 1, [&](const LargePlan& plan) {
+    return plan.estimate.least_device_bytes <= device_bytes;
+  });
+}
+
+Ladder::Needs Ladder::needs_at(Bytes device_bytes) const {
+  if (large_plans_.empty() || device_bytes >= finest_->least_device_bytes())
+    return {finest_->least_host_bytes()};
+  const ChunkEstimate& estimate = large_plan_for(device_bytes).estimate;
+  return {estimate.least_host_bytes, bytes_to_plan(estimate.size)};
+}
+
+SharedGraph Ladder::cut_large(Bytes device_bytes) const {
+  constexpr PlanSize kAnySize{4 * kLargestPlanSize.tasks, 4 * kLargestPlanSize.uses};
+  const Bytes size = large_plan_for(device_bytes).tile_bytes;
+  // Where grids do not nest, as after a crop, a task may need more than those of the estimate.
+  for (const Bytes tile_bytes : {size, size / 2}) {
+    SharedGraph graph =
+        chunk(tile(program_, tile_bytes, {}, target_.widest_whole_row), target_, kAnySize);
+    if (graph && graph->least_device_bytes() <= device_bytes) return graph;
+  }
+  return nullptr;
 }
 
 SharedGraph Ladder::finer_than(const SharedGraph& graph) const {
@@ -50,7 +101,7 @@ SharedGraph Ladder::finer_than(const SharedGraph& graph) const {
 }
 
 SharedGraph Ladder::cut(Bytes tile_bytes) const {
-  return chunk(tile(program_, tile_bytes), target_);
+  return chunk(tile(program_, tile_bytes, {}, target_.widest_whole_row), target_);
 }
 
 SharedGraph Ladder::cut_variant(const Variant& variant) const {
@@ -60,7 +111,7 @@ SharedGraph Ladder::cut_variant(const Variant& variant) const {
                                        variant.repeated_in_each_stage)
                         .value_or(*deferring);
   return chunk(tile(fuse(std::move(program), target_.layout, variant.parts), variant.tile_bytes,
-                    variant.style),
+                    variant.style, target_.widest_whole_row),
                target_);
 }
 

@@ -20,7 +20,8 @@ struct Variant {
 };
 
 /// One program at each tile size, in powers of two, from the largest that is of use to the
-/// smallest that stays within the plan-size limit.
+/// smallest that stays within `kUsualPlanSize`. Where that one needs much of the device, the ladder
+/// goes on with *large plans*, which are only estimated until a budget calls for one.
 class Ladder {
  public:
   /// Throws InputError past that limit.
@@ -30,8 +31,19 @@ class Ladder {
   /// Without the copies that the target's layout needs.
   [[nodiscard]] const FusedProgram& plain_program() const { return *plain_; }
   [[nodiscard]] const SharedGraph& coarsest() const { return coarsest_; }
-  /// Its needs are the minimum budgets.
   [[nodiscard]] const SharedGraph& finest() const { return finest_; }
+
+  [[nodiscard]] Bytes least_device_bytes() const;
+
+  /// What a device budget of at least that leads to.
+  struct Needs {
+    Bytes host_cache_bytes = 0;  ///< The least in which tiles can pass through the host.
+    Bytes plan_bytes = 0;        ///< Host memory for making and keeping a large plan, or else 0.
+  };
+  [[nodiscard]] Needs needs_at(Bytes device_bytes) const;
+
+  /// For a budget that `finest` does not fit. Null if no plan does.
+  [[nodiscard]] SharedGraph cut_large(Bytes device_bytes) const;
 
   /// Null after the finest.
   [[nodiscard]] SharedGraph finer_than(const SharedGraph& graph) const;
@@ -42,12 +54,20 @@ class Ladder {
  private:
   [[nodiscard]] SharedGraph cut(Bytes tile_bytes) const;
   void shorten_tasks(double limit);
+  void estimate_large_plans();
+
+  struct LargePlan {
+    Bytes tile_bytes = 0;
+    ChunkEstimate estimate;
+  };
+  [[nodiscard]] const LargePlan& large_plan_for(Bytes device_bytes) const;
 
   std::shared_ptr<const FusedProgram> plain_;
   std::shared_ptr<const FusedProgram> program_;
   const Target& target_;
   SharedGraph coarsest_;
   SharedGraph finest_;
+  std::vector<LargePlan> large_plans_;  // Each needs less of the device than the one before.
 };
 
 }  // namespace ooc

@@ -27,6 +27,11 @@ struct Place {
   }
 };
 
+/// Along such an axis, an input is broadcast and an output is a sum.
+bool is_never_cut(Shape shape, int Shape::*axis) {
+  return shape.*axis <= (axis == &Shape::w ? kNarrowColumns : 1);
+}
+
 // The recursion follows chains of virtual tensors, whose length `fuse` bounds.
 // NOLINTBEGIN(misc-no-recursion)
 class Expansion {
@@ -69,7 +74,8 @@ class Expansion {
       const Grid& grid = tiling_.grids[tensor];
       const Box positions = grid.overlapping(box);
       if (positions.shape().elements() != 1) return {};
-      const Point position{positions.n.begin, positions.h.begin, 0, positions.c.begin};
+      const Point position{positions.n.begin, positions.h.begin, positions.w.begin,
+                           positions.c.begin};
       return place_of_tile(tensor, position).part(box);
     }
     const Node& node = producer(tensor);
@@ -174,7 +180,7 @@ class Expansion {
     const bool pointwise = node.op->traits().pointwise;
     for (std::size_t index = 0; index < node.inputs.size(); ++index) {
       TensorId input = node.inputs[index];
-      if (program_.shape(input).*axis == 1) continue;
+      if (is_never_cut(program_.shape(input), axis)) continue;
       if (!pointwise && !node.op->works_in_place(index)) continue;
       // A part that is whole along this axis has the boundaries of what it is a part of.
       while (!program_.stored[input] && routes(producer(input)) &&
@@ -192,7 +198,7 @@ class Expansion {
   void run_tile_by_tile(const Node& node, const Work& work, std::span<const Place> outputs,
                         bool accumulates) {
     const auto each = [&](int Shape::*axis, Range whole, const auto& body) {
-      const bool summed = node.shapes.back().*axis == 1;
+      const bool summed = is_never_cut(node.shapes.back(), axis);
       for (Range rest = whole; rest.size() > 0;) {
         const Range piece = up_to_boundary(node, axis, rest);
         body(piece, summed && piece.begin > whole.begin);
@@ -201,9 +207,11 @@ class Expansion {
     };
     each(&Shape::n, work.batch, [&](Range batch, bool adds_samples) {
       each(&Shape::h, work.rows, [&](Range rows, bool adds_rows) {
-        each(&Shape::c, work.channels, [&](Range channels, bool adds_channels) {
-          run_piece(node, {batch, rows, channels}, outputs,
-                    accumulates || adds_samples || adds_rows || adds_channels);
+        each(&Shape::w, work.columns, [&](Range columns, bool adds_columns) {
+          each(&Shape::c, work.channels, [&](Range channels, bool adds_channels) {
+            run_piece(node, {batch, rows, columns, channels}, outputs,
+                      accumulates || adds_samples || adds_rows || adds_columns || adds_channels);
+          });
         });
       });
     });

@@ -51,9 +51,10 @@ PlanSet plan_programs(std::vector<Program> programs, const Target& target, const
   for (Program& program : programs) {
     const Ladder& ladder = ladders.emplace_back(std::move(program), target);
     fused.push_back(&ladder.program());
-    set.minimum_device_bytes =
-        std::max(set.minimum_device_bytes, ladder.finest()->least_device_bytes());
-    least_host_cache = std::max(least_host_cache, ladder.finest()->least_host_bytes());
+    set.minimum_device_bytes = std::max(set.minimum_device_bytes, ladder.least_device_bytes());
+    const Ladder::Needs needs = ladder.needs_at(budgets.device_bytes);
+    least_host_cache = std::max(least_host_cache, needs.host_cache_bytes);
+    set.plan_bytes += needs.plan_bytes;
   }
   const auto homes = [&](Tier state, Tier batches) {
     return std::make_shared<const Homes>(lay_out_homes(fused, state, batches, budgets.one_batch));
@@ -61,22 +62,24 @@ PlanSet plan_programs(std::vector<Program> programs, const Target& target, const
   const SharedHomes all_on_host = homes(Tier::host, Tier::host);
   const SharedHomes state_on_disk = homes(Tier::disk, Tier::host);
   const SharedHomes all_on_disk = homes(Tier::disk, Tier::disk);
-  set.minimum_host_bytes = budgets.host_reserved_bytes + all_on_disk->host_bytes + least_host_cache;
+  set.minimum_host_bytes =
+      budgets.host_reserved_bytes + set.plan_bytes + all_on_disk->host_bytes + least_host_cache;
   for (Program& program : covered) {
     const Ladder ladder(std::move(program), target);
     const Bytes home_bytes =
         lay_out_homes(std::array<const Program*, 1>{&ladder.program()}, Tier::disk, Tier::disk)
             .host_bytes;
-    set.minimum_device_bytes =
-        std::max(set.minimum_device_bytes, ladder.finest()->least_device_bytes());
+    set.minimum_device_bytes = std::max(set.minimum_device_bytes, ladder.least_device_bytes());
+    const Ladder::Needs needs = ladder.needs_at(budgets.device_bytes);
     set.minimum_host_bytes =
-        std::max(set.minimum_host_bytes,
-                 budgets.host_reserved_bytes + home_bytes + ladder.finest()->least_host_bytes());
+        std::max(set.minimum_host_bytes, budgets.host_reserved_bytes + home_bytes +
+                                             needs.host_cache_bytes + needs.plan_bytes);
   }
   require_budget("device", budgets.device_bytes, set.minimum_device_bytes);
   require_budget("host", budgets.host_bytes, set.minimum_host_bytes);
   const Bytes device_bytes = std::min(budgets.device_bytes, kUnlimited);
-  const Bytes host_bytes = std::min(budgets.host_bytes, kUnlimited) - budgets.host_reserved_bytes;
+  const Bytes host_bytes =
+      std::min(budgets.host_bytes, kUnlimited) - budgets.host_reserved_bytes - set.plan_bytes;
 
   for (const Ladder& ladder : ladders)
     set.in_core_plans.push_back(plan_in_core(ladder, all_on_host));

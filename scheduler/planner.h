@@ -25,6 +25,7 @@ struct PlanSet {
   Bytes device_bytes = 0;
   Bytes host_bytes = 0;
   Bytes disk_bytes = 0;
+  Bytes plan_bytes = 0;  ///< The part of the host budget that large plans take themselves.
 
   Bytes in_core_bytes = 0;
   Bytes minimum_device_bytes = 0;

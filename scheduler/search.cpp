@@ -46,6 +46,8 @@ class Search {
         ideal_seconds_(kernel_seconds(*ladder.coarsest(), target)) {}
 
   Plan run(std::span<const SharedHomes> layouts) && {
+    if (ladder_.finest()->least_device_bytes() > budgets_.device_bytes)
+      return plan_large(layouts.front());
     // Down the ladder, for as long as the step gets faster.
     for (SharedGraph graph = ladder_.coarsest(); graph; graph = ladder_.finer_than(graph)) {
       try_layouts(graph, layouts);
@@ -65,6 +67,17 @@ class Search {
     double seconds = INFINITY;
     bool may_need_disk = true;
   };
+
+  /// It takes too long to make several.
+  [[nodiscard]] Plan plan_large(const SharedHomes& homes) const {
+    Choice choice{ladder_.cut_large(budgets_.device_bytes), homes, budgets_};
+    if (!fits(choice)) {
+      throw BudgetError(
+          "this graph needs a little more than its estimated minimum. Raise --device-memory.");
+    }
+    choice.residency.resident_share = 0.0625;
+    return schedule(choice);
+  }
 
   [[nodiscard]] double seconds_per_run(const Plan& plan) const {
     const auto seconds = [&](const Schedule& part) {

@@ -11,7 +11,7 @@ bool has_bands(const Node& node) {
 
 bool sums_bands(const Node& node) {
   const Work whole = node.op->work(node.shapes);
-  const Work band{{0, 1}, {0, 1}, whole.channels, whole.depth};
+  const Work band{{0, 1}, {0, 1}, whole.columns, whole.channels, whole.depth};
   const std::size_t output = node.inputs.size();
   return has_bands(node) &&
          node.op->region(node.shapes, output, band) == Box::of(node.shapes[output]);

@@ -14,6 +14,10 @@ inline constexpr Bytes kDeviceAlignment = 256;
 /// Host and disk addresses are aligned for direct I/O.
 inline constexpr Bytes kPageBytes = 4096;
 
+/// Whole rows make a tile one run of bytes with two neighbours, so only wider images are cut
+/// along their columns.
+inline constexpr int kWidestWholeRow = 2048;
+
 /// All that the planner knows of a machine. Rates are sustained, per second.
 struct Target {
   double flops = 1e12;
@@ -35,6 +39,7 @@ struct Target {
 
   /// Larger tiles than this gain nothing.
   Bytes largest_tile_bytes = 16 * kMiB;
+  int widest_whole_row = kWidestWholeRow;  ///< At least `kNarrowColumns`.
 
   /// Tiles are cut until no task takes longer, where cutting can do that. Empty for no limit.
   std::optional<double> longest_task_seconds;

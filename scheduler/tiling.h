@@ -5,19 +5,21 @@
 #include <vector>
 
 #include "scheduler/fuse.h"
+#include "scheduler/target.h"
 
 namespace ooc {
 
 using TileId = int;
 
-/// A tensor cut into equal boxes, the last along each axis perhaps smaller. Columns are never cut.
+/// A tensor cut into equal boxes, the last along each axis perhaps smaller.
 struct Grid {
   Shape whole;
   Shape tile;
   std::int64_t first_tile = 0;
 
   [[nodiscard]] Shape counts() const {
-    return {ceil_div(whole.n, tile.n), ceil_div(whole.h, tile.h), 1, ceil_div(whole.c, tile.c)};
+    return {ceil_div(whole.n, tile.n), ceil_div(whole.h, tile.h), ceil_div(whole.w, tile.w),
+            ceil_div(whole.c, tile.c)};
   }
   /// The positions, along each axis, of the tiles that a region overlaps.
   [[nodiscard]] Box overlapping(const Box& region) const;
@@ -30,7 +32,9 @@ template <class Visit>
 void for_each_position(const Box& positions, Visit visit) {
   for (int n = positions.n.begin; n < positions.n.end; ++n) {
     for (int h = positions.h.begin; h < positions.h.end; ++h) {
-      for (int c = positions.c.begin; c < positions.c.end; ++c) visit(Point{n, h, 0, c});
+      for (int w = positions.w.begin; w < positions.w.end; ++w) {
+        for (int c = positions.c.begin; c < positions.c.end; ++c) visit(Point{n, h, w, c});
+      }
     }
   }
 }
@@ -47,8 +51,11 @@ struct Split {
   bool weights_outermost = false;
   bool last_band_first = false;
 
+  [[nodiscard]] bool cuts_columns() const { return first.columns != whole.columns; }
   [[nodiscard]] std::int64_t count() const;
   [[nodiscard]] Work piece(std::int64_t index) const;
+  /// A few pieces, among which is normally one that touches the most.
+  [[nodiscard]] std::vector<Work> samples() const;
 };
 
 struct Tiling {
@@ -75,8 +82,9 @@ struct CutStyle {
 };
 
 /// Cuts until no operand's region exceeds `tile_bytes`, or cannot shrink: samples first, then
-/// rows, and channels only where one row is too large. Takes time in the number of nodes only.
+/// rows, then the columns of an image wider than `widest_whole_row`, and channels only where that
+/// is not enough. Takes time in the number of nodes only.
 Tiling tile(std::shared_ptr<const FusedProgram> program, Bytes tile_bytes,
-            const CutStyle& style = {});
+            const CutStyle& style = {}, int widest_whole_row = kWidestWholeRow);
 
 }  // namespace ooc

@@ -167,9 +167,8 @@ class Replay {
     require(tensor.role != Role::temporary, "a temporary has no home", command.subject);
     const Home& home = plan_.homes->of(tensor);
     const Box& box = graph_.tiles[command.subject].box;
-    const Bytes first =
-        (Bytes{1} * box.n.begin * tensor.shape.h + box.h.begin) * tensor.shape.w * tensor.shape.c +
-        box.c.begin;
+    const Bytes row = Bytes{1} * box.n.begin * tensor.shape.h + box.h.begin;
+    const Bytes first = (row * tensor.shape.w + box.w.begin) * tensor.shape.c + box.c.begin;
     const Bytes end = home.address + home.slot_bytes * (kBatchSlots - 1) + tensor.shape.bytes();
     require(home.tier == far_tier(command.stream) &&
                 command.far == home.address + first * sizeof(float) &&

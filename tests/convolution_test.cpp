@@ -49,6 +49,10 @@ struct Case {
     Work work = op.work(shapes);
     if (between(0, 3) > 0) work.rows.begin = between(0, work.rows.end - 1);
     if (between(0, 3) > 0) work.rows.end = between(work.rows.begin + 1, work.rows.end);
+    if (work.columns.size() > kNarrowColumns && between(0, 1) == 0) {
+      work.columns.begin = between(0, work.columns.end - 1);
+      work.columns.end = between(work.columns.begin + 1, work.columns.end);
+    }
     if (between(0, 3) == 0) work.channels.begin = between(0, work.channels.end - 1);
     if (const int parts = op.parts_of_group(shapes); groups > 1 && work.channels.size() > parts) {
       work.channels = work.channels.coarsened(parts).refined(parts);

@@ -27,6 +27,12 @@ TEST_F(Evaluates, EachClassOfAnyLabelledSet) {
   EXPECT_EQ(result["classes"],
             (nlohmann::json{{{"class", 0}, {"targets", 3}, {"iou", 2 / 3.0}, {"dice", 0.8}},
                             {{"class", 1}, {"targets", 2}, {"iou", 2 / 3.0}, {"dice", 0.8}}}));
+  write_png(folder / "labels/a.png", {6, 1, 1, {0, 0, 0, 1, 1, 2}});
+  write_text(folder / "net.json",
+             GraphText{{3, 1, 6}, R"({"op": "scale"})", {1, 6}, 3, "null", R"(, "ignore_index": 0)"}
+                 .json());
+  ASSERT_EQ(run("evaluate net.json --json --input 'test/*.png' 'labels/*.png'"), 0) << err;
+  EXPECT_EQ(nlohmann::json::parse(out)["validation"]["mean_iou"], 1) << "class 0 is ignored";
   EXPECT_EQ(run("evaluate net.json"), 2);
   EXPECT_THAT(err, HasSubstr("Name some with --input"));
   EXPECT_EQ(run("evaluate net.json --input 'test/*.png'"), 2);

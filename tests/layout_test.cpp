@@ -57,7 +57,7 @@ int expect_nothing_to_stage(const TaskGraph& graph, const Target& target) {
     ++convolutions;
     const ConvolutionCall call = call_of(*op, launch);
     EXPECT_TRUE(call.is_dense(target.layout));
-    // Columns are never cut, so those that no window reaches can only be left out by staging.
+    // These rows are whole, so columns that no window reaches can only be left out by staging.
     const bool has_spare_columns = call.x.box().w.end > call.columns.x_under(call.y.box().w).end;
     EXPECT_LE(kernels::cuda::staging_bytes(call, target.layout),
               has_spare_columns ? launch.scratch_bytes - kernels::cuda::kLeastWorkspace : 0);

@@ -42,22 +42,22 @@ class Resumes : public CommandLine {
     return names;
   }
 
-  /// Removes one held-out sample and one trained sample, and adds one that sorts first.
+  /// Removes one held-out sample, and renames all trained ones.
   void expect_the_split_to_outlast_changes() {
     std::set<std::string> names = held_out();
     ASSERT_EQ(names.size(), 8);
-    int trained = 0;
-    while (names.contains(std::to_string(trained))) ++trained;
     for (const std::string part : {"images/", "masks/"}) {
       fs::remove(folder / (part + *names.begin() + ".png"));
-      fs::rename(folder / fmt::format("{}{}.png", part, trained), folder / (part + "-new.png"));
+      for (int sample = 0; sample < 40; ++sample) {
+        if (names.contains(std::to_string(sample))) continue;
+        fs::rename(folder / fmt::format("{}{}.png", part, sample),
+                   folder / fmt::format("{}new {}.png", part, sample));
+      }
     }
     names.erase(names.begin());
     ASSERT_EQ(run("net.json --out a --resume --stop-after 10"), 0) << err;
     EXPECT_THAT(err, HasSubstr("In the training data, the"));
-    std::set<std::string> later = held_out();
-    later.erase("-new");
-    EXPECT_EQ(later, names);
+    EXPECT_EQ(held_out(), names);
   }
 
   std::vector<StepResult> rows_in(const std::string& name) {
@@ -73,7 +73,7 @@ TEST_F(Resumes, WithTheSameSamplesHeldOutWhenOthersComeAndGo) {
   expect_the_split_to_outlast_changes();
   edit(R"("validation": 0.2)", R"("validation": 0.5)");
   ASSERT_EQ(run("net.json --out a --resume"), 0) << err;
-  EXPECT_THAT(err, HasSubstr("Samples that were trained on are now held out"));
+  EXPECT_THAT(err, HasSubstr("trained on may now be held out"));
 }
 
 TEST_F(Resumes, ARunThatHeldOutByPositionWithItsOwnSplit) {

@@ -174,6 +174,21 @@ TEST(Planner, DenseWeightsPassThroughOnceEachWayAndNeedNoRoomForAGradient) {
   EXPECT_LT(traffic_of(set)[Stream::download], 3 * weights + 256 * kMiB);
 }
 
+TEST(Planner, AHugeImageHasASmallMinimumAndItsPlanCountsAgainstTheHost) {
+  for (const Dims& size : {Dims{64, 4'000'000}, Dims{16'384, 16'384}}) {
+    GraphText graph = small_unet();
+    graph.image = {3, size[0], size[1]};
+    graph.mask = size;
+    const std::vector programs{build_training_step(graph.model(), 1).program};
+    const PlanSet roomy = plan_programs(programs, {}, {});
+    EXPECT_LE(roomy.minimum_device_bytes, 32 * kMiB);
+    EXPECT_EQ(roomy.plan_bytes, 0);
+    const PlanSet tight = plan_programs(programs, {}, {roomy.minimum_device_bytes, kGiB});
+    EXPECT_GT(tight.plan_bytes, 0);
+    EXPECT_LE(tight.host_bytes + tight.plan_bytes, kGiB);
+  }
+}
+
 TEST(Planner, NoLayerNeedsAWholeTensorOnTheDevice) {
   constexpr Bytes kTensorBytes = Shape{1, 512, 512, 64}.bytes();
   for (const std::string layers :

@@ -118,6 +118,24 @@ TEST_P(Tiled, WeightsCutAlongBothAxesMatchUntiled) {
   EXPECT_FALSE(expect_same_as_untiled(graph, {GetParam(), 2, 1024, 0, 0}, 1e-4).ill_conditioned);
 }
 
+TEST_P(Tiled, CutColumnsMatchUntiled) {
+  for (const Dims& size : {Dims{32, 24}, Dims{4, 200}}) {
+    GraphText graph = small_unet();
+    graph.image = {3, size[0], size[1]};
+    graph.mask = size;
+    const Conditions conditions{.backend = GetParam(),
+                                .tile_bytes = 2048,
+                                .device_room = 0,
+                                .host_room = 0,
+                                .widest_whole_row = 8};
+    const auto is_cut = [](const Grid& grid) { return grid.tile.w < grid.whole.w; };
+    EXPECT_GT(std::ranges::count_if(
+                  make_plans(graph.model(), conditions).plans[0].graph->tiling.grids, is_cut),
+              10);
+    EXPECT_FALSE(expect_same_as_untiled(graph, conditions, 1e-3).ill_conditioned);
+  }
+}
+
 /// `adjust(conditions, seed)` may change the random conditions.
 template <class Adjust>
 void expect_random_graphs_to_match(Backend backend, int count, const Adjust& adjust) {
@@ -130,6 +148,7 @@ void expect_random_graphs_to_match(Backend backend, int count, const Adjust& adj
     Conditions conditions{backend, graph.least_batch_size + static_cast<int>(random.bits(0) % 3),
                           Bytes{1024} << (random.bits(1) % 7), random.uniform(2),
                           seed % 2 == 0 ? 1 : random.uniform(3)};
+    if (random.bits(4) % 2 == 0) conditions.widest_whole_row = 4 << random.bits(5) % 2;
     adjust(conditions, seed);
     if (expect_same_as_untiled(graph, conditions, smooth ? 1e-4 : 2e-2).ill_conditioned) {
       ++ill_conditioned;

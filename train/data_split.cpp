@@ -17,10 +17,8 @@ std::optional<HoldOutRule> rule_of(const Progress& saved, const Dataset& whole, 
   if (saved.held_out) {
     if (saved.held_out->share == share) return saved.held_out;
     notify(fmt::format(
-        R"(Warning: "validation" was {} and is now {}. {})", saved.held_out->share, share,
-        share > saved.held_out->share || !saved.held_out->exceptions.empty()
-            ? "Samples that were trained on are now held out, so the scores are too good."
-            : "Samples that were held out are now trained on."));
+        R"(Warning: "validation" was {} and is now {}, so the samples are split anew. Some that were trained on may now be held out, and the scores too good.)",
+        saved.held_out->share, share));
     return {};
   }
   const bool splits_by_position = !saved.end;

@@ -62,7 +62,8 @@ void summarize(const PlanSet& plans, const Budgets& budgets, std::span<const int
   summary.minimum_device_bytes = plans.minimum_device_bytes;
   summary.minimum_host_bytes = plans.minimum_host_bytes;
   summary.device_bytes = plans.device_bytes;
-  summary.host_bytes = plans.host_bytes + budgets.host_reserved_bytes;
+  summary.host_bytes = plans.host_bytes + plans.plan_bytes + budgets.host_reserved_bytes;
+  summary.plan_bytes = plans.plan_bytes;
   summary.disk_bytes = plans.disk_bytes;
   summary.device_budget_bytes = budgets.device_bytes;
   summary.host_budget_bytes = budgets.host_bytes;

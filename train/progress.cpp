@@ -63,8 +63,7 @@ nlohmann::ordered_json progress_json(const Progress& progress) {
                           {"psnr", or_null(last->psnr)}};
   }
   if (const auto& rule = progress.held_out) {
-    json["held_out"] = {
-        {"share", rule->share}, {"bound", rule->bound}, {"exceptions", rule->exceptions}};
+    json["held_out"] = {{"share", rule->share}, {"bound", rule->bound}, {"keys", rule->keys}};
   }
   if (progress.end)
     json["end"] = {{"steps", progress.end->steps}, {"epochs", progress.end->epochs}};
@@ -106,8 +105,8 @@ Progress read_progress(const Fields& fields) {
   if (run.has("held_out")) {
     const Fields rule = run.object("held_out");
     progress.held_out = {rule.number("share", kFraction), rule.number("bound", kFraction),
-                         rule.numbers("exceptions", kFraction)};
-    std::ranges::sort(progress.held_out->exceptions);
+                         rule.numbers("keys", kFraction)};
+    std::ranges::sort(progress.held_out->keys);
   }
   if (run.has("end")) {
     const Fields end = run.object("end");

@@ -138,16 +138,17 @@ void Training::set_end(const Job& job, const Options& options) {
                     end.steps));
   }
   if (other.steps == end.steps) return;
-  const auto rate_until = [&](RunClock last) {
-    return schedule_.rate(progress_.done, last, progress_.plateau);
-  };
-  job.notify(fmt::format(
-      "The cosine schedule now ends at step {} in place of {}{}. To stop early and leave it alone, "
-      "use --stop-after, or give the schedule a \"T_max\".",
-      end.steps, other.steps,
-      saved ? fmt::format(", so the next rate is {:.3g} in place of {:.3g}", rate_until(end),
-                          rate_until(other))
-            : ""));
+  const double rate = schedule_.rate(progress_.done, end, progress_.plateau);
+  const double other_rate = schedule_.rate(progress_.done, other, progress_.plateau);
+  std::string text =
+      fmt::format("The cosine schedule now ends at step {} in place of {}", end.steps, other.steps);
+  if (rate != other_rate)
+    text += fmt::format(", so the next rate is {:.3g} in place of {:.3g}", rate, other_rate);
+  if (options.steps && end.steps < end_of_run(progress_, job.settings.epochs, {}).steps) {
+    text +=
+        R"(. To stop early and leave it alone, use --stop-after, or give the schedule a "T_max")";
+  }
+  job.notify(text + ".");
 }
 
 void Training::check_samples(const Job& job) {

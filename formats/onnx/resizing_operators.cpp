@@ -132,7 +132,7 @@ Settings upsample_settings(Kind kind, bool by_size, const Scaling& rows, const S
 /// ONNX has many ways to place samples, and PyTorch has a few. They are matched by their results.
 class Interpolation {
  public:
-  explicit Interpolation(Translation& node) : aligns_whole_pixels_(node.is_from_pytorch()) {
+  explicit Interpolation(Translation& node) : is_from_pytorch_(node.is_from_pytorch()) {
     constexpr int kFirstWithChoices = 11;
     constexpr double kCubicCoefficient = -0.75;
     const bool is_old = node.op() == "Upsample" || node.opset() < kFirstWithChoices;
@@ -161,6 +161,8 @@ class Interpolation {
     // This is how PyTorch exports its own, whose rounding is then the one to keep.
     if (is_nearest_ && placing_ == "asymmetric" && rounding_ == "floor")
       return !by_size || along.scale == 1.0 * along.to / along.from;
+    // PyTorch's bilinear leaves an axis alone whose size stays, whatever the factor.
+    if (is_from_pytorch_ && kind == Kind::linear && along.from == along.to) return true;
     for (int y = 0; y < along.to; ++y) {
       double theirs = is_nearest_ ? rounded(place(along, y)) : place(along, y);
       double own = static_cast<double>(ours.position(y)) / Spacing::kOne;
@@ -180,7 +182,8 @@ class Interpolation {
     const double length = along.from * along.scale;
     if (placing_ == "asymmetric") return y / along.scale;
     if (placing_ == "align_corners") {
-      const double aligned = aligns_whole_pixels_ ? along.to : double{static_cast<float>(length)};
+      // By ONNX's text, the last corner lies at the unrounded length. PyTorch means its last pixel.
+      const double aligned = is_from_pytorch_ ? along.to : double{static_cast<float>(length)};
       return along.to == 1 ? 0 : y * (along.from - 1.0) / (aligned - 1);
     }
     if (placing_ == "tf_half_pixel_for_nn") return (y + 0.5) / along.scale;
@@ -198,8 +201,7 @@ class Interpolation {
                                             : std::ceil(position - 0.5);
   }
 
-  // By ONNX's text, the last corner lies at the unrounded length. PyTorch means its last pixel.
-  bool aligns_whole_pixels_;
+  bool is_from_pytorch_;
   bool is_nearest_ = true;
   bool is_cubic_ = false;
   std::string placing_, rounding_;

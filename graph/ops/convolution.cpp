@@ -13,8 +13,9 @@ int Convolution::parts_of_group(Shapes shapes) const {
 
 Work Convolution::work(Shapes shapes) const {
   const Box image = Box::of(shapes[pass == Pass::input_gradient ? x() : y()]);
-  if (geometry.groups > 1) return {image.n, image.h, {0, geometry.groups * parts_of_group(shapes)}};
-  return {image.n, image.h, {0, shapes[y()].c}, {0, shapes[x()].c}};
+  if (geometry.groups > 1)
+    return {image.n, image.h, image.w, {0, geometry.groups * parts_of_group(shapes)}};
+  return {image.n, image.h, image.w, {0, shapes[y()].c}, {0, shapes[x()].c}};
 }
 
 Box Convolution::region(Shapes shapes, std::size_t operand, const Work& work) const {
@@ -22,18 +23,24 @@ Box Convolution::region(Shapes shapes, std::size_t operand, const Work& work) co
   const int parts = parts_of_group(shapes);
   const Range y_channels =
       work.channels.refined(grouped ? shapes[y()].c / geometry.groups / parts : 1);
-  const bool rows_are_of_x = pass == Pass::input_gradient;
+  const bool work_is_of_x = pass == Pass::input_gradient;
   Box box = Box::of(shapes[operand]);
   if (operand == w()) {
     box.n = y_channels;
     if (!grouped) box.c = work.depth;
   } else if (operand == y()) {
     box.n = work.batch;
-    box.h = rows_are_of_x ? clamp_nonempty(geometry.rows.y_over(work.rows), box.h.end) : work.rows;
+    box.h = work_is_of_x ? clamp_nonempty(geometry.rows.y_over(work.rows), box.h.end) : work.rows;
+    box.w = work_is_of_x ? columns_read(geometry.columns.y_over(work.columns), box.w.end,
+                                        work.columns, shapes[x()].w)
+                         : work.columns;
     box.c = y_channels;
   } else {
     box.n = work.batch;
-    box.h = rows_are_of_x ? work.rows : clamp_nonempty(geometry.rows.x_under(work.rows), box.h.end);
+    box.h = work_is_of_x ? work.rows : clamp_nonempty(geometry.rows.x_under(work.rows), box.h.end);
+    box.w = work_is_of_x ? work.columns
+                         : columns_read(geometry.columns.x_under(work.columns), box.w.end,
+                                        work.columns, shapes[y()].w);
     box.c = grouped ? work.channels.coarsened(parts).refined(shapes[w()].c) : work.depth;
   }
   return box;
@@ -49,6 +56,7 @@ double Convolution::flops(Regions regions) const {
   Shape windows = regions[y()].shape();
   if (pass == Pass::input_gradient) {  // The halo of y serves only a part of each window.
     windows.h = ceil_div(regions[x()].h.size(), geometry.rows.stride);
+    windows.w = std::min(windows.w, ceil_div(regions[x()].w.size(), geometry.columns.stride));
   }
   return 2.0 * static_cast<double>(windows.pixels()) *
          static_cast<double>(regions[w()].shape().elements());

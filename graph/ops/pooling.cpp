@@ -6,7 +6,10 @@ namespace ooc {
 
 Box Pool::region(Shapes shapes, std::size_t operand, const Work& work) const {
   Box box = Op::region(shapes, operand, work);
-  if (operand == 0) box.h = clamp_nonempty(geometry.rows.x_under(work.rows), shapes[0].h);
+  if (operand > 0) return box;
+  box.h = clamp_nonempty(geometry.rows.x_under(work.rows), shapes[0].h);
+  box.w = columns_read(geometry.columns.x_under(work.columns), shapes[0].w, work.columns,
+                       shapes.back().w);
   return box;
 }
 
@@ -35,6 +38,8 @@ Box PoolGradient::region(Shapes shapes, std::size_t operand, const Work& work) c
   Box box = Op::region(shapes, operand, work);
   if (operand < windowed_inputs()) {
     box.h = clamp_nonempty(geometry.rows.y_over(work.rows), shapes[operand].h);
+    box.w = columns_read(geometry.columns.y_over(work.columns), shapes[operand].w, work.columns,
+                         shapes.back().w);
   }
   return box;
 }

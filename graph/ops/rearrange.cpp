@@ -18,7 +18,10 @@ Box Reshape::region(Shapes shapes, std::size_t operand, const Work& work) const 
   if (operand > 0) return Op::region(shapes, operand, work);
   Box box = Box::of(from);
   box.n = work.batch;
-  if (keeps_pixels()) box.h = work.rows;
+  if (keeps_pixels()) {
+    box.h = work.rows;
+    box.w = work.columns;
+  }
   (from.h > 1 && !keeps_pixels() ? box.h : box.c) = work.depth;
   return box;
 }
@@ -31,6 +34,8 @@ Box PixelShuffle::region(Shapes shapes, std::size_t operand, const Work& work) c
   Box box = Op::region(shapes, operand, work);
   if (operand > 0) return box;
   box.h = spreads ? work.rows.coarsened(factor) : work.rows.refined(factor);
+  box.w = columns_read(spreads ? work.columns.coarsened(factor) : work.columns.refined(factor),
+                       shapes[0].w, work.columns, shapes.back().w);
   box.c =
       spreads ? work.channels.refined(factor * factor) : work.channels.coarsened(factor * factor);
   return box;

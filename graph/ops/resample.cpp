@@ -1,7 +1,6 @@
 #include "graph/ops/resample.h"
 
 #include "graph/autodiff.h"
-#include "graph/ops/window.h"
 
 namespace ooc {
 namespace {
@@ -29,7 +28,10 @@ Traits Resample::traits() const {
 
 Box Resample::region(Shapes shapes, std::size_t operand, const Work& work) const {
   Box box = Op::region(shapes, operand, work);
-  if (operand == 0) box.h = clamp_nonempty(geometry.rows.x_under(work.rows), shapes[0].h);
+  if (operand > 0) return box;
+  box.h = clamp_nonempty(geometry.rows.x_under(work.rows), shapes[0].h);
+  box.w = columns_read(geometry.columns.x_under(work.columns), shapes[0].w, work.columns,
+                       shapes.back().w);
   return box;
 }
 
@@ -61,6 +63,8 @@ Box ResampleGradient::region(Shapes shapes, std::size_t operand, const Work& wor
     return all.begin + static_cast<int>(all.size() * part / parts());
   };
   box.h = {start_of(work.depth.begin), start_of(work.depth.end)};
+  box.w = columns_read(geometry.columns.y_over(work.columns), shapes[0].w, work.columns,
+                       shapes.back().w);
   return box;
 }
 

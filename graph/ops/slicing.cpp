@@ -1,7 +1,6 @@
 #include "graph/ops/slicing.h"
 
 #include "graph/autodiff.h"
-#include "graph/ops/window.h"
 
 namespace ooc {
 
@@ -12,6 +11,8 @@ Box StridedSlice::region(Shapes shapes, std::size_t operand, const Work& work) c
     return clamp_nonempty(spreads ? steps.y_over(written) : steps.x_under(written), size);
   };
   box.h = read(geometry.rows, work.rows, shapes[0].h);
+  box.w = columns_read(read(geometry.columns, work.columns, shapes[0].w), shapes[0].w, work.columns,
+                       shapes.back().w);
   box.c = read(geometry.channels, work.channels, shapes[0].c);
   return box;
 }

@@ -48,6 +48,8 @@ struct PlanSummary {
   double lower_bound_seconds = 0;  ///< What no order or placement of the same kernels could beat.
   Bottleneck bottleneck = Bottleneck::compute;
   bool rates_are_measured = false;  ///< On this machine. Otherwise the simulation assumes some.
+  /// The part of `host_bytes` that the plan itself takes. It is 0 for up to 50,000 tasks.
+  std::uint64_t plan_bytes = 0;
 };
 
 /// Plans training, or for a graph with no loss prediction, without reserving the budgets. For a

@@ -112,7 +112,7 @@ class TapConvolution : ConvolutionCall {
   void fill_row(const View& output, Pixel row, const Block& block) const {
     const bool forward = pass == Pass::forward;
     const Range channels = (forward ? block.y : block.x).shifted(output.box().c.begin);
-    for (int column = 0; !accumulates && column < output.shape().w; ++column) {
+    for (int column = row.w; !accumulates && column < output.box().w.end; ++column) {
       std::fill_n(output.at({row.n, row.h, column}) + channels.begin, channels.size(), 0.0F);
     }
     for (int i = 0; i < rows.size; ++i) {

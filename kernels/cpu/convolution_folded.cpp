@@ -65,7 +65,8 @@ class FoldedConvolution : ConvolutionCall {
   }
 
   void unfold(Pixel row) const {
-    std::fill_n(wide_y_.at(row), std::int64_t{x.shape().w} * pairs(), 0.0F);
+    std::fill_n(wide_y_.at({row.n, row.h, x.box().w.begin}), std::int64_t{x.shape().w} * pairs(),
+                0.0F);
     each_term(row, [](float& own, float& wide) { wide = own; });
   }
 

@@ -148,7 +148,8 @@ class Winograd : ConvolutionCall {
 
   [[nodiscard]] Pixel corner(const View& covered, std::int64_t patch) const {
     const Pixel position = pixel_at(grid_, patch);
-    return {position.n, covered.box().h.begin + kOutputs * position.h, kOutputs * position.w};
+    return {position.n, covered.box().h.begin + kOutputs * position.h,
+            covered.box().w.begin + kOutputs * position.w};
   }
 
   /// The input gradient is a correlation too, with the filter turned by half a circle.

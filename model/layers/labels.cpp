@@ -37,7 +37,8 @@ LabelRule read_label_rule(Builder& loss, const std::string& target) {
   if (fields.has("ignore_index") || labels.classes <= kVoidLabel) {
     rule.ignored =
         fields.integer("ignore_index", {-limits::kDimension, limits::kDimension}, kVoidLabel);
-    // Samples are checked against one such label, and a class needs no leave to occur.
+    loss.network().unscored_labels.emplace(target, rule.ignored);
+    // A sample may hold any class, and one ignored label that is no class.
     if (!Range{0, labels.classes}.contains(rule.ignored)) {
       loss.network().ignored_labels.emplace(target, rule.ignored);
     }

@@ -2,7 +2,6 @@
 
 #include "base/limits.h"
 #include "graph/ops/resample.h"
-#include "graph/ops/window.h"
 #include "model/layers/registry.h"
 
 namespace ooc {

@@ -5,7 +5,6 @@
 #include "graph/ops/arithmetic.h"
 #include "graph/ops/routing.h"
 #include "graph/ops/slicing.h"
-#include "graph/ops/window.h"
 #include "model/layers/parts.h"
 #include "model/layers/registry.h"
 
@@ -52,7 +51,7 @@ Value build_slice(Builder& layer) {
   const SlicedAxis rows = read_sliced_axis(layer, 1, x.shape.h);
   const SlicedAxis columns = read_sliced_axis(layer, 2, x.shape.w);
   const Shape y{x.shape.n, rows.count, columns.count, channels.count};
-  // The scheduler routes a box with no kernel, but it never cuts columns.
+  // The scheduler routes a box with no kernel. A narrow tensor must keep its columns for that.
   if (y.w == x.shape.w && channels.steps.step == 1 && rows.steps.step == 1 &&
       columns.steps.step == 1) {
     if (y == x.shape) return x;

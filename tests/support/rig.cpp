@@ -82,6 +82,7 @@ void force_variant(PlanSet& plans, const Ladder& ladder, const Conditions& condi
 PlanSet make_plans(const Model& model, const Conditions& conditions) {
   Target target = open_device(conditions)->target();
   target.largest_tile_bytes = conditions.tile_bytes;
+  target.widest_whole_row = conditions.widest_whole_row;
   std::vector programs{build_training_step(model, conditions.batch_size).program};
   if (auto repeating =
           with_recomputation(*fuse(programs[0]), conditions.flops_per_recomputed_byte)) {

@@ -28,6 +28,7 @@ struct Conditions {
   double flops_per_recomputed_byte = 0;
   /// Forces a random one of the variants among which the search chooses.
   std::optional<std::uint64_t> variant_seed;
+  int widest_whole_row = kWidestWholeRow;
 };
 
 PlanSet make_plans(const Model& model, const Conditions& conditions);
