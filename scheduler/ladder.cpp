@@ -17,7 +17,7 @@ constexpr Bytes kSmallestTileBytes = 4 * kKiB;
 constexpr Bytes kSmallEnoughBytes = 32 * kMiB;
 constexpr PlanSize kLargestPlanSize{4'000'000, 64'000'000};
 
-/// Measured with `ooc-bench-planning`, at the peak of planning.
+/// A little more than the peak resident size of `ooc-run plan` on large graphs.
 Bytes bytes_to_plan(PlanSize size) { return 256 * size.tasks + 160 * size.uses; }
 
 }  // namespace

@@ -22,6 +22,7 @@ SOURCES = Path(__file__).resolve().parent.parent / "kernels" / "cuda"
 COUNTED_ARCHITECTURE = "sm_52"
 # Passes through each loop over a window's rows or columns. Any other inner loop counts once.
 WINDOW_SIDES = {"MaxPool": 2, "CollectShares": 4}
+ONLY_WRITE = ("Constant", "DrawNormal")
 
 
 def launch_size(name: str) -> int:
@@ -40,6 +41,10 @@ class Kernel:
 
     def runs(self, functor: str) -> bool:
         return all(re.search(rf"(?<!\d){len(word)}{word}", self.name) for word in functor.split())
+
+    def is_usual_form_of(self, functor: str) -> bool:
+        """A functor's `<true>` form is for a rare option, such as label smoothing."""
+        return self.runs(functor) and f"{functor}ILb1E" not in self.name
 
     @property
     def is_vector_path(self) -> bool:
@@ -117,7 +122,8 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
     if "reduce_kernel" in kernel.name and not kernel.has(r"\bSHFL\b"):
         yield "has no shuffle"
     if kernel.is_vector_path:
-        if not kernel.runs("Constant") and not kernel.has(r"\bLDG\.\S*128"):
+        reads = not any(map(kernel.runs, ONLY_WRITE))
+        if reads and not kernel.has(r"\bLDG\.\S*128"):
             yield "has no 128-bit load"
         if "reduce_kernel" not in kernel.name and not kernel.has(r"\bSTG\.\S*128"):
             yield "has no 128-bit store"
@@ -132,7 +138,7 @@ def check_ceilings(kernels: list[Kernel]) -> Iterator[str]:
             count = max(
                 kernel.instructions_per_element()
                 for kernel in kernels
-                if kernel.runs(functor) and kernel.is_vector_path == is_vector_path
+                if kernel.is_usual_form_of(functor) and kernel.is_vector_path == is_vector_path
             )
             cells.append(f"{count:6.1f} of {ceiling:<4}")
             if count > ceiling:

@@ -214,6 +214,14 @@ TEST_P(Checkpoints, OneOfFormatOneResumes) {
   EXPECT_NEAR(trainer.step().loss, 0.566087663, 1e-5);
 }
 
+TEST_P(Checkpoints, EachKindOfFormatOneOpensInTheOtherClient) {
+  const Graph graph = Graph::load(beside_tests("../share/checkpoint-format-1.json"));
+  options.resume = beside_tests("../share/checkpoint-format-1.h5");
+  EXPECT_EQ(Session(graph, options).steps_done(), 40);
+  options.resume = beside_tests("../share/session-format-1.h5");
+  EXPECT_EQ(Trainer(graph, options).step().step, 3);
+}
+
 TEST_P(Checkpoints, OneOfFormatOneFromASessionResumes) {
   options.resume = beside_tests("../share/session-format-1.h5");
   Session session(Graph::load(beside_tests("../share/checkpoint-format-1.json")), options);

@@ -34,11 +34,16 @@ void expect_gradients_match(GraphText graph, Backend backend, const Precision& p
   graph.optimizer = R"({"op": "sgd"})";
   graph.more_keys = "";
   SCOPED_TRACE(graph.json());
-  Rig rig(graph.model(), {backend, std::max(2, graph.least_batch_size)});
+  const Model model = graph.model();
+  Rig rig(model, {backend, std::max(2, graph.least_batch_size)});
   const auto start = rig.all_state();
 
   for (const StateSpec& spec : rig.state()) {
-    if (spec.kind != StateSpec::Kind::parameter) continue;
+    const auto freezes_it = [&](const LayerSpec& layer) {
+      return is_part_of(spec.name, layer.name) && !layer.fields.flag("trainable", true);
+    };
+    if (spec.kind != StateSpec::Kind::parameter || std::ranges::any_of(model.layers, freezes_it))
+      continue;
     const Values& weights = start.at(spec.name);
     const auto loss_and_gradient = [&](const Values& point) {
       for (const auto& [name, values] : start) rig.set(name, name == spec.name ? point : values);

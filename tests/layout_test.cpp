@@ -128,10 +128,8 @@ TEST(Padding, ZerosAndGatheredRowsFillEachElementOfABandOnce) {
     const Shape shape = launch.boxes[operand].shape();
     if (at.tile != kScratch) return;
     for_each_position(Box::of(shape), [&](Point p) {
-      for (int w = 0; w < shape.w; ++w) {
-        visit(at.offset / sizeof(float) + p.n * at.strides.n + p.h * at.strides.h +
-              w * at.strides.w + p.c * at.strides.c);
-      }
+      visit(at.offset / sizeof(float) + p.n * at.strides.n + p.h * at.strides.h +
+            p.w * at.strides.w + p.c * at.strides.c);
     });
   };
   const auto tasks = cut(step_of(graph), target, 2 * kKiB);

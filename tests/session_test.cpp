@@ -74,6 +74,36 @@ TEST_P(Sessions, TrainAsATrainerDoesOnTheSameBatches) {
   EXPECT_THAT(session.output("head").shape, ElementsAre(1, 3, 32, 24));
 }
 
+TEST_P(Sessions, AndTrainersResumeEachOtherWithTheSameBits) {
+  std::vector<float> masks(x.size() / 2);
+  for (std::size_t i = 0; i < masks.size(); ++i) masks[i] = x[i] > 0 ? 1 : 0;
+  write_hdf5(folder / "data.h5", {{"image", {2, 2, 6, 5}, {x.begin(), x.end()}},
+                                  {"mask", {2, 6, 5}, {masks.begin(), masks.end()}}});
+  GraphText text{
+      {2, 6, 5},
+      R"({"op": "batch_norm"}, {"op": "dropout"}, {"op": "conv2d", "out_channels": 2, "kernel_size": 1})",
+      {6, 5},
+      2,
+      R"({"op": "adam", "lr": 0.1, "schedule": {"op": "step", "step_size": 2}})"};
+  text.more_keys = R"(, "data": {"train": "data.h5"}, "train": {"shuffle": false, "seed": 5})";
+  Trainer unbroken(load(text), options);
+  losses(unbroken, 2);
+  options.resume = folder / "checkpoint.h5";
+  unbroken.save_checkpoint(*options.resume);
+
+  Session session(load(text), options);
+  session.feed("image", x);
+  session.feed("mask", masks);
+  for (const double expected : losses(unbroken, 2)) EXPECT_EQ(session.step(), expected);
+  session.save_checkpoint(*options.resume);
+
+  Trainer resumed(load(text), options);
+  EXPECT_EQ(losses(resumed, 2), losses(unbroken, 2));
+  EXPECT_EQ(resumed.step().epoch, unbroken.step().epoch);
+  EXPECT_EQ(weights_of(resumed), weights_of(unbroken));
+  EXPECT_THAT(notices, testing::Not(HasSubstr("differs")));
+}
+
 TEST_P(Sessions, UpdateFromFewerBatchesThanTheyAccumulate) {
   Session whole(small_graph(), options, {{.accumulate = 2}});
   Session cut_short(small_graph(), options, {{.accumulate = 5}});

@@ -46,7 +46,14 @@ DataSplit split_by_share(std::unique_ptr<Dataset> whole, double share, const Not
                          const std::optional<std::filesystem::path>& checkpoint) {
   std::optional<HoldOutRule> rule;
   if (checkpoint) {
-    rule = rule_of(read_progress(read_checkpoint_progress(*checkpoint)), *whole, share, notify);
+    const Fields saved = read_checkpoint_progress(*checkpoint);
+    if (saved.has("trainer")) {
+      rule = rule_of(read_progress(saved), *whole, share, notify);
+    } else {
+      notify(
+          "Warning: the checkpoint's run fed its own batches, so it may have trained on samples "
+          "that are now held out.");
+    }
   }
   if (!rule) rule = HoldOutRule::by_name(*whole, share);
   DataSplit split = hold_out(std::move(whole), *std::move(rule));

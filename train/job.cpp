@@ -61,32 +61,22 @@ Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const C
       notify(notifier_of(options)) {
   const Model& model = file->model;
   for (const std::string& remark : model.remarks) notify(remark);
-  Network network = build_training_step(model, settings.batch_size);
+  const Network network = build_training_step(model, settings.batch_size);
   data = open_data(*file, network.ignored_labels, settings.batch_size, notify, options.resume);
   for (const std::string& warning : warnings_about(model)) notify(warning);
   const std::int64_t samples = data.train->size();
-  if (samples < settings.batch_size) {
-    settings.batch_size = static_cast<int>(samples);
-    network = build_training_step(model, settings.batch_size);
-  }
-  state = std::move(network.state);
-  counters = std::move(network.counters);
+  settings.batch_size = static_cast<int>(std::min<std::int64_t>(settings.batch_size, samples));
+  std::vector sizes{settings.batch_size};
+  if (const auto rest = static_cast<int>(samples % settings.batch_size); rest > 0)
+    sizes.push_back(rest);
 
-  PlanRequest request{.state = state,
-                      .loader_bytes = Loader::working_bytes(*data.train),
-                      .card = card,
-                      .wants_true_times = true};
+  PlanRequest request{
+      .loader_bytes = Loader::working_bytes(*data.train), .card = card, .wants_true_times = true};
   if (data.validation) request.loader_bytes += Loader::working_bytes(*data.validation);
-  batch_plans[settings.batch_size] = add_program(request, std::move(network.program));
-  if (model.batches_per_step > 1) {
-    add_program(request, build_update(model, settings.batch_size).program);
-    const auto batches = ceil_div<std::int64_t>(samples, settings.batch_size);
-    request.runs_per_step = {
-        static_cast<int>(std::min<std::int64_t>(model.batches_per_step, batches)), 1};
-  }
-  if (const auto rest = static_cast<int>(samples % settings.batch_size); rest > 0) {
-    batch_plans[rest] = add_program(request, build_training_step(model, rest).program);
-  }
+  steps[""] = add_training(request, model, sizes);
+  request.state = state;
+  request.runs_per_step.front() =
+      static_cast<int>(std::min<std::int64_t>(model.batches_per_step, layout().batches()));
   scoring = add_scoring(request, model, data.validation.get(), settings.batch_size);
   // The minimum also serves predicting.
   request.loader_bytes = std::max(request.loader_bytes, array_reading_bytes(model));

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "train/data_split.h"
-#include "train/planning.h"
 #include "train/progress.h"
+#include "train/session_job.h"
 
 namespace ooc {
 
@@ -19,8 +19,8 @@ struct ScoringJob {
   OutputMeaning meaning;
 };
 
-/// All that is decided for training before anything is reserved: settings, data and plans.
-struct Job {
+/// A session of the graph's own step, with the graph's data and the plans that score it.
+struct Job : SessionJob {
   /// For a `card`, it is only good for its plans.
   Job(std::shared_ptr<const GraphFile> graph, const Options& options,
       const CardProfile* card = nullptr);
@@ -33,18 +33,11 @@ struct Job {
   /// Measured on the first few samples. Empty for synthetic ones, and for bad ones.
   [[nodiscard]] std::optional<double> seconds_to_load_step() const;
 
-  /// The first plan takes a full batch. Only a step of several batches has an update of its own.
-  static constexpr std::size_t kUpdatePlan = 1;
-
   std::shared_ptr<const GraphFile> file;
   TrainSettings settings;  ///< With the options applied.
   Notify notify;           ///< Never empty.
-  std::vector<StateSpec> state;
-  std::vector<CounterSpec> counters;
   DataSplit data;
-  PlansBySize batch_plans;
   ScoringJob scoring;
-  Planned planned;
 };
 
 /// Adds the plans that score `validation`, or with none that show a few predictions.

@@ -120,7 +120,7 @@ std::unique_ptr<ResultWriter> open_image_results(const Model& model, const Predi
         "with --out FILE.h5.",
         model.source, describe_dims(output.dims())));
   }
-  if (has_extension(folder, {".png", ".jpg", ".jpeg", ".npy"})) {
+  if (has_extension(folder, {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".npy"})) {
     throw InputError(folder.string() + ": --out takes a folder for the images, or a .h5 file.");
   }
   if (!inputs.files().empty()) {

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "base/limits.h"
+
 namespace ooc {
 namespace {
 
@@ -38,12 +40,37 @@ RunClock end_of_run(const Progress& progress, int epochs, std::optional<std::int
   return {*steps, progress.done.epochs + (*steps - epoch_start - 1) / per_epoch + 1};
 }
 
-nlohmann::ordered_json progress_json(const Progress& progress) {
+void skip_to_step(Progress& progress, std::int64_t steps) {
+  if (steps <= progress.done.steps) return;
+  const std::int64_t since_epoch_start = progress.steps_in_epoch + steps - progress.done.steps;
+  progress.done = {steps, progress.done.epochs + since_epoch_start / progress.layout.steps()};
+  progress.steps_in_epoch = since_epoch_start % progress.layout.steps();
+  progress.losses_in_epoch = progress.steps_in_epoch == 0 ? 0 : std::nan("");
+}
+
+SavedSession read_saved_session(const Fields& fields) {
+  if (!fields.has("session")) {
+    const Progress progress = read_progress(fields);
+    return {progress.seed, {{"", {progress.done.steps, progress.batches_done()}}}};
+  }
+  const Fields session = fields.object("session");
+  SavedSession saved{session.unsigned_integer("seed", 0)};
+  const Fields steps = session.object("steps");
+  for (const std::string& name : steps.keys()) {
+    const Fields step = steps.object(name);
+    saved.steps[name] = {read_count(step, "steps"), read_count(step, "batches"),
+                         step.integer("accumulated", {0, limits::kBatchesPerStep}, 0),
+                         step.number("lr", kNonNegative)};
+  }
+  return saved;
+}
+
+nlohmann::ordered_json position_json(const Progress& progress) {
   const Plateau& plateau = progress.plateau;
   nlohmann::ordered_json json{{"steps", progress.done.steps},
                               {"epochs", progress.done.epochs},
                               {"steps_in_epoch", progress.steps_in_epoch},
-                              {"losses_in_epoch", progress.losses_in_epoch},
+                              {"losses_in_epoch", or_null(progress.losses_in_epoch)},
                               {"seed", progress.seed},
                               {"samples", progress.layout.samples},
                               {"batch_size", progress.layout.batch_size},
@@ -67,17 +94,12 @@ nlohmann::ordered_json progress_json(const Progress& progress) {
   }
   if (progress.end)
     json["end"] = {{"steps", progress.end->steps}, {"epochs", progress.end->epochs}};
-  return {{"trainer", json}};
+  return json;
 }
 
 Progress read_progress(const Fields& fields) {
   constexpr Bounds kCount{0, INT_MAX - 1};
   constexpr Bounds kSize{1, INT_MAX};
-  if (!fields.has("trainer")) {
-    fields.fail(
-        "a Session wrote this checkpoint, so it has no position in the data. Start a new run from "
-        "it with --weights.");
-  }
   const Fields run = fields.object("trainer");
   const Fields plateau = run.object("plateau");
   Progress progress{
@@ -87,7 +109,7 @@ Progress read_progress(const Fields& fields) {
       run.text("plan"),
       {read_count(run, "steps"), run.integer("epochs", kCount)},
       read_count(run, "steps_in_epoch"),
-      run.number("losses_in_epoch", kAnyNumber),
+      optional_number(run, "losses_in_epoch").value_or(std::nan("")),
       {plateau.number("factor", kFraction), optional_number(plateau, "best_loss"),
        plateau.integer("idle_epochs", kCount), plateau.integer("cooldown_left", kCount)},
       {},

@@ -201,7 +201,10 @@ void add_data_facts(const std::string& subject, const Dataset& data,
 
 nlohmann::ordered_json facts_json(const RunFacts& facts) {
   using Json = nlohmann::ordered_json;
-  const Json json{{"wording", kWording}, {"measure", facts.measure}, {"training", facts.training}};
+  const Json json{{"wording", kWording},
+                  {"has_data", facts.has_data},
+                  {"measure", facts.measure},
+                  {"training", facts.training}};
   // An imported model's names need not be UTF-8.
   return Json::parse(json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace));
 }
@@ -220,7 +223,17 @@ Changes changes_since(const Fields& saved_run, const RunFacts& now) {
   const Fields saved = saved_run.object("facts");
   if (saved.unsigned_integer("wording", 0) != kWording) return {};
   const nlohmann::ordered_json spelled = facts_json(now);
-  Changes changes{.are_known = true};
+  Changes changes{.are_known = saved.flag("has_data", false) == now.has_data};
+  if (!changes.are_known) {
+    // Each front end has its own names for the targets, and its own settings.
+    std::array layers{read_facts(saved.object("measure")), spelled["measure"].get<Facts>()};
+    for (Facts& facts : layers) {
+      std::erase_if(facts, [](const auto& entry) { return !entry.first.starts_with("layer "); });
+    }
+    compare(layers[0], layers[1], changes.sentences);
+    changes.in_measure = !changes.sentences.empty();
+    return changes;
+  }
   compare(read_facts(saved.object("measure")), spelled["measure"].get<Facts>(), changes.sentences);
   changes.in_measure = !changes.sentences.empty();
   compare(read_facts(saved.object("training")), spelled["training"].get<Facts>(),

@@ -14,8 +14,9 @@ namespace ooc {
 using Facts = std::map<std::string, std::map<std::string, std::string>>;
 
 struct RunFacts {
-  Facts measure;   ///< All that gives a validation loss its meaning.
-  Facts training;  ///< The rest.
+  Facts measure;          ///< All that gives a validation loss its meaning.
+  Facts training;         ///< The rest.
+  bool has_data = false;  ///< Or else the caller feeds the batches.
 };
 
 /// The inputs and the layers, with checksums of the constants that no checkpoint holds.
@@ -32,7 +33,7 @@ void add_data_facts(const std::string& subject, const Dataset& data,
 nlohmann::ordered_json facts_json(const RunFacts& facts);
 
 struct Changes {
-  bool are_known = false;  ///< Or else the checkpoint has no facts to compare with.
+  bool are_known = false;  ///< Or else at most the layers were compared.
   bool in_measure = false;
   std::vector<std::string> sentences;
 

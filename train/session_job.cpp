@@ -71,70 +71,64 @@ void note_tensors(const Program& program, Pass& pass) {
   }
 }
 
-class StepGathering {
- public:
-  explicit StepGathering(SessionJob& job) : job_(job) {}
-
-  /// It trains at the first `training_sizes` of the sizes.
-  StepJob add_step(const Model& model, const std::vector<int>& batch_sizes,
-                   std::size_t training_sizes) {
-    StepJob step{.pauses_at = model.session.paused_at,
-                 .tag = model.session.tag,
-                 .batches_per_step = model.batches_per_step};
-    const bool trains = !step.pauses_at.empty() || (model.optimizer && !model.losses.empty());
-    Model lossless = model;
-    lossless.losses.clear();
-    for (std::size_t index = 0; index < batch_sizes.size(); ++index) {
-      const int size = batch_sizes[index];
-      const bool is_usual = index == 0;
-      if (trains && index < training_sizes) {
-        step.counters = add(build_training_step(model, size), size, step.train,
-                            is_usual ? model.batches_per_step : 0);
-        if (is_usual && model.batches_per_step > 1)
-          add(build_update(model, size), size, step.update, 1);
-      }
-      if (!step.pauses_at.empty() && index < training_sizes)
-        add(build_forward(model, size, false), size, step.forward,
-            is_usual ? model.batches_per_step : 0);
-      if (!model.losses.empty())
-        add(build_forward(model, size, true), size, step.evaluate,
-            static_cast<int>(is_usual && !trains));
-      if (!model.session.returned.empty())
-        add(build_forward(lossless, size, true), size, step.predict,
-            static_cast<int>(is_usual && !trains && model.losses.empty()));
-    }
-    if (trains) step.learning_rate = read_learning_rate(*model.optimizer);
-    return step;
-  }
-
-  PlanRequest request{.runs_per_step = {}};
-
- private:
-  std::vector<CounterSpec> add(Network network, int batch_size, Pass& pass, int runs) {
-    for (StateSpec& spec : network.state) {
-      if (state_names_.insert(spec.name).second) job_.state.push_back(std::move(spec));
-    }
-    job_.counters.insert(job_.counters.end(), network.counters.begin(), network.counters.end());
-    job_.ignored_labels.merge(network.ignored_labels);
-    job_.batch_sizes.insert(batch_size);
-    pass.returned.clear();
-    for (const auto& [layer, result] : network.returned) {
-      pass.returned.push_back(layer);
-      job_.results[layer] = result;
-      request.loader_bytes = std::max(request.loader_bytes, band_of(result.shape).bytes());
-    }
-    note_tensors(network.program, pass);
-    pass.plans[batch_size] = request.programs.size();
-    request.programs.push_back(std::move(network.program));
-    request.runs_per_step.push_back(runs);
-    return std::move(network.counters);
-  }
-
-  SessionJob& job_;
-  std::set<std::string> state_names_;
-};
-
 }  // namespace
+
+StepJob SessionJob::add_training(PlanRequest& request, const Model& model,
+                                 std::span<const int> sizes) {
+  StepJob step{.pauses_at = model.session.paused_at,
+               .tag = model.session.tag,
+               .batches_per_step = model.batches_per_step};
+  for (const int size : sizes) {
+    const bool is_usual = size == sizes.front();
+    const int runs = is_usual ? model.batches_per_step : 0;
+    step.counters = add_pass(request, build_training_step(model, size), size, step.train, runs);
+    if (is_usual && model.batches_per_step > 1)
+      add_pass(request, build_update(model, size), size, step.update, 1);
+    if (!step.pauses_at.empty())
+      add_pass(request, build_forward(model, size, false), size, step.forward, runs);
+  }
+  if (!sizes.empty()) step.learning_rate = read_learning_rate(*model.optimizer);
+  return step;
+}
+
+void SessionJob::add_evaluation(PlanRequest& request, const Model& model,
+                                std::span<const int> sizes, StepJob& step) {
+  Model lossless = model;
+  lossless.losses.clear();
+  for (const int size : sizes) {
+    const int runs = static_cast<int>(size == sizes.front() && step.train.plans.empty());
+    if (!model.losses.empty())
+      add_pass(request, build_forward(model, size, true), size, step.evaluate, runs);
+    if (!model.session.returned.empty()) {
+      add_pass(request, build_forward(lossless, size, true), size, step.predict,
+               model.losses.empty() ? runs : 0);
+    }
+  }
+}
+
+std::vector<CounterSpec> SessionJob::add_pass(PlanRequest& request, Network network, int batch_size,
+                                              Pass& pass, int runs) {
+  std::set<std::string> known;
+  for (const StateSpec& spec : state) known.insert(spec.name);
+  for (StateSpec& spec : network.state) {
+    if (!known.contains(spec.name)) state.push_back(std::move(spec));
+  }
+  counters.insert(counters.end(), network.counters.begin(), network.counters.end());
+  ignored_labels.merge(network.ignored_labels);
+  batch_sizes.insert(batch_size);
+  pass.returned.clear();
+  for (const auto& [layer, result] : network.returned) {
+    pass.returned.push_back(layer);
+    results[layer] = result;
+    request.loader_bytes = std::max(request.loader_bytes, band_of(result.shape).bytes());
+  }
+  note_tensors(network.program, pass);
+  pass.plans[batch_size] = request.programs.size();
+  request.runs_per_step.resize(request.programs.size());
+  request.programs.push_back(std::move(network.program));
+  request.runs_per_step.push_back(runs);
+  return std::move(network.counters);
+}
 
 SessionJob::SessionJob(const GraphFile& file, const Options& options,
                        const std::vector<StepSpec>& specs) {
@@ -143,7 +137,7 @@ SessionJob::SessionJob(const GraphFile& file, const Options& options,
   for (const std::string& remark : file.model.remarks) notifier_of(options)(remark);
   for (const std::string& warning : warnings_about_losses(file.model))
     notifier_of(options)(warning);
-  StepGathering gathering(*this);
+  PlanRequest request;
   std::vector<Model> trained;
   for (const StepSpec& spec : specs) {
     if (steps.contains(spec.name))
@@ -159,8 +153,11 @@ SessionJob::SessionJob(const GraphFile& file, const Options& options,
     const std::size_t training_sizes = sizes.size();
     add_sizes(spec.evaluation_batch_sizes);
     const Model model = model_of_step(file.model, spec);
-    steps[spec.name] = gathering.add_step(model, sizes, training_sizes);
-    if (!steps[spec.name].train.plans.empty()) trained.push_back(model);
+    const bool trains = !spec.pauses_at.empty() || (model.optimizer && !model.losses.empty());
+    steps[spec.name] =
+        add_training(request, model, std::span(sizes).first(trains ? training_sizes : 0));
+    add_evaluation(request, model, sizes, steps[spec.name]);
+    if (trains) trained.push_back(model);
     add_step_facts(model, spec.name, facts);
     if (model.optimizer && model.optimizer->has("schedule")) {
       notifier_of(options)(
@@ -170,7 +167,6 @@ SessionJob::SessionJob(const GraphFile& file, const Options& options,
   for (const std::string& warning : warnings_about_weights(trained)) notifier_of(options)(warning);
   add_network_facts(file.model, facts.measure);
   for (auto& entry : facts.training) entry.second.erase(R"("lr")");  // A checkpoint brings its own.
-  PlanRequest& request = gathering.request;
   request.state = state;
   request.loader_bytes = std::max(request.loader_bytes, largest_band_bytes(file.model.inputs));
   planned = plan_on_backend(std::move(request), file.memory, options);

@@ -44,6 +44,20 @@ struct SessionJob {
   std::vector<CounterSpec> counters;
   RunFacts facts;
   Planned planned;
+
+ protected:
+  SessionJob() = default;
+
+  /// Adds to `request` the programs that train the model at these batch sizes, the usual one first.
+  StepJob add_training(PlanRequest& request, const Model& model, std::span<const int> sizes);
+
+ private:
+  /// Adds those that only run it forwards.
+  void add_evaluation(PlanRequest& request, const Model& model, std::span<const int> sizes,
+                      StepJob& step);
+  /// A step runs the program `runs` times. Returns the network's counters.
+  std::vector<CounterSpec> add_pass(PlanRequest& request, Network network, int batch_size,
+                                    Pass& pass, int runs);
 };
 
 }  // namespace ooc

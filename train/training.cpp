@@ -7,10 +7,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "base/random.h"
 #include "data/sample_check.h"
 #include "ooc/error.h"
-#include "train/step_results.h"
 
 namespace ooc {
 namespace {
@@ -20,10 +18,12 @@ std::string fingerprint_of(const PlanSummary& plan) {
                      plan.tasks, plan.device_bytes);
 }
 
-RunFacts facts_of(const Job& job) {
+/// Takes the session's part of the job. Its facts read the data, which a mere plan has no need of.
+SessionJob take_session(Job& job, const DataSplit& data) {
   const Model& model = job.file->model;
   const auto on_or_off = [](bool flag) { return flag ? "on" : "off"; };
-  RunFacts facts;
+  RunFacts& facts = job.facts;
+  facts.has_data = true;
   add_network_facts(model, facts.measure);
   add_step_facts(model, "", facts);
   facts.measure["the data settings"][R"("fit")"] =
@@ -34,27 +34,23 @@ RunFacts facts_of(const Job& job) {
        {R"("shuffle")", on_or_off(job.settings.shuffle)},
        {"the horizontal flip", on_or_off(job.settings.mirrors)},
        {"the vertical flip", on_or_off(job.settings.upends)}});
-  add_data_facts("the training data", *job.data.train, model.inputs, facts.training);
-  if (job.data.validation)
-    add_data_facts("the validation data", *job.data.validation, model.inputs, facts.measure);
-  return facts;
+  add_data_facts("the training data", *data.train, model.inputs, facts.training);
+  if (data.validation)
+    add_data_facts("the validation data", *data.validation, model.inputs, facts.measure);
+  return std::move(static_cast<SessionJob&>(job));
 }
 
 }  // namespace
 
 Training::Training(Job job, const Options& options)
-    : summary_(std::move(job.planned.summary)),
-      rates_(std::move(job.planned.rates)),
-      batch_plans_(std::move(job.batch_plans)),
-      counters_(std::move(job.counters)),
+    : rates_(job.planned.rates),
       schedule_(*job.file->model.optimizer),
-      facts_(facts_of(job)),
       data_(std::move(job.data)),
-      engine_(std::move(job.planned.device), std::move(job.planned.plans), summary_.spill_dir),
-      state_(std::move(job.state), counters_, engine_, job.file->model.file),
+      session_(*job.file, take_session(job, data_), options),
+      step_(session_.step_named("")),
       scoring_(std::move(job.scoring), job.file->model,
-               validates() ? *data_.validation : *data_.train, engine_),
-      loader_(*data_.train, job.file->model.inputs, start(job, options), engine_) {
+               validates() ? *data_.validation : *data_.train, engine()),
+      loader_(*data_.train, job.file->model.inputs, start(job, options), engine()) {
   set_end(job, options);
   loader_.report_waits_to(job.notify);
   check_samples(job);
@@ -64,31 +60,33 @@ TrainSettings Training::start(const Job& job, const Options& options) {
   TrainSettings settings = job.settings;
   progress_ = {settings.seed,
                {data_.train->size(), settings.batch_size, job.file->model.batches_per_step},
-               fingerprint_of(summary_)};
+               fingerprint_of(summary())};
   if (validates()) progress_.validation_samples = data_.validation->size();
   progress_.held_out = data_.rule;
-  if (options.resume) {
-    resume(*options.resume, options);
-  } else {
-    state_.initialize(settings.seed, options);
-  }
+  if (options.resume) resume(*options.resume, options);
   settings.seed = progress_.seed;
   return settings;
 }
 
 void Training::resume(const std::filesystem::path& path, const Options& options) {
   const Notify notify = notifier_of(options);
-  const Checkpoint checkpoint = open_checkpoint(path);
-  const Progress fresh = std::exchange(progress_, read_progress(checkpoint.progress));
-  state_.initialize(checkpoint);
+  const Progress fresh = progress_;
+  const Fields saved = read_checkpoint_progress(path);
+  const bool has_position = saved.has("trainer");
+  if (has_position) progress_ = read_progress(saved);
+  progress_.seed = session_.seed();
+  skip_to_step(progress_, step_.steps);
+  if (std::exchange(step_.accumulated, 0) > 0) {
+    notify("The batches that the checkpoint had accumulated since its last update are dropped.");
+  }
   notify(fmt::format("Resuming from {}, after step {}.", path.string(), progress_.done.steps));
   if (options.seed && fresh.seed != progress_.seed)
     notify(fmt::format("The run keeps its seed, {}.", progress_.seed));
   if (options.weights) notify("The checkpoint's weights take the place of those that were given.");
-  report_changes(checkpoint, fresh, notify);
+  report_changes(fresh, notify);
   progress_.plan = fresh.plan;
   progress_.validation_samples = fresh.validation_samples;
-  may_lose_split_ = fresh.held_out && !progress_.end;
+  may_lose_split_ = has_position && fresh.held_out && !progress_.end;
   progress_.held_out = fresh.held_out;
   if (std::exchange(progress_.layout, fresh.layout) != fresh.layout &&
       progress_.steps_in_epoch > 0) {
@@ -100,11 +98,12 @@ void Training::resume(const std::filesystem::path& path, const Options& options)
   }
 }
 
-void Training::report_changes(const Checkpoint& checkpoint, const Progress& fresh,
-                              const Notify& notify) {
-  const Changes changes = changes_since(checkpoint.progress, facts_);
+void Training::report_changes(const Progress& fresh, const Notify& notify) {
+  const Changes& changes = session_.changes();
   if (!changes.are_known) {
-    notify("This checkpoint does not record its graph and data, so changes to them go unnoticed.");
+    notify(
+        "This checkpoint does not record its data, so changes to that or to the graph may go "
+        "unnoticed.");
   }
   if (!changes.sentences.empty()) {
     notify(changes.describe());
@@ -170,29 +169,26 @@ StepResult Training::step(Timeline* timeline) {
   const std::int64_t earlier = progress_.steps_in_epoch * layout.batches_per_step;
   const auto batches =
       static_cast<int>(std::min<std::int64_t>(layout.batches_per_step, layout.batches() - earlier));
-  StepInputs inputs{schedule_.rate(progress_.done, *progress_.end, progress_.plateau),
-                    progress_.done.steps + 1};
+  const double rate = step_.job.learning_rate = next_rate();
+  step_.batches = progress_.batches_done();
+  step_.accumulated = 0;  // A step that failed starts again.
   double losses = 0;
   for (int index = 0; index < batches; ++index) {
-    const std::int64_t number = progress_.done.epochs * layout.batches() + earlier + index;
-    inputs.batch = index + 1;
-    inputs.random_key = Random(progress_.seed).fork("layers").bits(number);
-    const Batch batch = loader_.take(number);
-    const std::size_t plan = batch_plans_.at(batch.size);
-    engine_.run(plan, {inputs, batch.slot, plan == 0 ? timeline : nullptr});
-    losses += checked_loss(engine_, batch.slot, inputs.step);
+    const Batch batch = loader_.take(step_.batches);
+    losses += session_.train(
+        step_, {batch.size, batch.slot, batch.size == layout.batch_size ? timeline : nullptr});
   }
-  if (layout.batches_per_step > 1) {
-    engine_.run(Job::kUpdatePlan, {inputs});
-    require_open_gate(engine_, 0, inputs.step);
-  }
-  state_.count_batches(counters_, batches);
+  session_.update(step_);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   StepResult result{++progress_.done.steps, progress_.done.epochs + 1, losses / batches,
-                    elapsed.count(), inputs.learning_rate};
+                    elapsed.count(), rate};
   progress_.losses_in_epoch += result.loss;
   if (++progress_.steps_in_epoch == layout.steps()) end_epoch(result);
   return result;
+}
+
+double Training::next_rate() const {
+  return schedule_.rate(progress_.done, *progress_.end, progress_.plateau);
 }
 
 void Training::end_epoch(StepResult& result) {
@@ -217,9 +213,11 @@ bool Training::validate(bool is_pause) {
 }
 
 void Training::save_checkpoint(const std::filesystem::path& path) {
-  nlohmann::ordered_json progress = progress_json(progress_);
-  progress["facts"] = facts_json(facts_);
-  state_.save_checkpoint(path, progress);
+  step_.job.learning_rate = next_rate();
+  step_.batches = progress_.batches_done();
+  step_.accumulated = 0;
+  session_.set_position(position_json(progress_));
+  session_.save_checkpoint(path);
 }
 
 std::vector<Preview> Training::previews() {

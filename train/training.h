@@ -2,21 +2,19 @@
 
 #include "data/loader.h"
 #include "ooc/trainer.h"
-#include "runtime/engine.h"
 #include "train/job.h"
-#include "train/model_state.h"
-#include "train/progress.h"
-#include "train/run_facts.h"
 #include "train/scoring.h"
+#include "train/session_core.h"
 
 namespace ooc {
 
-/// What stands behind the public Trainer. ooc-run, tests and benchmarks use it directly.
+/// Runs a session through the epochs of a graph's data. It stands behind the public Trainer.
+/// ooc-run, tests and benchmarks use it directly.
 class Training {
  public:
   Training(Job job, const Options& options);
 
-  [[nodiscard]] const PlanSummary& summary() const { return summary_; }
+  [[nodiscard]] const PlanSummary& summary() const { return session_.summary; }
   [[nodiscard]] std::int64_t planned_steps() const { return progress_.end->steps; }
   [[nodiscard]] const Progress& progress() const { return progress_; }
   [[nodiscard]] bool validates() const { return data_.validation != nullptr; }
@@ -24,11 +22,11 @@ class Training {
   [[nodiscard]] bool has_new_measure() const { return has_new_measure_; }
   /// Whether the split that was resumed from may be lost with its checkpoint.
   [[nodiscard]] bool may_lose_split() const { return may_lose_split_; }
-  [[nodiscard]] Engine& engine() { return engine_; }
-  [[nodiscard]] ModelState& state() { return state_; }
+  [[nodiscard]] Engine& engine() { return session_.engine(); }
+  [[nodiscard]] ModelState& state() { return session_.state(); }
 
   /// The plan of a full batch, and the rates that it is simulated with.
-  [[nodiscard]] const Plan& usual_plan() const { return engine_.plan(0); }
+  [[nodiscard]] const Plan& usual_plan() const { return session_.engine().plan(0); }
   [[nodiscard]] const Target& rates() const { return rates_; }
 
   /// `timeline` receives that of the step's last full batch, if it has one.
@@ -43,23 +41,20 @@ class Training {
   std::vector<Preview> previews();
 
  private:
-  /// Sets all state, and returns the settings with the seed that it goes with.
+  /// Sets the progress, and returns the settings with the seed that it goes with.
   TrainSettings start(const Job& job, const Options& options);
   void resume(const std::filesystem::path& path, const Options& options);
-  void report_changes(const Checkpoint& checkpoint, const Progress& fresh, const Notify& notify);
+  void report_changes(const Progress& fresh, const Notify& notify);
   void set_end(const Job& job, const Options& options);
   void check_samples(const Job& job);
+  [[nodiscard]] double next_rate() const;
   void end_epoch(StepResult& result);
 
-  PlanSummary summary_;
   Target rates_;
-  PlansBySize batch_plans_;
-  std::vector<CounterSpec> counters_;
   RateSchedule schedule_;
-  RunFacts facts_;
   DataSplit data_;
-  Engine engine_;
-  ModelState state_;
+  SessionCore session_;
+  RunningStep& step_;
   Progress progress_;
   bool has_new_measure_ = false;
   bool may_lose_split_ = false;

@@ -182,6 +182,7 @@ class Trainer:
 
     def _make_folder(self, parent: FilePath | None) -> None:
         try:
+            Path(parent or ".").mkdir(parents=True, exist_ok=True)
             self._folder = Path(tempfile.mkdtemp(prefix="ooc-", dir=parent)).absolute()
         except OSError as error:
             raise InputError(f"cannot write to the spill folder: {error}.") from None

@@ -67,6 +67,32 @@ def test_an_image_of_over_a_million_columns_is_read():
     assert np.array_equal(Image.open("out/wide.png"), row)
 
 
+def test_a_run_moves_between_the_command_and_python_with_the_same_bits():
+    onnx.save(segmenter(3, (8, 8)), "net.onnx")
+    x = floats(2, 3, 8, 8)
+    np.save("x.npy", x)
+    np.save("y.npy", x.argmax(1))
+    optimizer = {"op": "adam", "lr": 0.05}
+    graph = {
+        "model": "net.onnx",
+        "inputs": {"x": {"shape": [3, 8, 8]}, "y_true": {"shape": [8, 8], "classes": 3}},
+        "loss": {"op": "cross_entropy", "target": "y_true"},
+        "optimizer": optimizer,
+        "data": {"train": {"x": "x.npy", "y_true": "y.npy"}},
+        "train": {"batch_size": 2, "epochs": 6, "shuffle": False},
+    }
+    Path("graph.json").write_text(json.dumps(graph))
+    ooc_run("graph.json", "--out", "unbroken")
+    ooc_run("graph.json", "--out", "moved", "--stop-after", "2")
+    saved = "moved/checkpoint.h5"
+    with ooc.Trainer("net.onnx", x, loss="cross_entropy", optimizer=optimizer, resume=saved) as own:
+        own.fit([(x, x.argmax(1))], epochs=2, verbose=False)
+        own.save_checkpoint(saved)
+    assert "after step 4" in ooc_run("graph.json", "--out", "moved", "--resume")
+    moved, unbroken = (Path(name, "weights.safetensors") for name in ("moved", "unbroken"))
+    assert moved.read_bytes() == unbroken.read_bytes()
+
+
 def test_init_without_data_trains_on_synthetic_samples():
     save_model([node("Gemm", ["target", "w"], ["y"])], {"target": [1, 5]}, {"w": floats(5, 4)})
     assert "synthetic" in ooc_run("init", "net.onnx")

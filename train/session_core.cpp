@@ -1,0 +1,320 @@
+#include "train/session_core.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "base/random.h"
+#include "base/text.h"
+#include "data/host_batches.h"
+#include "ooc/error.h"
+#include "train/progress.h"
+#include "train/step_results.h"
+
+namespace ooc {
+namespace {
+
+/// The entry of a map, or an error that completes "... is named" and suggests another.
+template <class Map>
+auto& named(Map& entries, const std::string& name, std::string_view what) {
+  if (const auto found = entries.find(name); found != entries.end()) return found->second;
+  std::vector<std::string> known;
+  known.reserve(entries.size());
+  for (const auto& entry : entries) known.push_back(entry.first);
+  throw InputError(fmt::format("no {} is named \"{}\". {}", what, name,
+                               known.empty() ? "There is none." : suggest(name, known)));
+}
+
+}  // namespace
+
+SessionCore::SessionCore(const GraphFile& file, SessionJob job, const Options& options)
+    : summary(std::move(job.planned.summary)),
+      results_(std::move(job.results)),
+      ignored_labels_(std::move(job.ignored_labels)),
+      batch_sizes_(std::move(job.batch_sizes)),
+      facts_(std::move(job.facts)),
+      seed_(options.seed.value_or(file.train.seed)),
+      engine_(std::move(job.planned.device), std::move(job.planned.plans), summary.spill_dir),
+      state_(std::move(job.state), job.counters, engine_, file.model.file) {
+  for (const InputSpec& input : file.model.inputs) inputs_[input.name] = input;
+  for (auto& entry : job.steps) steps_[entry.first].job = std::move(entry.second);
+  for (const StateSpec& spec : state_.specs()) {
+    if (spec.is_weight()) weights_[spec.name] = &spec;
+  }
+  if (options.resume) {
+    resume(open_checkpoint(*options.resume));
+  } else {
+    state_.initialize(seed_, options);
+  }
+}
+
+RunningStep& SessionCore::step_named(const std::string& name) {
+  return named(steps_, name, "step");
+}
+
+template <class T>
+void SessionCore::feed(const std::string& name, std::span<const T> values) {
+  write_input(named(inputs_, name, "input"), values);
+  note_change({name});
+}
+
+template void SessionCore::feed(const std::string&, std::span<const float>);
+template void SessionCore::feed(const std::string&, std::span<const std::int64_t>);
+template void SessionCore::feed(const std::string&, std::span<const std::int32_t>);
+template void SessionCore::feed(const std::string&, std::span<const std::uint8_t>);
+
+void SessionCore::feed_gradient(const std::string& layer, std::span<const float> values) {
+  const auto waits_for_it = [&](const auto& entry) {
+    return entry.second.is_paused && std::ranges::count(entry.second.job.pauses_at, layer) > 0;
+  };
+  if (std::ranges::none_of(steps_, waits_for_it)) {
+    throw InputError(fmt::format(
+        R"(no step has paused at "{}". List it in pauses_at, and call forward first.)", layer));
+  }
+  write_input({gradient_name_of(layer), results_.at(layer).dims()}, values);
+}
+
+double SessionCore::step(RunningStep& step) {
+  if (!step.job.pauses_at.empty())
+    throw InputError(
+        "this step pauses. Call forward, feed_gradient and backward in place of step.");
+  if (step.job.train.plans.empty())
+    throw InputError("this step has no loss or no optimizer, so it can only be evaluated.");
+  return train(step, {batch_size_of(step.job.train)});
+}
+
+double SessionCore::train(RunningStep& step, LoadedBatch batch) {
+  const StepInputs inputs = inputs_of(step);
+  run(step.job.train, inputs, batch);
+  step.accumulated = 0;
+  step.has_gradients = false;
+  const double loss = checked_loss(engine_, batch.slot, inputs.step);
+  ++step.batches;
+  step.has_gradients = true;
+  if (inputs.batch < step.job.batches_per_step) {
+    step.accumulated = inputs.batch;
+  } else {
+    finish_step(step, inputs);
+  }
+  return loss;
+}
+
+bool SessionCore::update(RunningStep& step) {
+  if (step.accumulated == 0) return false;
+  StepInputs inputs = inputs_of(step);
+  inputs.batch = std::exchange(step.accumulated, 0);
+  finish_step(step, inputs);
+  return true;
+}
+
+std::optional<double> SessionCore::evaluate(const RunningStep& step) {
+  const StepJob& job = step.job;
+  const StepInputs inputs{.random_key = Random(seed_).fork("evaluation").bits(evaluations_++)};
+  const auto is_fed_alike = [&](const std::string& input) {
+    return fed_.contains(input) && fed_.at(input) == batch_size_of(job.predict);
+  };
+  if (!job.predict.plans.empty() &&
+      (job.evaluate.plans.empty() || !std::ranges::all_of(job.evaluate.inputs, is_fed_alike))) {
+    run(job.predict, inputs);
+    return {};
+  }
+  run(job.evaluate, inputs);
+  return read_scalar(engine_, kLossOutput, 0);
+}
+
+double SessionCore::forward(RunningStep& step) {
+  if (step.job.pauses_at.empty())
+    throw InputError("this step does not pause. List layers in its pauses_at, or call step.");
+  run(step.job.forward, inputs_of(step));
+  for (const std::string& layer : step.job.pauses_at) fed_.erase(gradient_name_of(layer));
+  step.is_paused = true;
+  return read_scalar(engine_, kLossOutput, 0);
+}
+
+void SessionCore::backward(RunningStep& step) {
+  if (!step.is_paused) {
+    throw InputError(
+        "this step has not paused, or an input or a parameter that it reads has changed since. "
+        "Call forward again.");
+  }
+  train(step, {batch_size_of(step.job.train)});
+  step.is_paused = false;
+}
+
+HostTensor SessionCore::output(const std::string& layer) {
+  const OutputSpec& result = named(results_, layer, "layer among the steps' outputs");
+  if (!returned_.contains(layer))
+    throw InputError(fmt::format("\"{}\" has no result yet. Run its step first.", layer));
+  HostTensor tensor{result.dims(), std::vector<float>(returned_[layer] * result.shape.elements())};
+  tensor.shape.insert(tensor.shape.begin(), returned_[layer]);
+  read_batch(engine_, engine_.homes().of(Role::output, output_name_of(layer)), result.shape,
+             tensor.values);
+  return tensor;
+}
+
+const StateSpec& SessionCore::weight_named(const std::string& name) const {
+  return *named(weights_, name, "parameter");
+}
+
+HostTensor SessionCore::copy_of(const StateSpec& spec) {
+  HostTensor tensor{spec.dims, std::vector<float>(spec.shape.elements())};
+  state_.export_tensor(spec, [&](std::int64_t first, std::span<float> values) {
+    std::ranges::copy(values, &tensor.values[first]);
+  });
+  return tensor;
+}
+
+HostTensor SessionCore::gradient(const std::string& parameter, const RunningStep& step) {
+  const auto spec = std::ranges::find(state_.specs(),
+                                      gradient_state_of(weight_named(parameter).name, step.job.tag),
+                                      &StateSpec::name);
+  if (spec == state_.specs().end()) {
+    throw InputError(fmt::format(
+        R"(this step keeps no gradient of "{}". It must train it, with keeps_gradients.)",
+        parameter));
+  }
+  if (!step.has_gradients) throw InputError("there is no gradient yet. Run the step first.");
+  return copy_of(*spec);
+}
+
+void SessionCore::set_parameter(const std::string& name, std::span<const float> values) {
+  const StateSpec& spec = weight_named(name);
+  if (std::ssize(values) != spec.shape.elements()) {
+    throw InputError(fmt::format("\"{}\" has the shape {}, so it takes {} values, not {}.", name,
+                                 describe_dims(spec.dims), spec.shape.elements(), values.size()));
+  }
+  if (const auto problem = find_bad_value({name}, {}, values))
+    throw InputError("the new value " + *problem);
+  note_change({name});
+  state_.import_tensor(spec, [&](std::int64_t first, std::span<float> part) {
+    std::copy_n(&values[first], part.size(), part.begin());
+  });
+}
+
+WeightsReport SessionCore::load_weights(const std::filesystem::path& path, bool partly) {
+  WeightsReport report = state_.load_weights(path, partly);
+  for (auto& entry : steps_) entry.second.is_paused = false;
+  return report;
+}
+
+void SessionCore::set_position(const nlohmann::ordered_json& position) {
+  position_ = position.dump();
+}
+
+void SessionCore::save_checkpoint(const std::filesystem::path& path) {
+  nlohmann::ordered_json steps;
+  for (const auto& [name, step] : steps_) {
+    steps[name] = {{"steps", step.steps},
+                   {"batches", step.batches},
+                   {"accumulated", step.accumulated},
+                   {"lr", step.job.learning_rate}};
+  }
+  nlohmann::ordered_json progress{{"session", {{"seed", seed_}, {"steps", steps}}},
+                                  {"facts", facts_json(facts_)}};
+  if (!position_.empty()) progress["trainer"] = nlohmann::ordered_json::parse(position_);
+  state_.save_checkpoint(path, progress, is_amid_step());
+}
+
+bool SessionCore::is_amid_step() const {
+  return std::ranges::any_of(steps_,
+                             [](const auto& entry) { return entry.second.accumulated > 0; });
+}
+
+void SessionCore::resume(const Checkpoint& checkpoint) {
+  const Fields& progress = checkpoint.progress;
+  if (progress.has("trainer")) position_ = progress.spelled("trainer");
+  const SavedSession saved = read_saved_session(progress);
+  seed_ = saved.seed;
+  for (auto& [name, step] : steps_) {
+    const auto found = saved.steps.find(name);
+    if (found == saved.steps.end()) {
+      progress.fail(
+          fmt::format("it was written by a session with {}. Start a new run from its weights "
+                      "with --weights.",
+                      name.empty() ? "named steps" : fmt::format("no step \"{}\"", name)));
+    }
+    step.steps = found->second.steps;
+    step.batches = found->second.batches;
+    step.accumulated = found->second.accumulated;
+    step.job.learning_rate = found->second.learning_rate.value_or(step.job.learning_rate);
+  }
+  state_.initialize(checkpoint, is_amid_step());
+  changes_ = changes_since(progress, facts_);
+}
+
+template <class T>
+void SessionCore::write_input(const InputSpec& input, std::span<const T> values) {
+  const Shape sample = input.shape(1);
+  const std::int64_t size = std::ssize(values) / sample.elements();
+  if (std::ssize(values) % sample.elements() != 0 || std::ranges::count(batch_sizes_, size) == 0) {
+    throw InputError(
+        fmt::format("\"{}\" takes {} samples of the shape {}, each of {} values, but was given "
+                    "{} values. For "
+                    "another batch size, list it in the step's other_batch_sizes.",
+                    input.name, fmt::join(batch_sizes_, " or "), describe_dims(input.dims),
+                    sample.elements(), values.size()));
+  }
+  fed_.erase(input.name);
+  const std::optional<int> ignored = SampleSpec{{input}, ignored_labels_}.ignored_label(0);
+  write_batch(engine_, engine_.homes().of(Role::input, input.name), sample, values,
+              [&](std::int64_t index, std::span<const float> band) {
+                if (const auto problem = find_bad_value(input, ignored, band))
+                  throw InputError(fmt::format("sample {} {}", index, *problem));
+              });
+  fed_[input.name] = static_cast<int>(size);
+}
+
+void SessionCore::note_change(const std::set<std::string>& names) {
+  for (auto& entry : steps_) {
+    const Pass& pass = entry.second.job.forward;
+    const auto is_read = [&](const std::string& name) {
+      return pass.inputs.contains(name) || pass.state_read.contains(name);
+    };
+    if (entry.second.is_paused && std::ranges::any_of(names, is_read))
+      entry.second.is_paused = false;
+  }
+}
+
+int SessionCore::batch_size_of(const Pass& pass) const {
+  int size = pass.plans.begin()->first;
+  for (const std::string& input : pass.inputs) {
+    if (!fed_.contains(input))
+      throw InputError(fmt::format("the step reads \"{}\", which has not been fed.", input));
+    const std::string& first = *pass.inputs.begin();
+    size = fed_.at(input);
+    if (size != fed_.at(first)) {
+      throw InputError(fmt::format(R"("{}" was fed {} samples, but "{}" {}. They must be equal.)",
+                                   first, fed_.at(first), input, size));
+    }
+  }
+  if (!pass.plans.contains(size)) {
+    throw InputError(fmt::format(
+        "this step has no plan for a batch of {}. List it in its other_batch_sizes.", size));
+  }
+  return size;
+}
+
+void SessionCore::run(const Pass& pass, const StepInputs& inputs, LoadedBatch batch) {
+  engine_.run(pass.plans.at(batch.size), {inputs, batch.slot, batch.timeline});
+  for (const std::string& layer : pass.returned) returned_[layer] = batch.size;
+  note_change(pass.state_written);
+}
+
+StepInputs SessionCore::inputs_of(const RunningStep& step) const {
+  return {step.job.learning_rate, step.steps + 1, step.accumulated + 1,
+          Random(seed_).fork("layers").fork(step.job.tag).bits(step.batches)};
+}
+
+void SessionCore::finish_step(RunningStep& step, const StepInputs& inputs) {
+  if (!step.job.update.plans.empty()) {
+    run(step.job.update, inputs);
+    require_open_gate(engine_, 0, inputs.step);
+  }
+  state_.count_batches(step.job.counters, inputs.batch);
+  ++step.steps;
+}
+
+}  // namespace ooc
