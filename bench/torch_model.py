@@ -19,7 +19,6 @@ Batch = dict[str, Tensor]
 WITH_CHANNELS = {
     "conv2d": ("Conv2d", "in_channels"),
     "conv_transpose2d": ("ConvTranspose2d", "in_channels"),
-    "linear": ("Linear", "in_features"),
     "batch_norm": ("BatchNorm2d", "num_features"),
     "instance_norm": ("InstanceNorm2d", "num_features"),
     "group_norm": ("GroupNorm", "num_channels"),
@@ -38,8 +37,12 @@ def with_slice(x: Tensor, part: Tensor, **place: list[int]) -> Tensor:
     return x.flatten().index_copy(0, positions.flatten(), part.flatten()).view(x.shape)
 
 
-def permuted(x: Tensor, view: list[int], dims: list[int], shape: list[int]) -> Tensor:
-    return torch.stack([sample.reshape(view).permute(dims).reshape(shape) for sample in x])
+def permuted(
+    x: Tensor, dims: list[int], view: list[int] | None = None, shape: list[int] | None = None
+) -> Tensor:
+    x = x.reshape(len(x), *view) if view else x
+    x = x.permute(dims if len(dims) == x.dim() else [0, *(d if d < 0 else d + 1 for d in dims)])
+    return x.reshape(len(x), *shape) if shape else x
 
 
 def layer_norm(x: Tensor, eps: float = 1e-5) -> Tensor:
@@ -66,6 +69,7 @@ WITHOUT_MODULES: dict[str, Layer] = {
     "slice_scatter": with_slice,
     "randn_like": lambda x, shape=None: torch.randn(len(x), *(shape or x.shape[1:])),
     "permute": permuted,
+    "matmul": torch.matmul,
     **{name: getattr(torch, name) for name in ("exp", "log", "abs", "erf", "pow")},
 }
 
@@ -135,7 +139,7 @@ def arguments_of(spec: Spec) -> Spec:
 def make_layer(spec: Spec, x: Tensor) -> Layer:
     op, arguments = spec["op"], arguments_of(spec)
     layer: Layer
-    if op in WITHOUT_MODULES:
+    if op in WITHOUT_MODULES and "normalized_shape" not in spec:
         return partial(WITHOUT_MODULES[op], **arguments)
     if isinstance(spec.get("padding"), list) and len(spec["padding"]) == 4:
         layer = make_layer({**spec, "padding": 0}, x)
@@ -144,11 +148,14 @@ def make_layer(spec: Spec, x: Tensor) -> Layer:
         layer = FreeWeight(**arguments)
     elif op == "stochastic_depth":
         layer = StochasticDepth(**arguments)
-    elif arguments.pop("transposed", False):
-        layer = TransposedLinear(in_features=x.size(1), **arguments)
+    elif op == "rms_norm":  # The default follows the type, and the reference values are doubles.
+        layer = nn.RMSNorm(**{"eps": torch.finfo(torch.float32).eps, **arguments})
+    elif op == "linear":
+        kind = TransposedLinear if arguments.pop("transposed", False) else nn.Linear
+        layer = kind(in_features=x.size(-1), **arguments)
     elif op in WITH_CHANNELS:
         name, key = WITH_CHANNELS[op]
-        name = name if x.dim() == 4 else name.replace("2d", "1d")
+        name = name if x.dim() == 4 else name.replace("2d", "3d" if x.dim() == 5 else "1d")
         layer = getattr(nn, name)(**{key: x.size(1)}, **arguments)
     else:
         layer = class_named(nn, op)(**arguments)

@@ -36,9 +36,11 @@ std::string histogram_text(const InputSpec& input, std::map<int, std::int64_t> c
     counts.try_emplace(label);
   double total = 0;
   for (const auto& entry : counts) total += static_cast<double>(entry.second);
-  std::string text =
-      fmt::format("  {:<14}{:>18}{:>9}{}\n", input.name, input.is_image() ? "pixels" : "samples",
-                  "share", input.is_image() ? "  tint" : "");
+  std::string text = fmt::format("  {:<14}{:>18}{:>9}{}\n", input.name,
+                                 input.is_image()    ? "pixels"
+                                 : input.rank() == 1 ? "samples"
+                                                     : "labels",
+                                 "share", input.is_image() ? "  tint" : "");
   for (const auto& [label, count] : counts) {
     const double share = static_cast<double>(count) / total;
     text += fmt::format(

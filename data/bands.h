@@ -8,7 +8,8 @@
 
 namespace ooc {
 
-/// Whole rows, at least `least_rows` of them, or for a single pixel a run of its channels.
+/// Whole rows of one plane, at least `least_rows` of them, or for a single pixel a run of its
+/// channels.
 constexpr Shape band_of(Shape sample, int least_rows = 1) {
   constexpr std::int64_t kElements = 256 * kKiB;
   if (sample.pixels() == 1) return sample.with_channels(std::min<int>(sample.c, kElements));
@@ -27,13 +28,15 @@ template <class Visit>
 void for_each_band(Shape sample, Shape band, const Visit& visit) {
   std::vector<float> buffer(band.elements());
   std::int64_t first = 0;
-  for (int h = 0; h < sample.h; h += band.h) {
-    for (int c = 0; c < sample.c; c += band.c) {
-      const Box box = Box::of(band).shifted({.h = h, .c = c}).within(Box::of(sample));
-      visit(box, first, std::span(buffer).first(box.shape().elements()));
-      first += box.shape().elements();
-    }
-  }
+  const Shape counts{1,       ceil_div(sample.h, band.h), 1, ceil_div(sample.c, band.c), sample.d,
+                     sample.v};
+  for_each_position(Box::of(counts), [&](Point corner) {
+    corner.h *= band.h;
+    corner.c *= band.c;
+    const Box box = Box::of(band).shifted(corner).within(Box::of(sample));
+    visit(box, first, std::span(buffer).first(box.shape().elements()));
+    first += box.shape().elements();
+  });
 }
 
 }  // namespace ooc

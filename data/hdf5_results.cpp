@@ -20,7 +20,7 @@ class Hdf5Writer final : public ResultWriter {
  public:
   Hdf5Writer(const std::filesystem::path& path, const Dims& dims,
              std::span<const std::string> files)
-      : path_(path), output_(path), axes_(dims.size() == 2 ? "nc" : "nchw") {
+      : path_(path), output_(path), axes_('n' + letters_of(standard_arrangement(dims.size() - 1))) {
     const Hdf5Scope scope;
     const hid_t file = file_
                            .emplace(H5Fcreate(output_.temporary().c_str(), H5F_ACC_TRUNC,
@@ -41,12 +41,13 @@ class Hdf5Writer final : public ResultWriter {
 
   void write(std::int64_t sample, const ResultRows& result) override {
     const Shape shape = result.shape;
-    const std::size_t row = shape.elements() / shape.h;
+    const std::size_t row = Strides::dense(shape).h;
+    int rows_done = 0;
     const Shape band = band_of(shape).with_channels(shape.c);
     std::vector<float> planes(band.elements());
     for_each_band(shape, band, [&](const Box& box, std::int64_t, std::span<float> values) {
       for (int h = box.h.begin; h < box.h.end; ++h) {
-        result.read(h, values.subspan((h - box.h.begin) * row, row));
+        result.read(rows_done++, values.subspan((h - box.h.begin) * row, row));
       }
       transpose(values, planes, box.shape().pixels(), shape.c);
       const Hdf5Scope scope;
@@ -76,7 +77,7 @@ class Hdf5Writer final : public ResultWriter {
 
   std::filesystem::path path_;
   platform::ReplacementFile output_;
-  std::string_view axes_;
+  std::string axes_;
   std::optional<Hdf5Handle> file_;
   std::optional<Hdf5Handle> dataset_;
 };

@@ -10,8 +10,9 @@ namespace ooc {
 template <class Visit>
 void for_each_element(Shape sample, const Box& band, const Visit& visit) {
   std::size_t position = 0;
-  const std::int64_t end = std::int64_t{band.h.end} * sample.w;
-  for (std::int64_t pixel = std::int64_t{band.h.begin} * sample.w; pixel < end; ++pixel) {
+  const std::int64_t first =
+      Strides::dense(sample.with_channels(1)).offset(band.corner()) - band.c.begin;
+  for (std::int64_t pixel = first; pixel < first + band.shape().pixels(); ++pixel) {
     for (int c = band.c.begin; c < band.c.end; ++c) visit(position++, c * sample.pixels() + pixel);
   }
 }

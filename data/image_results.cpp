@@ -90,7 +90,7 @@ class ImageWriter final : public ResultWriter {
 
 bool is_paintable(const OutputSpec& output, const OutputMeaning& meaning) {
   constexpr int kMostClasses = 65536;
-  if (!output.is_image) return false;
+  if (!output.is_image()) return false;
   if (meaning.target.is_labels()) return meaning.target.classes <= kMostClasses;
   return output.shape.c == 1 || output.shape.c == 3;
 }

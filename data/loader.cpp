@@ -112,7 +112,7 @@ void Loader::load_sample(std::int64_t epoch, std::int64_t sample, int row, int s
     const Strides strides = Strides::dense(shape);
     dataset_.read(sample, input, crop, [&](std::int64_t first, std::span<float> values) {
       if (mirrors && shape.w > 1) reverse_parts(values, strides.h, strides.w);
-      if (upends && shape.h > 1) {
+      if (upends && inputs_[input].is_image() && shape.h > 1) {
         reverse_parts(values, std::ssize(values), strides.h);
         first = strides.n - first - std::ssize(values);
       }

@@ -15,7 +15,8 @@ namespace ooc {
 /// The result for one sample, which need not fit in memory.
 struct ResultRows {
   Shape shape;
-  /// Fills one row, as columns and channels. Rows are asked for in order.
+  /// Fills one row, as columns and channels. Rows are asked for in order, and counted through all
+  /// planes.
   std::function<void(int row, std::span<float> values)> read;
 };
 

@@ -64,7 +64,7 @@ float centre(int index, int size) {
 void draw(const Scene& scene, const InputSpec& spec, const Box& box, std::span<float> values) {
   const Shape shape = spec.shape(1);
   auto value = values.begin();
-  if (!spec.is_image()) {
+  if (spec.rank() == 1) {
     for (int c = box.c.begin; c < box.c.end; ++c) {
       *value++ = scene.brightness(scene.surface_at(0.7F, centre(c, shape.c)), 0);
     }
@@ -97,7 +97,7 @@ class RoadScenes final : public Dataset {
     const Random noise = random.fork(spec.name);
     for_each_band(shape, band_of(shape),
                   [&](const Box& box, std::int64_t first, std::span<float> values) {
-                    if (spec.is_labels() && !spec.is_image()) {
+                    if (spec.is_labels() && spec.rank() == 1) {
                       values[0] = static_cast<float>(scene.heading_class(spec.classes));
                     } else {
                       draw(scene, spec, box, values);

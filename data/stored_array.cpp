@@ -7,13 +7,13 @@
 #include <cstring>
 #include <utility>
 
+#include "base/float16.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "data/file_pairs.h"
 #include "data/npy.h"
 #include "ooc/error.h"
 #include "platform/file.h"
-#include "storage/float16.h"
 
 namespace ooc {
 namespace {
@@ -56,8 +56,9 @@ herr_t read_floats(hid_t dataset, const Slab& slab, std::span<float> values) {
 
 /// The orders in which one sample's axes may be stored, the likeliest first.
 std::vector<std::string> layouts_of(const InputSpec& input) {
-  if (!input.is_image()) return {"c", ""};
-  return {"chw", "hwc", "hw"};
+  const std::string letters = letters_of(standard_arrangement(input.rank()));
+  if (input.is_image()) return {letters, "hwc", "hw"};
+  return {letters, letters.substr(1)};
 }
 
 }  // namespace
@@ -120,7 +121,9 @@ void StoredArray::find_axes(const InputSpec& input, bool has_samples, bool takes
     for (const std::string& layout : layouts_of(input)) {
       axes_ = (has_samples ? "n" : "") + layout;
       if (is_reversed_) std::ranges::reverse(axes_);
-      if (axes_.size() != dims_.size() || size_along('c') != shape.c) continue;
+      if (axes_.size() != dims_.size() || size_along('c') != shape.c ||
+          size_along('d') != shape.d || size_along('v') != shape.v)
+        continue;
       if (fits('h', shape.h, is_exact) && fits('w', shape.w, is_exact)) return;
     }
   }

@@ -22,8 +22,9 @@ std::vector<std::int64_t> kind_of_call(const Call& call) {
     }
   }
   for (const View& view : std::span(call.operands).first(call.operand_count)) {
-    const auto [n, h, w, c] = view.shape();
-    kind.insert(kind.end(), {n, h, w, c, view.strides().c, std::min(view.box().h.begin, 1)});
+    const Shape x = view.shape();
+    kind.insert(kind.end(),
+                {x.n, x.h, x.w, x.c, view.strides().c, std::min(view.box().h.begin, 1)});
   }
   return kind;
 }
@@ -119,15 +120,15 @@ class Referee final : public Device {
 
   void compare(const View& expected, Deviation& deviation) const {
     const View actual = moved(expected, theirs_.host);
-    const Box& box = expected.box();
-    for (std::int64_t index = 0; index < box.shape().pixels(); ++index) {
-      const Pixel pixel = pixel_at(box, index);
-      for (int c = box.c.begin; c < box.c.end; ++c) {
-        const double value = *expected.element(pixel, c);
-        deviation.squared_error += std::pow(*actual.element(pixel, c) - value, 2);
-        deviation.squared_size += value * value;
-      }
-    }
+    with_element_type(expected.box().type, [&]<class T>(T /*zero*/) {
+      for_each_position(expected.box(), [&](const Point& position) {
+        const auto value_in = [&](const View& view) -> double {
+          return static_cast<float>(*reinterpret_cast<const T*>(view.address(position)));
+        };
+        deviation.squared_error += std::pow(value_in(actual) - value_in(expected), 2);
+        deviation.squared_size += std::pow(value_in(expected), 2);
+      });
+    });
   }
 
   std::unique_ptr<Device> candidate_;

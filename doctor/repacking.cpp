@@ -8,11 +8,9 @@ namespace ooc::doctor {
 namespace {
 
 void copy_elements(const View& from, const View& to) {
-  const Box& box = from.box();
-  for (std::int64_t index = 0; index < box.shape().pixels(); ++index) {
-    const Pixel pixel = pixel_at(box, index);
-    for (int c = box.c.begin; c < box.c.end; ++c) *to.element(pixel, c) = *from.element(pixel, c);
-  }
+  for_each_position(from.box(), [&](const Point& position) {
+    std::copy_n(from.address(position), element_bytes(from.box().type), to.address(position));
+  });
 }
 
 }  // namespace

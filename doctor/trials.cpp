@@ -58,6 +58,19 @@ constexpr std::string_view kOtherLayers = R"(
     {"op": "cross_entropy", "input": "logits", "target": "mask", "label_smoothing": 0.1},
     {"op": "mse", "target": "picture"}, {"op": "l1", "target": "picture"}])";
 
+constexpr std::string_view kTokenLayers = R"(
+  "inputs": {"tokens": {"shape": [24], "classes": 20}, "next": {"shape": [24], "classes": 20}},
+  "layers": [
+    {"op": "embedding", "embedding_dim": 32}, {"op": "rms_norm", "normalized_shape": 32},
+    {"op": "linear", "out_features": 32}, {"op": "reshape", "shape": [24, 4, 8]},
+    {"name": "heads", "op": "permute", "dims": [1, 0, 2]},
+    {"name": "keys", "op": "permute", "dims": [0, 2, 1]},
+    {"op": "matmul", "inputs": ["heads", "keys"]}, {"name": "shares", "op": "softmax", "dim": -1},
+    {"op": "matmul", "inputs": ["shares", "heads"]},
+    {"op": "permute", "dims": [1, 0, 2], "shape": [24, 32]},
+    {"op": "linear", "out_features": 20}, {"op": "permute", "dims": [1, 0]}],
+  "loss": {"op": "cross_entropy", "target": "next"})";
+
 /// The high rates make an update large beside the weights that it is added to.
 constexpr std::string_view kSgd =
     R"("optimizer": {"op": "sgd", "lr": 0.05, "momentum": 0.9}, "train": {"batch_size": 2})";
@@ -101,6 +114,7 @@ Deviations compare_kernels(const Options& options, const Substitute& substitute)
   for (const std::string_view training : {kAdam, kRmsProp}) {
     losses_of(refereed(make_job(kOtherLayers, training, options)));
   }
+  losses_of(refereed(make_job(kTokenLayers, kSgd, options)));
   OpenBackend backend = open_backend(options);
   const Layout other =
       backend.kind == Backend::cuda ? Layout::channels_first : Layout::channels_last;

@@ -25,8 +25,8 @@ void launch_band(Device& referee, std::byte* arena, const Convolution& op, const
   shapes[op.x()] = layer.x;
   shapes[op.y()] = layer.y;
   shapes[op.w()] = {layer.y.c, layer.window.size, layer.window.size, layer.x.c};
-  Work work = op.work(shapes);
-  (at_bottom ? work.rows.begin : work.rows.end) = work.rows.end / 2;
+  Work work = op.loops(shapes).whole;
+  (at_bottom ? work[Axis::h].begin : work[Axis::h].end) = work[Axis::h].end / 2;
   Call call{&op, shapes.size(), {}, at_bottom, arena, kBandScratchBytes};
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     auto* const data = reinterpret_cast<float*>(arena + kBandScratchBytes + i * kBandOperandBytes);

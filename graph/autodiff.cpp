@@ -18,6 +18,12 @@ Backward::Backward(Program& program, std::span<const TensorId> parameters)
   }
 }
 
+TensorId Backward::output_gradient(std::size_t index) {
+  std::optional<TensorId>& gradient = gradients_[output(index)];
+  if (!gradient) gradient = apply(Fill(0), {}, output_shape(index));
+  return *gradient;
+}
+
 void Backward::give(std::size_t index, TensorId gradient) {
   if (!wants(index)) return;
   std::optional<TensorId>& total = gradients_[input(index)];
@@ -31,10 +37,11 @@ std::vector<std::optional<TensorId>> differentiate(Program& program, TensorId lo
   backward.gradients_[loss] = program.apply(Fill(1), {}, Shape{}, "loss");
   for (auto index = forward_nodes - 1; index >= 0; --index) {
     backward.node_ = program.nodes[index];
-    const TensorId output = backward.node_.outputs.front();
-    if (backward.leads_to_parameter_[output] && backward.gradients_[output]) {
+    const auto passes_gradient = [&](TensorId output) {
+      return backward.leads_to_parameter_[output] && backward.gradients_[output];
+    };
+    if (std::ranges::any_of(backward.node_.outputs, passes_gradient))
       backward.node_.op->differentiate(backward);
-    }
   }
   std::vector<std::optional<TensorId>> result;
   for (const TensorId parameter : parameters) result.push_back(backward.gradients_[parameter]);

@@ -23,9 +23,10 @@ class Backward {
   [[nodiscard]] std::size_t input_count() const { return node_.inputs.size(); }
   [[nodiscard]] Shape input_shape(std::size_t index) const { return node_.shapes[index]; }
   [[nodiscard]] Shape shape(TensorId tensor) const { return program_.shape(tensor); }
-  [[nodiscard]] TensorId output() const { return node_.outputs.front(); }
-  [[nodiscard]] Shape output_shape() const { return node_.shapes.back(); }
-  [[nodiscard]] TensorId output_gradient() const { return *gradients_[node_.outputs.front()]; }
+  [[nodiscard]] TensorId output(std::size_t index = 0) const { return node_.outputs[index]; }
+  [[nodiscard]] Shape output_shape(std::size_t index = 0) const { return shape(output(index)); }
+  /// Zeros for an output that the loss does not depend on.
+  [[nodiscard]] TensorId output_gradient(std::size_t index = 0);
   [[nodiscard]] bool wants(std::size_t index) const { return leads_to_parameter_[input(index)]; }
 
   template <class T>

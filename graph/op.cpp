@@ -6,14 +6,18 @@
 
 namespace ooc {
 
-Work Op::work(Shapes shapes) const { return Work::of(Box::of(shapes.back())); }
+LoopNest Op::loops(Shapes shapes) const { return LoopNest::over(shapes.back()); }
 
 Box Op::region(Shapes shapes, std::size_t operand, const Work& work) const {
-  const Shape shape = shapes[operand];
-  const auto follow = [](int size, Range range) { return size == 1 ? Range{0, 1} : range; };
-  return {follow(shape.n, work.batch), follow(shape.h, work.rows),
-          shape.w <= kNarrowColumns ? Range{0, shape.w} : work.columns,
-          follow(shape.c, work.channels)};
+  const Shape& shape = shapes[operand];
+  const auto follow = [&](int axis) { return shape[axis] == 1 ? Range{0, 1} : work[axis]; };
+  return {follow(Axis::n),
+          follow(Axis::h),
+          shape.w <= kNarrowColumns ? Range{0, shape.w} : work[Axis::w],
+          follow(Axis::c),
+          follow(Axis::d),
+          follow(Axis::v),
+          shape.type};
 }
 
 void Op::differentiate(Backward& /*backward*/) const {

@@ -6,20 +6,11 @@
 #include <span>
 #include <string_view>
 
-#include "graph/shape.h"
+#include "graph/loop_nest.h"
 
 namespace ooc {
 
 class Backward;
-
-/// A box in an operator's iteration space. Pieces of work that have the same output region are
-/// partial results: the first overwrites the region and the rest accumulate into it.
-struct Work {
-  Range batch, rows, columns, channels;
-  Range depth{0, 1};  ///< A second channel axis, such as a convolution's input channels.
-
-  static constexpr Work of(const Box& box) { return {box.n, box.h, box.w, box.c}; }
-};
 
 /// Tensors this narrow are always taken with all of their columns, since sums and statistics keep
 /// their few values for each channel there.
@@ -42,6 +33,10 @@ struct Traits {
   bool recomputable = false;
   /// The kernel needs each input in one contiguous block, aligned to 16 bytes.
   bool dense_inputs = false;
+  /// The kernel needs the channels of each operand side by side, whatever the target's layout.
+  bool adjacent_channels = false;
+  /// Much of the loop nest is empty. See `Op::needed`.
+  bool sparse = false;
 };
 
 class Op {
@@ -52,8 +47,14 @@ class Op {
   [[nodiscard]] virtual std::string_view name() const = 0;
   [[nodiscard]] virtual Traits traits() const { return {}; }
 
-  /// The whole iteration space. By default, that of the last operand.
-  [[nodiscard]] virtual Work work(Shapes shapes) const;
+  /// By default, one loop along each axis of the last operand.
+  [[nodiscard]] virtual LoopNest loops(Shapes shapes) const;
+
+  /// For a sparse operator: the part of its own loop `loop` that contributes to the output region
+  /// of `work`, and is never empty. Pieces outside it get no task.
+  [[nodiscard]] virtual Range needed(Shapes /*shapes*/, const Work& work, int loop) const {
+    return work[loop];
+  }
 
   /// What a piece of work touches of one operand. By default, the pointwise rule.
   [[nodiscard]] virtual Box region(Shapes shapes, std::size_t operand, const Work& work) const;
@@ -91,7 +92,7 @@ class Op {
   /// One operator that adds a further, last input to this one's result. Null if there is none.
   [[nodiscard]] virtual std::shared_ptr<const Op> with_addend() const { return nullptr; }
 
-  /// Appends the nodes that turn the output's gradient into the inputs'.
+  /// Appends the nodes that turn the outputs' gradients into the inputs'.
   virtual void differentiate(Backward& backward) const;
 };
 

@@ -31,6 +31,10 @@ struct Node {
   std::vector<Shape> shapes;  ///< Of the inputs, then the outputs.
   std::string layer;          ///< For messages.
 
+  [[nodiscard]] LoopNest loops() const { return op->loops(shapes); }
+  [[nodiscard]] Box region(std::size_t index, const Work& work) const {
+    return op->region(shapes, index, work);
+  }
   [[nodiscard]] TensorId operand(std::size_t index) const {
     return index < inputs.size() ? inputs[index] : outputs[index - inputs.size()];
   }

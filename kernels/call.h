@@ -38,8 +38,9 @@ constexpr void advance(Pixel& pixel, const Box& box) {
   ++pixel.n;
 }
 
-/// A region of a tensor, addressed in the coordinates of the whole tensor. Along n, h and w, a
-/// region of size 1 broadcasts.
+/// A region of a tensor, addressed in the coordinates of the whole tensor. Along each axis but
+/// the channels, a region of size 1 broadcasts. The functions that take a `Pixel` are for images:
+/// for one plane of 32-bit elements.
 class View {
  public:
   constexpr View() = default;
@@ -47,7 +48,8 @@ class View {
       : data_(data),
         box_(box),
         strides_{box.n.size() > 1 ? strides.n : 0, box.h.size() > 1 ? strides.h : 0,
-                 box.w.size() > 1 ? strides.w : 0, box.c.size() > 1 ? strides.c : 1},
+                 box.w.size() > 1 ? strides.w : 0, box.c.size() > 1 ? strides.c : 1,
+                 box.d.size() > 1 ? strides.d : 0, box.v.size() > 1 ? strides.v : 0},
         origin_(strides_.distance(box, Box{})) {}
 
   static constexpr View dense(float* data, const Box& box, Layout layout = Layout::channels_last) {
@@ -78,19 +80,24 @@ class View {
            low(pixel.w) * low(strides_.w) + low(channel) * low(strides_.c);
   }
 
+  [[nodiscard]] std::byte* address(const Point& position) const {
+    return reinterpret_cast<std::byte*>(data_) +
+           (origin_ + strides_.offset(position)) * element_bytes(box_.type);
+  }
   /// From the region's first element to the end of its last.
   [[nodiscard]] constexpr Bytes extent_bytes() const {
-    const float* last = element({box_.n.end - 1, box_.h.end - 1, box_.w.end - 1}, box_.c.end - 1);
-    return (last + 1 - data_) * sizeof(float);
+    std::int64_t last = 0;
+    for (int axis = 0; axis < kAxes; ++axis) last += (box_[axis].size() - 1) * strides_[axis];
+    return (last + 1) * element_bytes(box_.type);
   }
   /// The same region in a copy of the memory.
   [[nodiscard]] constexpr View moved_to(float* data) const { return {data, box_, strides_}; }
 
-  [[nodiscard]] constexpr View part(const Box& inner) const {
-    return {data_ + strides_.distance(box_, inner), inner, strides_};
+  [[nodiscard]] View part(const Box& inner) const {
+    return {reinterpret_cast<float*>(address(inner.corner())), inner, strides_};
   }
   /// For tensors that keep a few values per channel along w.
-  [[nodiscard]] constexpr View column(int index) const {
+  [[nodiscard]] View column(int index) const {
     return part({box_.n, box_.h, {index, index + 1}, box_.c});
   }
 

@@ -17,6 +17,8 @@
 //   for_each(result, functor, cost = 1)
 //       functor(Pixel, Range channels), for kernels that find their own channels too.
 //   convolve(op, call)
+//
+// A MatMul has no functor. Each backend gives it to its matrix library: see kernels/products.h.
 #pragma once
 
 #include <string>
@@ -27,12 +29,14 @@
 #include "kernels/functors/cross_entropy.h"
 #include "kernels/functors/dice.h"
 #include "kernels/functors/element_losses.h"
+#include "kernels/functors/embedding.h"
 #include "kernels/functors/normalization.h"
 #include "kernels/functors/optimizers.h"
+#include "kernels/functors/pixel_shuffle.h"
 #include "kernels/functors/pooling.h"
-#include "kernels/functors/rearrange.h"
 #include "kernels/functors/reduction.h"
 #include "kernels/functors/resample.h"
+#include "kernels/functors/reshape.h"
 #include "kernels/functors/slicing.h"
 #include "kernels/functors/softmax.h"
 #include "kernels/functors/updates.h"
@@ -48,7 +52,7 @@ struct OpList {
 // clang-format off
 using OpsWithKernels = OpList<
     Copy, Fill, Broadcast, Add, Multiply, Maximum, ShareOfMaximum,
-    Convolution,
+    Convolution, Embedding, EmbeddingGradient,
     Activation, ActivationGradient, Leak, LeakSums, Dropout, NormalNoise,
     Moments, BatchStatistics, RunningStatistics, TrackStatistics,
     Normalize, NormalizeSums, NormalizeGradient,

@@ -26,4 +26,11 @@ struct MatrixProduct {
   bool accumulates = false;
 };
 
+/// The product, or its transpose if that is what the result's memory holds.
+inline MatrixProduct upright(const MatrixProduct& p) {
+  if (!p.c.transposed) return p;
+  return {p.columns,       p.rows,          p.depth,      p.b.transpose(),
+          p.a.transpose(), p.c.transpose(), p.accumulates};
+}
+
 }  // namespace ooc::kernels

@@ -8,17 +8,18 @@
 
 namespace ooc::kernels {
 
-inline constexpr std::size_t kMostAxes = 6;
+inline constexpr std::size_t kMostAxes = kAxes;
 
 using AxisSizes = std::array<int, kMostAxes>;
 /// In elements. A stride of 0 broadcasts.
 using AxisStrides = std::array<std::int64_t, kMostAxes>;
 
-constexpr AxisSizes axes_of(Shape shape) { return {1, 1, shape.n, shape.h, shape.w, shape.c}; }
+constexpr AxisSizes axes_of(const Shape& x) { return {x.n, x.v, x.d, x.h, x.w, x.c}; }
 
 constexpr AxisStrides strides_of(const View& view) {
   const Strides strides = view.strides();
-  return {0, 0, strides.n, strides.h, strides.w, view.shape().c > 1 ? strides.c : 0};
+  return {strides.n, strides.v, strides.d,
+          strides.h, strides.w, view.shape().c > 1 ? strides.c : 0};
 }
 
 /// What a functor is given for an operand.
@@ -57,10 +58,12 @@ struct Operand : Array {
   static constexpr Use kUse = kHow;
 
   Operand(T* elements, const AxisStrides& steps) : Array{kHow, sizeof(T), elements, steps} {}
-  explicit Operand(const View& view) : Operand(view.data(), strides_of(view)) {}
+  explicit Operand(const View& view)
+      : Operand(reinterpret_cast<T*>(view.data()), strides_of(view)) {}
 };
 
 using Read = Operand<float, Use::read>;
+using ReadLabels = Operand<std::int32_t, Use::read>;
 using Write = Operand<float, Use::write>;
 using Update = Operand<float, Use::update>;
 using Parameter = Operand<float, Use::parameter>;

@@ -12,17 +12,16 @@ namespace ooc {
 namespace {
 
 Shape storage_shape(const Dims& dims) {
-  const auto size = [&](std::size_t axis) { return static_cast<int>(dims[axis]); };
-  if (dims.size() == 1) return {.c = size(0)};
-  if (dims.size() == 2) return {.n = size(0), .c = size(1)};
-  return {size(0), size(2), size(3), size(1)};
+  if (dims.size() == 1) return {.c = static_cast<int>(dims.front())};
+  return shape_of(static_cast<int>(dims.front()), {dims.begin() + 1, dims.end()},
+                  standard_arrangement(dims.size() - 1));
 }
 
 }  // namespace
 
 std::string Value::describe() const {
-  const Dims dims{shape.c, shape.h, shape.w};
-  return describe_dims(std::span(dims).first(is_image ? 3 : 1).subspan(classes > 0 ? 1 : 0));
+  const Dims sizes = dims();
+  return describe_dims(std::span(sizes).subspan(classes > 0 ? 1 : 0));
 }
 
 Builder::Builder(Draft& draft, std::string name, Fields fields, std::vector<Value> inputs,
@@ -42,7 +41,7 @@ const Value& Builder::input() const {
 }
 
 const Value& Builder::image_input() const {
-  if (!input().is_image) {
+  if (!input().is_image()) {
     fields_.fail(fmt::format("needs an input of shape [C, H, W], not {}.", input().describe()));
   }
   return input();
@@ -57,7 +56,8 @@ int Builder::dimension(std::int64_t size) const {
 }
 
 void Builder::check_size(Shape shape) const {
-  const double elements = static_cast<double>(shape.n) * shape.h * shape.w * shape.c;
+  double elements = 1;
+  for (int axis = 0; axis < kAxes; ++axis) elements *= shape[axis];
   if (elements > limits::kTensorElements) {
     fields_.fail(
         fmt::format("needs a tensor of {:.3g} elements, past the limit of {:.3g}. "
@@ -119,10 +119,13 @@ TensorId Builder::state(const std::string& suffix, Dims dims, StateSpec::Kind ki
 
 Value Builder::read_sample_shape(const std::string& key) const {
   const std::vector<int> sizes = fields_.integers(key, {1, limits::kDimension});
-  if (sizes.size() == 3) return {.shape = {1, sizes[1], sizes[2], sizes[0]}};
-  if (sizes.size() != 1)
-    fields_.fail(fmt::format(R"("{}" must be [C, H, W] or [F], without the batch.)", key));
-  return {.shape = {.c = sizes[0]}, .is_image = false};
+  if (sizes.empty() || sizes.size() > kMostRank) {
+    fields_.fail(
+        fmt::format(R"("{}" must be 1 to {} sizes without the batch, such as [C, H, W] or [F].)",
+                    key, kMostRank));
+  }
+  const Arrangement axes = standard_arrangement(sizes.size());
+  return {.shape = shape_of(1, {sizes.begin(), sizes.end()}, axes), .axes = axes};
 }
 
 std::int64_t Builder::given_count(const std::string& suffix) const {
@@ -146,6 +149,15 @@ TensorId Builder::parameter(const std::string& suffix, Dims dims, Initial initia
                           : given->second.use == GivenWeight::Use::trained &&
                                 std::ranges::count(draft_.trained_parameters, id) == 0;
   if (learns && is_chosen) draft_.trained_parameters.push_back(id);
+  return id;
+}
+
+TensorId Builder::flat_parameter(const std::string& suffix, const Dims& dims, Initial initial) {
+  const std::size_t known = network().state.size();
+  const Dims row{std::accumulate(dims.begin(), dims.end(), std::int64_t{1}, std::multiplies<>())};
+  const TensorId id = parameter(suffix, row, std::move(initial));
+  if (network().state.size() > known && !given_.contains(suffix))
+    network().state.back().dims = dims;
   return id;
 }
 

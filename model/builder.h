@@ -13,9 +13,12 @@ namespace ooc {
 struct Value {
   TensorId id = 0;
   Shape shape;
-  bool is_image = true;  ///< Has rows and columns, as opposed to [F] or a single label.
-  int classes = 0;       ///< Positive for labels.
+  Arrangement axes{Axis::c};
+  int classes = 0;  ///< Positive for labels, whose first axis is a channel that users do not see.
 
+  [[nodiscard]] std::size_t rank() const { return axes.size(); }
+  [[nodiscard]] bool is_image() const { return rank() == 3; }
+  [[nodiscard]] Dims dims() const { return dims_of(shape, axes); }
   [[nodiscard]] std::string describe() const;
 };
 
@@ -67,7 +70,7 @@ class Builder {
 
   /// A size computed from attributes. Fails if it is past the limit.
   [[nodiscard]] int dimension(std::int64_t size) const;
-  /// An attribute that is [C, H, W] or [F], as a value of one sample with no tensor yet.
+  /// An attribute that is a shape without the batch, as a value of one sample with no tensor yet.
   [[nodiscard]] Value read_sample_shape(const std::string& key) const;
 
   template <class T>
@@ -75,10 +78,10 @@ class Builder {
     check_size(shape);
     return network().program.apply(std::move(op), std::move(inputs), shape, name_);
   }
-  /// The same, as a layer's result with the rank of its first input.
+  /// The same, as a layer's result with the arrangement of its first input.
   template <class T>
   Value result(T op, std::vector<TensorId> inputs, Shape shape) {
-    return {apply(std::move(op), std::move(inputs), shape), shape, inputs_.front().is_image};
+    return {apply(std::move(op), std::move(inputs), shape), shape, inputs_.front().axes};
   }
 
   /// `<owner>.<suffix>`, unless the layer was given that weight.
@@ -86,6 +89,8 @@ class Builder {
   /// Declares the state tensor of that name, or finds it if another layer has done so.
   TensorId state(const std::string& suffix, Dims dims, StateSpec::Kind kind, Initial initial);
   TensorId parameter(const std::string& suffix, Dims dims, Initial initial);
+  /// A parameter that the layer sees as one row of channels.
+  TensorId flat_parameter(const std::string& suffix, const Dims& dims, Initial initial);
   /// Internal state that all layers and steps which ask for this name have in common.
   TensorId common_state(const std::string& name, const Dims& dims) {
     return given_state({name, dims, GivenWeight::Use::constant}, dims, StateSpec::Kind::internal);
@@ -127,6 +132,9 @@ struct Definition {
   Build build;
   /// Whether it takes inputs with one sample for the whole batch, as a "parameter" has.
   bool broadcasts = false;
+  /// Or else its inputs are first copied to the standard arrangement, where they have another.
+  bool takes_any_arrangement = false;
+  bool takes_labels = false;
 };
 
 using LayerDefinition = Definition<std::function<Value(Builder&)>>;

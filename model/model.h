@@ -13,16 +13,13 @@
 #include <vector>
 
 #include "base/fields.h"
-#include "graph/shape.h"
+#include "model/arrangement.h"
 
 namespace ooc {
 
-/// Sizes in PyTorch's order.
-using Dims = std::vector<std::int64_t>;
-
 struct InputSpec {
   std::string name;
-  Dims dims;        ///< Of one sample: [C, H, W] or [F]; for labels [H, W] or [].
+  Dims dims;        ///< Of one sample, such as [C, H, W] or [F]. Labels have no channels.
   int classes = 0;  ///< Positive for labels.
 
   // How image files become values.
@@ -40,13 +37,13 @@ struct InputSpec {
     return is_image() && (shape(1).c == 1 || shape(1).c == 3);
   }
   [[nodiscard]] bool is_labels() const { return classes > 0; }
-  [[nodiscard]] bool is_image() const { return dims.size() >= 2; }
+  /// For labels, it counts their one channel too.
+  [[nodiscard]] std::size_t rank() const { return dims.size() + (is_labels() ? 1 : 0); }
+  [[nodiscard]] bool is_image() const { return rank() == 3; }
   [[nodiscard]] Shape shape(int batch_size) const {
-    const auto size = [&](std::size_t from_end) {
-      return static_cast<int>(dims[dims.size() - from_end]);
-    };
-    return {batch_size, is_image() ? size(2) : 1, is_image() ? size(1) : 1,
-            is_labels() ? 1 : size(dims.size())};
+    Arrangement axes = standard_arrangement(rank());
+    if (is_labels()) axes.erase(axes.begin());
+    return shape_of(batch_size, dims, axes).as(is_labels() ? ElementType::i32 : ElementType::f32);
   }
 };
 

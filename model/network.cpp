@@ -16,6 +16,7 @@
 #include "model/layers/parts.h"
 #include "model/layers/registry.h"
 #include "model/learning.h"
+#include "model/rearranging.h"
 #include "ooc/error.h"
 
 namespace ooc {
@@ -54,7 +55,7 @@ class Lowering {
 
   [[nodiscard]] Draft& draft() { return draft_; }
   [[nodiscard]] Program& program() { return draft_.network.program; }
-  [[nodiscard]] const Value& output() const { return values_.at(model_.layers.back().name); }
+  [[nodiscard]] Value output() { return find_numbers(model_.layers.back().name, where()); }
 
   TensorId add_losses() {
     std::optional<TensorId> total;
@@ -63,7 +64,10 @@ class Lowering {
       total = total ? program().apply(Add(), {*total, term}, Shape{}, kLossOutput) : term;
     }
     for (const InputSpec& input : model_.inputs) {
-      if (std::ranges::count(draft_.comparisons, input.name, &Comparison::target) > 0) continue;
+      if (std::ranges::count(draft_.comparisons, input.name, &Comparison::target) > 0 ||
+          looked_up_.contains(input.name)) {
+        continue;
+      }
       draft_.network.ignored_labels.emplace(input.name, kVoidLabel);  // No loss says otherwise.
     }
     return total ? *total : program().apply(Fill(0), {}, Shape{}, kLossOutput);
@@ -87,7 +91,7 @@ class Lowering {
   OutputSpec add_output(const Value& value, const std::string& name) {
     const TensorId output = program().add_tensor({name, value.shape, Role::output});
     program().add_node(std::make_shared<Copy>(), {value.id}, {output}, name);
-    return {{1, value.shape.h, value.shape.w, value.shape.c}, value.is_image};
+    return {value.shape.with(Axis::n, 1), value.rank()};
   }
 
   void add_prediction(const Value& value) {
@@ -132,7 +136,7 @@ class Lowering {
     Builder builder(draft_, input.name, where(": inputs: " + input.name), {});
     builder.check_size(shape);
     Value& value = values_[input.name] = {program().add_tensor({input.name, shape, Role::input}),
-                                          shape, input.is_image(), input.classes};
+                                          shape, standard_arrangement(input.rank()), input.classes};
     if (margin == Extent{}) return;
     value.shape = {shape.n, shape.h + margin.rows, shape.w + margin.columns, shape.c};
     const Resample pad({{Sampling::Kind::replicate, shape.h, value.shape.h},
@@ -148,15 +152,40 @@ class Lowering {
         fmt::format("no input or earlier layer is named \"{}\". {}", name, suggest(name, known)));
   }
 
-  [[nodiscard]] Value find_numbers(const std::string& name, const Fields& reader) const {
-    const Value value = find(name, reader);
+  [[nodiscard]] Value find_numbers_as_stored(const std::string& name, const Fields& reader) const {
+    Value value = find(name, reader);
     if (value.classes > 0) {
       reader.fail(fmt::format(
-          "reads \"{}\", which holds class labels. Those can only be a loss's \"target\"; the "
-          "first layer reads the first of \"inputs\".",
+          R"(reads "{}", which holds class labels. Those can only be a loss's "target", or go to an "embedding"; the first layer reads the first of "inputs".)",
           name));
     }
     return value;
+  }
+
+  /// In the standard arrangement. All who need that share one copy.
+  Value standard(const Value& value, const std::string& name) {
+    const auto [entry, is_new] = standard_.try_emplace({value.id, value.axes});
+    if (is_new) {
+      Builder builder(draft_, name, where(), {});
+      entry->second = arranged(builder, value, standard_arrangement(value.rank()));
+    }
+    return entry->second;
+  }
+
+  Value find_numbers(const std::string& name, const Fields& reader) {
+    return standard(find_numbers_as_stored(name, reader), name);
+  }
+
+  Value find_input_of(const LayerSpec& layer, const LayerDefinition& definition,
+                      const std::string& name) {
+    if (definition.takes_labels) {
+      looked_up_.insert(name);
+      return find(name, layer.fields);
+    }
+    const Value value = definition.broadcasts && single_samples_.contains(name)
+                            ? single_samples_.at(name)
+                            : find_numbers_as_stored(name, layer.fields);
+    return definition.takes_any_arrangement ? value : standard(value, name);
   }
 
   void check_sharing(const Fields& fields) const {
@@ -181,10 +210,8 @@ class Lowering {
     if (layer.fields.has("shares")) check_sharing(layer.fields);
     std::vector<Value> inputs;
     inputs.reserve(layer.inputs.size());
-    for (const std::string& name : layer.inputs) {
-      const bool stays_single = definition.broadcasts && single_samples_.contains(name);
-      inputs.push_back(stays_single ? single_samples_.at(name) : find_numbers(name, layer.fields));
-    }
+    for (const std::string& name : layer.inputs)
+      inputs.push_back(find_input_of(layer, definition, name));
     if (values_.contains(layer.name)) {
       layer.fields.fail("an input or an earlier layer has the same name. Rename one of them.");
     }
@@ -221,6 +248,8 @@ class Lowering {
   Draft draft_;
   std::map<std::string, Value> values_;
   std::map<std::string, Value> single_samples_;  // Results that `values_` repeats over the batch.
+  std::map<std::pair<TensorId, Arrangement>, Value> standard_;
+  std::set<std::string> looked_up_;  // Inputs whose ids must all have a row.
 };
 
 /// Batch norm may refuse a batch of 1.

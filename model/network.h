@@ -11,11 +11,13 @@
 namespace ooc {
 
 /// Each element starts as its entry of `values`, or the only one, plus a uniform draw from
-/// (-spread, spread).
+/// (-spread, spread), or a normal one with that deviation.
 struct Initial {
   std::vector<float> values{0.0F};
   float spread = 0;
   Transfer read;  ///< If there is one, it gives the elements instead.
+  bool is_normal = false;
+  int zero_row = -1;  ///< The position along the first axis whose elements start as 0, if any.
 };
 
 struct StateSpec {
@@ -64,11 +66,10 @@ inline std::string gradient_state_of(const std::string& parameter, const std::st
 /// A layer's result for one sample.
 struct OutputSpec {
   Shape shape;
-  bool is_image = true;
+  std::size_t rank = 3;
 
-  [[nodiscard]] Dims dims() const {
-    return is_image ? Dims{shape.c, shape.h, shape.w} : Dims{shape.c};
-  }
+  [[nodiscard]] bool is_image() const { return rank == 3; }
+  [[nodiscard]] Dims dims() const { return dims_of(shape, standard_arrangement(rank)); }
 };
 
 /// What that result stands for.

@@ -1,6 +1,6 @@
 #include "runtime/engine.h"
 
-#include <cstring>
+#include <algorithm>
 #include <utility>
 
 #include "ooc/error.h"
@@ -10,7 +10,12 @@ namespace {
 
 Bytes byte_address(const HomeAddress& address) {
   return address.home.address + address.batch_slot * address.home.slot_bytes +
-         address.element * sizeof(float);
+         address.element * element_bytes(address.home.type);
+}
+
+template <class From, class To>
+void convert(const From* from, To* to, std::size_t count) {
+  std::transform(from, from + count, to, [](From value) { return static_cast<To>(value); });
 }
 
 }  // namespace
@@ -59,19 +64,27 @@ void Engine::settle() {
 }
 
 void Engine::read(const HomeAddress& address, std::span<float> values) const {
-  if (address.home.tier == Tier::disk) {
-    disk_->read(byte_address(address), std::as_writable_bytes(values));
-  } else {
-    std::memcpy(values.data(), machine_.arenas.host + byte_address(address), values.size_bytes());
-  }
+  with_element_type(address.home.type, [&]<class T>(T /*zero*/) {
+    if (address.home.tier == Tier::disk && std::is_same_v<T, float>)
+      return disk_->read(byte_address(address), std::as_writable_bytes(values));
+    std::vector<std::byte> fetched(address.home.tier == Tier::disk ? values.size() * sizeof(T) : 0);
+    if (!fetched.empty()) disk_->read(byte_address(address), fetched);
+    const std::byte* const stored =
+        fetched.empty() ? machine_.arenas.host + byte_address(address) : fetched.data();
+    convert(reinterpret_cast<const T*>(stored), values.data(), values.size());
+  });
 }
 
 void Engine::write(const HomeAddress& address, std::span<const float> values) const {
-  if (address.home.tier == Tier::disk) {
-    disk_->write(byte_address(address), std::as_bytes(values));
-  } else {
-    std::memcpy(machine_.arenas.host + byte_address(address), values.data(), values.size_bytes());
-  }
+  with_element_type(address.home.type, [&]<class T>(T /*zero*/) {
+    if (address.home.tier == Tier::disk && std::is_same_v<T, float>)
+      return disk_->write(byte_address(address), std::as_bytes(values));
+    std::vector<std::byte> staged(address.home.tier == Tier::disk ? values.size() * sizeof(T) : 0);
+    std::byte* const stored =
+        staged.empty() ? machine_.arenas.host + byte_address(address) : staged.data();
+    convert(values.data(), reinterpret_cast<T*>(stored), values.size());
+    if (!staged.empty()) disk_->write(byte_address(address), staged);
+  });
 }
 
 }  // namespace ooc

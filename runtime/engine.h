@@ -32,7 +32,8 @@ class Engine {
   /// Brings all state home.
   void settle();
 
-  /// State must be settled. A batch slot may be used while a step runs on the other.
+  /// They convert to and from the type of the home. State must be settled. A batch slot may be used
+  /// while a step runs on the other.
   void read(const HomeAddress& address, std::span<float> values) const;
   void write(const HomeAddress& address, std::span<const float> values) const;
 

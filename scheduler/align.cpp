@@ -20,10 +20,10 @@ std::optional<TensorId> source_of(const FusedProgram& program, TensorId tensor, 
 
 /// Whether the regions of consecutive bands adjoin, which they do not if they have a halo.
 bool has_no_halo(const Node& node, std::size_t input, const Split& split, Work piece) {
-  const Range first = node.op->region(node.shapes, input, piece).h;
-  if (piece.rows == split.whole.rows) return first.size() == node.shapes[input].h;
-  piece.rows = piece.rows.shifted(piece.rows.size()).within(split.whole.rows);
-  return first.begin == 0 && node.op->region(node.shapes, input, piece).h.begin == first.end;
+  const Range first = node.region(input, piece).h;
+  if (piece[Axis::h] == split.nest.whole[Axis::h]) return first.size() == node.shapes[input].h;
+  piece[Axis::h] = piece[Axis::h].shifted(piece[Axis::h].size()).within(split.nest.whole[Axis::h]);
+  return first.begin == 0 && node.region(input, piece).h.begin == first.end;
 }
 
 bool lies_in_place(Shape region, Shape tile, Shape tensor, Layout layout) {
@@ -41,15 +41,14 @@ bool align_input(const FusedProgram& program, std::span<Split> splits, std::size
   constexpr int kMostHalvings = 2;
   const Node& reader = program.nodes[index];
   Work reading = splits[index].first;
-  const auto source =
-      source_of(program, reader.inputs[input], reader.op->region(reader.shapes, input, reading));
+  const auto source = source_of(program, reader.inputs[input], reader.region(input, reading));
   if (!source || program.tensors[*source].role != Role::temporary || program.rereader[*source] ||
       program.layouts[*source] != program.dense_layout) {
     return false;
   }
   const Node& writer = program.nodes[program.producer[*source]];
-  if (writer.outputs.size() != 1 || splits[index].cuts_columns() ||
-      splits[program.producer[*source]].cuts_columns()) {
+  if (writer.outputs.size() != 1 || splits[index].cuts(Axis::w) ||
+      splits[program.producer[*source]].cuts(Axis::w)) {
     return false;
   }
   Work writing = splits[program.producer[*source]].first;
@@ -57,8 +56,8 @@ bool align_input(const FusedProgram& program, std::span<Split> splits, std::size
   for (int halvings = 0;
        halvings <= kMostHalvings && has_no_halo(reader, input, splits[index], reading);
        changed = true) {
-    const Shape region = reader.op->region(reader.shapes, input, reading).shape();
-    const Shape tile = writer.op->region(writer.shapes, writer.inputs.size(), writing).shape();
+    const Shape region = reader.region(input, reading).shape();
+    const Shape tile = writer.region(writer.inputs.size(), writing).shape();
     if (lies_in_place(region, tile, program.shape(*source), program.dense_layout)) {
       splits[index].first = reading;
       splits[program.producer[*source]].first = writing;
@@ -66,10 +65,10 @@ bool align_input(const FusedProgram& program, std::span<Split> splits, std::size
     }
     const bool cuts_reader = region.pixels() > tile.pixels();
     Work& thicker = cuts_reader ? reading : writing;
-    Range& step = thicker.batch.size() > 1 ? thicker.batch : thicker.rows;
+    Range& step = thicker[Axis::n].size() > 1 ? thicker[Axis::n] : thicker[Axis::h];
     if (step.size() == 1) break;
-    const Work& whole = splits[cuts_reader ? index : program.producer[*source]].whole;
-    const bool is_cut = step != (thicker.batch.size() > 1 ? whole.batch : whole.rows);
+    const Work& whole = splits[cuts_reader ? index : program.producer[*source]].nest.whole;
+    const bool is_cut = step != (thicker[Axis::n].size() > 1 ? whole[Axis::n] : whole[Axis::h]);
     step = is_cut && step.size() % 2 == 0 ? Range{0, step.size() / 2} : halved(step);
     if (cuts_reader || writer.op->traits().dense_inputs) ++halvings;
   }

@@ -11,7 +11,7 @@ void list_tiles(TaskGraph& graph) {
   for (const TensorId tensor : graph.tiling.tiled_tensors) {
     const Grid& grid = graph.tiling.grids[tensor];
     graph.largest_tile_bytes = std::max(graph.largest_tile_bytes, grid.tile.bytes());
-    for_each_position(Box::of(grid.counts()), [&](Point position) {
+    for_each_position(Box::of(grid.counts), [&](Point position) {
       graph.tiles.push_back({tensor, grid.box(position)});
     });
   }
@@ -86,11 +86,11 @@ std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target, Plan
   const FusedProgram& program = *graph->tiling.program;
   for (int node = 0; node < std::ssize(program.nodes); ++node) {
     if (!program.has_tasks(program.nodes[node])) continue;
-    const Split& split = graph->tiling.splits[node];
-    for (std::int64_t piece = 0; piece < split.count(); ++piece) {
-      add_task(*graph, target, node, split.piece(piece), last_task);
-      if (std::ssize(graph->uses) > limit.uses) return nullptr;
-    }
+    const auto add = [&](const Work& piece) {
+      add_task(*graph, target, node, piece, last_task);
+      return std::ssize(graph->tasks) <= limit.tasks && std::ssize(graph->uses) <= limit.uses;
+    };
+    if (!graph->tiling.splits[node].for_each_piece(program.nodes[node], add)) return nullptr;
   }
   if (target.ample_scratch) graph->tiling.shared_scratch_bytes = graph->scratch_bytes;
   return graph;
@@ -125,7 +125,7 @@ ChunkEstimate estimate_chunks(const Tiling& tiling, const Target& target) {
       most_task_bytes = std::max(most_task_bytes, task_bytes);
       most_uses = std::max(most_uses, std::ssize(tiles));
     }
-    estimate.size.uses += most_uses * tiling.splits[node].count();
+    estimate.size.uses += most_uses * tiling.splits[node].count(program.nodes[node]);
   }
   estimate.least_device_bytes = scratch_bytes + most_task_bytes;
   return estimate;

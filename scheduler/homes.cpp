@@ -7,39 +7,45 @@ namespace ooc {
 
 Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier batches,
                     bool one_batch) {
-  std::map<std::pair<Role, std::string>, Bytes> sizes;
+  std::map<std::pair<Role, std::string>, Shape> largest;
   for (const Program* program : programs) {
     for (const Tensor& tensor : program->tensors) {
       if (tensor.role == Role::temporary) continue;
-      Bytes& size = sizes[{tensor.role, tensor.name}];
-      size = std::max(size, tensor.shape.bytes());
+      Shape& shape = largest.try_emplace({tensor.role, tensor.name}, tensor.shape).first->second;
+      if (tensor.shape.bytes() > shape.bytes()) shape = tensor.shape;
     }
   }
   Homes homes;
-  for (const auto& [key, size] : sizes) {
+  for (const auto& [key, shape] : largest) {
+    const Bytes size = shape.bytes();
     const bool has_slots = key.first != Role::state && !one_batch;
     Tier tier = key.first == Role::state ? state : batches;
     if (key.first == Role::output && size <= kDeviceAlignment) tier = Tier::host;
     Bytes& top = tier == Tier::host ? homes.host_bytes : homes.disk_bytes;
     const Bytes aligned = align_up(size, tier == Tier::host ? kDeviceAlignment : kPageBytes);
-    homes.by_tensor[key] = {tier, top, has_slots ? aligned : 0};
+    homes.by_tensor[key] = {tier, top, has_slots ? aligned : 0, shape.type};
     top += has_slots ? aligned * kBatchSlots : aligned;
   }
   homes.host_bytes = align_up(homes.host_bytes, kPageBytes);
   return homes;
 }
 
-Runs runs_in_home(Shape tensor, const Box& tile) {
+Runs runs_in_home(const Shape& tensor, const Box& tile) {
   const Shape shape = tile.shape();
-  const bool cuts_columns = shape.w != tensor.w;
-  const bool cuts_channels = shape.c != tensor.c;
-  const std::int64_t rows = std::int64_t{shape.n} * shape.h;
-  if ((shape.n > 1 && shape.h != tensor.h) || (cuts_columns && cuts_channels && rows > 1)) {
-    throw InternalError("a tile's runs are not equally spaced in its home");
+  const Strides strides = Strides::dense(tensor);
+  // A run ends with the innermost axis that is cut. Those outside it must then act as one axis.
+  int axis = Axis::c;
+  while (axis > 0 && shape[axis] == tensor[axis]) --axis;
+  Runs runs = Runs::contiguous(shape[axis] * strides[axis] * element_bytes(tensor.type));
+  while (--axis >= 0) {
+    if (shape[axis] == 1) continue;
+    const Bytes pitch = strides[axis] * element_bytes(tensor.type);
+    if (runs.count == 1) runs.pitch = pitch;
+    if (runs.count * runs.pitch != pitch)
+      throw InternalError("a tile's runs are not equally spaced in its home");
+    runs.count *= shape[axis];
   }
-  if (!cuts_columns && !cuts_channels) return Runs::contiguous(tile.bytes());
-  if (!cuts_channels) return {rows, tile.bytes() / rows, Shape{1, 1, tensor.w, tensor.c}.bytes()};
-  return {shape.pixels(), shape.c * sizeof(float), tensor.c * sizeof(float)};
+  return runs;
 }
 
 }  // namespace ooc

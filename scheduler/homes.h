@@ -21,6 +21,7 @@ struct Home {
   Tier tier = Tier::host;
   Bytes address = 0;
   Bytes slot_bytes = 0;  ///< From one batch slot to the next. 0 if there is only one.
+  ElementType type = ElementType::f32;
 };
 
 /// Homes take the start of their tiers.
@@ -51,6 +52,6 @@ struct Runs {
 };
 
 /// How a tile lies in its tensor's home.
-Runs runs_in_home(Shape tensor, const Box& tile);
+Runs runs_in_home(const Shape& tensor, const Box& tile);
 
 }  // namespace ooc

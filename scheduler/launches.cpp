@@ -16,7 +16,7 @@ struct Place {
   [[nodiscard]] Place part(const Box& inner) const {
     if (inner.within(box) != inner) throw InternalError("a region lies outside its buffer");
     Place result{inner, location};
-    result.location.offset += location.strides.distance(box, inner) * sizeof(float);
+    result.location.offset += location.strides.distance(box, inner) * element_bytes(box.type);
     return result;
   }
   /// The same memory, in the coordinates of another tensor.
@@ -28,8 +28,8 @@ struct Place {
 };
 
 /// Along such an axis, an input is broadcast and an output is a sum.
-bool is_never_cut(Shape shape, int Shape::*axis) {
-  return shape.*axis <= (axis == &Shape::w ? kNarrowColumns : 1);
+bool is_never_cut(const Shape& shape, int axis) {
+  return shape[axis] <= (axis == Axis::w ? kNarrowColumns : 1);
 }
 
 // The recursion follows chains of virtual tensors, whose length `fuse` bounds.
@@ -74,9 +74,7 @@ class Expansion {
       const Grid& grid = tiling_.grids[tensor];
       const Box positions = grid.overlapping(box);
       if (positions.shape().elements() != 1) return {};
-      const Point position{positions.n.begin, positions.h.begin, positions.w.begin,
-                           positions.c.begin};
-      return place_of_tile(tensor, position).part(box);
+      return place_of_tile(tensor, positions.corner()).part(box);
     }
     const Node& node = producer(tensor);
     for (std::size_t input = 0; routes(node) && input < node.inputs.size(); ++input) {
@@ -96,9 +94,11 @@ class Expansion {
     return place;
   }
 
-  Place fetch(TensorId tensor, const Box& box) {
-    if (const auto found = find_in_one_tile(tensor, box)) return *found;
-    const Place gathered = take_scratch(box, program_.layouts[tensor]);
+  Place fetch(TensorId tensor, const Box& box, bool adjacent_channels) {
+    const auto found = find_in_one_tile(tensor, box);
+    if (found && (!adjacent_channels || found->location.strides.c == 1)) return *found;
+    const Place gathered =
+        take_scratch(box, adjacent_channels ? Layout::channels_last : program_.layouts[tensor]);
     produce(tensor, gathered);
     return gathered;
   }
@@ -176,7 +176,7 @@ class Expansion {
 
   /// The start of `range`, up to the first tile boundary along `axis` of a stored input that is
   /// read at the work's own coordinates.
-  [[nodiscard]] Range up_to_boundary(const Node& node, int Shape::*axis, Range range) const {
+  [[nodiscard]] Range up_to_boundary(const Node& node, int axis, Range range) const {
     const bool pointwise = node.op->traits().pointwise;
     for (std::size_t index = 0; index < node.inputs.size(); ++index) {
       TensorId input = node.inputs[index];
@@ -185,36 +185,27 @@ class Expansion {
       // A part that is whole along this axis has the boundaries of what it is a part of.
       while (!program_.stored[input] && routes(producer(input)) &&
              producer(input).inputs.size() == 1 &&
-             producer(input).shapes.front().*axis == program_.shape(input).*axis) {
+             producer(input).shapes.front()[axis] == program_.shape(input)[axis]) {
         input = producer(input).inputs.front();
       }
       if (!program_.stored[input]) continue;
-      const int step = tiling_.grids[input].tile.*axis;
+      const int step = tiling_.grids[input].tile[axis];
       range.end = std::min(range.end, (range.begin / step + 1) * step);
     }
     return range;
   }
 
-  void run_tile_by_tile(const Node& node, const Work& work, std::span<const Place> outputs,
-                        bool accumulates) {
-    const auto each = [&](int Shape::*axis, Range whole, const auto& body) {
-      const bool summed = is_never_cut(node.shapes.back(), axis);
-      for (Range rest = whole; rest.size() > 0;) {
-        const Range piece = up_to_boundary(node, axis, rest);
-        body(piece, summed && piece.begin > whole.begin);
-        rest.begin = piece.end;
-      }
-    };
-    each(&Shape::n, work.batch, [&](Range batch, bool adds_samples) {
-      each(&Shape::h, work.rows, [&](Range rows, bool adds_rows) {
-        each(&Shape::w, work.columns, [&](Range columns, bool adds_columns) {
-          each(&Shape::c, work.channels, [&](Range channels, bool adds_channels) {
-            run_piece(node, {batch, rows, columns, channels}, outputs,
-                      accumulates || adds_samples || adds_rows || adds_columns || adds_channels);
-          });
-        });
-      });
-    });
+  /// Cuts the work along each axis from `axis` on.
+  void run_tile_by_tile(const Node& node, Work work, std::span<const Place> outputs,
+                        bool accumulates, int axis = 0) {
+    while (axis < kAxes && work[axis].size() == 1) ++axis;
+    if (axis == kAxes) return run_piece(node, work, outputs, accumulates);
+    const bool summed = is_never_cut(node.shapes.back(), axis);
+    for (Range rest = work[axis]; rest.size() > 0; rest.begin = work[axis].end) {
+      work[axis] = up_to_boundary(node, axis, rest);
+      run_tile_by_tile(node, work, outputs, accumulates, axis + 1);
+      accumulates = accumulates || summed;
+    }
   }
 
   void run_piece(const Node& node, const Work& work, std::span<const Place> outputs,
@@ -240,7 +231,7 @@ class Expansion {
       } else if (traits.dense_inputs) {
         places[index] = fetch_dense(node, {boxes.data(), node.shapes.size()}, index);
       } else {
-        places[index] = fetch(input, boxes[index]);
+        places[index] = fetch(input, boxes[index], traits.adjacent_channels);
       }
     }
     launch(*node.op, {places.data(), node.shapes.size()}, outputs.size(), accumulates);

@@ -28,7 +28,30 @@ void copy_dense_results_home(Program& program, Layout layout) {
   }
 }
 
+namespace {
+
+/// The operands of operators with `Traits::adjacent_channels`, and what follows from them up to the
+/// next operator that needs the target's layout.
+std::vector<bool> find_adjacent_channels(const Program& program) {
+  std::vector<bool> found(program.tensors.size());
+  for (const Node& node : program.nodes) {
+    if (!node.op->traits().adjacent_channels) continue;
+    for (std::size_t operand = 0; operand < node.shapes.size(); ++operand)
+      found[node.operand(operand)] = true;
+  }
+  for (const Node& node : program.nodes) {
+    const bool follows =
+        std::ranges::any_of(node.inputs, [&](TensorId id) -> bool { return found[id]; });
+    for (const TensorId output : node.outputs)
+      found[output] = !node.op->traits().dense_inputs && (found[output] || follows);
+  }
+  return found;
+}
+
+}  // namespace
+
 std::vector<Layout> choose_layouts(const Program& program, Layout layout) {
+  const std::vector<bool> stays_last = find_adjacent_channels(program);
   std::vector<Layout> layouts(program.tensors.size(), Layout::channels_last);
   for (const Node& node : program.nodes) {
     const auto follows_image = [&](Shape shape) {
@@ -40,9 +63,9 @@ std::vector<Layout> choose_layouts(const Program& program, Layout layout) {
     for (std::size_t operand = 0; operand < node.shapes.size(); ++operand) {
       const Shape shape = node.shapes[operand];
       const bool is_image = shape.h > 1 || node.op->traits().dense_inputs || follows_image(shape);
-      if (is_image && program.tensors[node.operand(operand)].role == Role::temporary) {
-        layouts[node.operand(operand)] = layout;
-      }
+      const TensorId tensor = node.operand(operand);
+      if (is_image && program.tensors[tensor].role == Role::temporary && !stays_last[tensor])
+        layouts[tensor] = layout;
     }
   }
   return layouts;

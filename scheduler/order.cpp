@@ -90,9 +90,11 @@ class Ordering {
       if (is_on_demand(task)) continue;
       const int node = graph_.tasks[task].node;
       if (task == 0 || node != graph_.tasks[task - 1].node) nodes.push_back({task, task});
-      progress_[task] =
-          nodes.back().size() / static_cast<double>(graph_.tiling.splits[node].count());
       ++nodes.back().end;
+    }
+    for (const Range node : nodes) {
+      for (int task = node.begin; task < node.end; ++task)
+        progress_[task] = (task - node.begin) / static_cast<double>(node.size());
     }
     return nodes;
   }

@@ -39,7 +39,7 @@ class Residency {
       const Tensor& tensor = graph_.tiling.program->tensors[id];
       if (tensor.role == Role::temporary) continue;
       const Grid& grid = graph_.tiling.grids[id];
-      std::fill_n(home_of_.begin() + grid.first_tile, grid.counts().elements(),
+      std::fill_n(home_of_.begin() + grid.first_tile, grid.counts.elements(),
                   &plan.homes->of(tensor));
     }
   }
@@ -161,7 +161,7 @@ class Residency {
         const Shape shape = graph_.tensor_of(tile).shape;
         const auto start = Strides::dense(shape).distance(Box::of(shape), graph_.tiles[tile].box);
         command.far_is_home = true;
-        command.far = home->address + start * sizeof(float);
+        command.far = home->address + start * element_bytes(shape.type);
       } else if (residents[tile]) {
         command.far = *residents[tile];
       } else {

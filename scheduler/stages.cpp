@@ -4,17 +4,11 @@ namespace ooc {
 
 namespace {
 
-bool has_bands(const Node& node) {
-  const Work whole = node.op->work(node.shapes);
-  return whole.batch.size() > 1 || whole.rows.size() > 1;
-}
-
 bool sums_bands(const Node& node) {
-  const Work whole = node.op->work(node.shapes);
-  const Work band{{0, 1}, {0, 1}, whole.columns, whole.channels, whole.depth};
+  const LoopNest nest = node.loops();
   const std::size_t output = node.inputs.size();
-  return has_bands(node) &&
-         node.op->region(node.shapes, output, band) == Box::of(node.shapes[output]);
+  return nest.has_bands() &&
+         node.region(output, nest.thinnest_band()) == Box::of(node.shapes[output]);
 }
 
 }  // namespace
@@ -27,7 +21,7 @@ std::vector<int> find_stages(const FusedProgram& program) {
     int latest = -1;
     for (const TensorId input : node.inputs) latest = std::max(latest, summed_in[input]);
     if (program.has_tasks(node) && !program.updates_state(node)) {
-      if (latest == stage && has_bands(node)) ++stage;
+      if (latest == stage && node.loops().has_bands()) ++stage;
       if (sums_bands(node)) latest = stage;
     }
     for (const TensorId output : node.outputs) summed_in[output] = latest;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "scheduler/fuse.h"
+#include "scheduler/split.h"
 #include "scheduler/target.h"
 
 namespace ooc {
@@ -16,46 +17,13 @@ struct Grid {
   Shape whole;
   Shape tile;
   std::int64_t first_tile = 0;
+  Shape counts;  ///< Of the tiles along each axis.
 
-  [[nodiscard]] Shape counts() const {
-    return {ceil_div(whole.n, tile.n), ceil_div(whole.h, tile.h), ceil_div(whole.w, tile.w),
-            ceil_div(whole.c, tile.c)};
-  }
+  static Grid of(const Shape& whole, const Shape& tile, std::int64_t first_tile);
   /// The positions, along each axis, of the tiles that a region overlaps.
   [[nodiscard]] Box overlapping(const Box& region) const;
-  [[nodiscard]] TileId id(Point position) const;
-  [[nodiscard]] Box box(Point position) const;
-};
-
-/// Calls `visit` with each position in a box that `Grid::overlapping` returned.
-template <class Visit>
-void for_each_position(const Box& positions, Visit visit) {
-  for (int n = positions.n.begin; n < positions.n.end; ++n) {
-    for (int h = positions.h.begin; h < positions.h.end; ++h) {
-      for (int w = positions.w.begin; w < positions.w.end; ++w) {
-        for (int c = positions.c.begin; c < positions.c.end; ++c) visit(Point{n, h, w, c});
-      }
-    }
-  }
-}
-
-/// The next smaller step. Steps are powers of two, so that the grids of neighbouring layers nest.
-Range halved(Range step);
-
-/// A node's work cut into equal pieces, one per task.
-struct Split {
-  Work whole;
-  Work first;  ///< The piece at the origin, whose sizes are the steps.
-  /// Whether each piece of the weights meets every band before the next piece is touched, instead
-  /// of each band meeting every piece of the weights.
-  bool weights_outermost = false;
-  bool last_band_first = false;
-
-  [[nodiscard]] bool cuts_columns() const { return first.columns != whole.columns; }
-  [[nodiscard]] std::int64_t count() const;
-  [[nodiscard]] Work piece(std::int64_t index) const;
-  /// A few pieces, among which is normally one that touches the most.
-  [[nodiscard]] std::vector<Work> samples() const;
+  [[nodiscard]] TileId id(const Point& position) const;
+  [[nodiscard]] Box box(const Point& position) const;
 };
 
 struct Tiling {
@@ -64,7 +32,7 @@ struct Tiling {
   std::vector<Split> splits;  ///< By node.
   std::vector<Grid> grids;    ///< By tensor; meaningful for the stored ones in use.
   std::vector<TensorId> tiled_tensors;
-  std::int64_t task_count = 0;
+  std::int64_t task_count = 0;  ///< An estimate, if a node is sparse.
   std::int64_t tile_count = 0;
   /// A launch with `Target::extra_scratch` gets all of the scratch area up to here.
   Bytes shared_scratch_bytes = 0;
@@ -81,9 +49,8 @@ struct CutStyle {
   friend bool operator==(const CutStyle&, const CutStyle&) = default;
 };
 
-/// Cuts until no operand's region exceeds `tile_bytes`, or cannot shrink: samples first, then
-/// rows, then the columns of an image wider than `widest_whole_row`, and channels only where that
-/// is not enough. Takes time in the number of nodes only.
+/// Cuts each node's loops, in the order that `Cut` gives, until no operand's region exceeds
+/// `tile_bytes` or none can shrink. Takes time in the number of nodes only.
 Tiling tile(std::shared_ptr<const FusedProgram> program, Bytes tile_bytes,
             const CutStyle& style = {}, int widest_whole_row = kWidestWholeRow);
 

@@ -167,11 +167,11 @@ class Replay {
     require(tensor.role != Role::temporary, "a temporary has no home", command.subject);
     const Home& home = plan_.homes->of(tensor);
     const Box& box = graph_.tiles[command.subject].box;
-    const Bytes row = Bytes{1} * box.n.begin * tensor.shape.h + box.h.begin;
-    const Bytes first = (row * tensor.shape.w + box.w.begin) * tensor.shape.c + box.c.begin;
+    Bytes first = 0;
+    for (int axis = 0; axis < kAxes; ++axis) first = first * tensor.shape[axis] + box[axis].begin;
     const Bytes end = home.address + home.slot_bytes * (kBatchSlots - 1) + tensor.shape.bytes();
     require(home.tier == far_tier(command.stream) &&
-                command.far == home.address + first * sizeof(float) &&
+                command.far == home.address + first * element_bytes(tensor.shape.type) &&
                 end <= usable(home.tier).first,
             "a transfer misses the tile's home", command.subject);
   }

@@ -121,7 +121,10 @@ def faults_of(kernel: Kernel) -> Iterator[str]:
         yield "uses fp64"
     if "reduce_kernel" in kernel.name and not kernel.has(r"\bSHFL\b"):
         yield "has no shuffle"
-    if kernel.is_vector_path:
+    if kernel.is_vector_path and kernel.runs("Convert"):
+        if not kernel.has(r"\b(LDG|STG)\.\S*128"):
+            yield "has no 128-bit access to its wider operand"
+    elif kernel.is_vector_path:
         reads = not any(map(kernel.runs, ONLY_WRITE))
         if reads and not kernel.has(r"\bLDG\.\S*128"):
             yield "has no 128-bit load"

@@ -52,11 +52,18 @@ Bytes allocate_raw_dataset(hid_t place, const std::string& name, hid_t type, con
 Dims dims_of(hid_t dataset);
 std::vector<std::string> names_in(hid_t group);
 
-/// `axis` is n, c, h or w.
+/// A letter for each `Axis`.
+inline constexpr std::string_view kAxisLetters = "nvdhwc";
+
 constexpr Range range_along(const Box& box, char axis) {
-  if (axis == 'n') return box.n;
-  if (axis == 'c') return box.c;
-  return axis == 'h' ? box.h : box.w;
+  return box[static_cast<int>(kAxisLetters.find(axis))];
+}
+
+/// "chw" for the arrangement of an image.
+inline std::string letters_of(std::span<const int> axes) {
+  std::string letters;
+  for (const int axis : axes) letters += kAxisLetters[axis];
+  return letters;
 }
 
 /// A box of one sample in a dataset with such `axes` as "nchw", and the same elements side by side

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "storage/float16.h"
+#include "base/float16.h"
 
 namespace ooc {
 namespace {

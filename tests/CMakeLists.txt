@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-file(GLOB test_sources CONFIGURE_DEPENDS *.cpp support/*.cpp)
+file(GLOB test_sources CONFIGURE_DEPENDS *.cpp reference/*.cpp support/*.cpp)
 add_library(ooc-test-objects OBJECT ${test_sources})
 target_link_libraries(ooc-test-objects PUBLIC
   ooc ooc_internal GTest::gmock GTest::gtest_main HDF5::HDF5 JPEG::JPEG PNG::PNG)

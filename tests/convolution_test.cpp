@@ -46,18 +46,18 @@ struct Case {
     shapes[op.y()] = {x.n, windows(rows, x.h), windows(columns, x.w), groups * channels()};
     shapes[op.w()] = {shapes[op.y()].c, rows.size, columns.size, x.c / groups};
 
-    Work work = op.work(shapes);
-    if (between(0, 3) > 0) work.rows.begin = between(0, work.rows.end - 1);
-    if (between(0, 3) > 0) work.rows.end = between(work.rows.begin + 1, work.rows.end);
-    if (work.columns.size() > kNarrowColumns && between(0, 1) == 0) {
-      work.columns.begin = between(0, work.columns.end - 1);
-      work.columns.end = between(work.columns.begin + 1, work.columns.end);
+    Work work = op.loops(shapes).whole;
+    if (between(0, 3) > 0) work[Axis::h].begin = between(0, work[Axis::h].end - 1);
+    if (between(0, 3) > 0) work[Axis::h].end = between(work[Axis::h].begin + 1, work[Axis::h].end);
+    if (work[Axis::w].size() > kNarrowColumns && between(0, 1) == 0) {
+      work[Axis::w].begin = between(0, work[Axis::w].end - 1);
+      work[Axis::w].end = between(work[Axis::w].begin + 1, work[Axis::w].end);
     }
-    if (between(0, 3) == 0) work.channels.begin = between(0, work.channels.end - 1);
-    if (const int parts = op.parts_of_group(shapes); groups > 1 && work.channels.size() > parts) {
-      work.channels = work.channels.coarsened(parts).refined(parts);
+    if (between(0, 3) == 0) work[Axis::c].begin = between(0, work[Axis::c].end - 1);
+    if (const int parts = op.parts_of_group(shapes); groups > 1 && work[Axis::c].size() > parts) {
+      work[Axis::c] = work[Axis::c].coarsened(parts).refined(parts);
     }
-    if (between(0, 3) == 0) work.depth.begin = between(0, work.depth.end - 1);
+    if (between(0, 3) == 0) work[kDepthLoop].begin = between(0, work[kDepthLoop].end - 1);
     for (std::size_t i = 0; i < 3; ++i) {
       boxes[i] = op.region(shapes, i, work);
       values[i] = random_values(boxes[i].shape().elements(), 3 * seed + i);

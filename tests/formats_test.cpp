@@ -3,9 +3,9 @@
 
 #include <cmath>
 
+#include "base/float16.h"
 #include "data/dataset.h"
 #include "data/mask.h"
-#include "storage/float16.h"
 #include "tests/support/command_line.h"
 
 namespace ooc::test {

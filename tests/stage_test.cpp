@@ -60,11 +60,15 @@ TEST_F(Stages, HaveTheirOwnTileSizeAndDirection) {
   const auto split_of = [](const SharedGraph& graph, std::string_view layer) {
     return graph->tiling.splits[nodes_of(*graph->tiling.program, layer, Pass::forward).front()];
   };
-  EXPECT_EQ(2 * split_of(varied, "a").first.rows.size(),
-            3 * split_of(usual, "a").first.rows.size());
-  EXPECT_EQ(split_of(varied, "b").first.rows, split_of(usual, "b").first.rows);
-  EXPECT_EQ(split_of(varied, "a").piece(0).rows.begin, 0);
-  EXPECT_GT(split_of(varied, "b").piece(0).rows.begin, 0);
+  const auto first_rows = [&](const SharedGraph& graph, const char* layer) {
+    const auto node = nodes_of(*graph->tiling.program, layer, Pass::forward).front();
+    return std::ranges::find(graph->tasks, static_cast<int>(node), &Task::node)->work[Axis::h];
+  };
+  EXPECT_EQ(2 * split_of(varied, "a").first[Axis::h].size(),
+            3 * split_of(usual, "a").first[Axis::h].size());
+  EXPECT_EQ(split_of(varied, "b").first[Axis::h], split_of(usual, "b").first[Axis::h]);
+  EXPECT_EQ(first_rows(varied, "a").begin, 0);
+  EXPECT_GT(first_rows(varied, "b").begin, 0);
 }
 
 TEST_F(Stages, AResultIsRepeatedInEachThatReadsItWhereTheLinkIsSlow) {

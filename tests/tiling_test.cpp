@@ -1,14 +1,14 @@
-// The promise itself: any tiling under any budget gives the numbers of the whole, under any timing.
+// The promise itself: any tiling under any budget gives the right numbers, under any timing.
 #include <gtest/gtest.h>
 
 #include <atomic>
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
-#include <iostream>
 #include <thread>
 
 #include "base/random.h"
+#include "tests/reference/reference.h"
 #include "tests/support/backends.h"
 #include "tests/support/graphs.h"
 #include "tests/support/rig.h"
@@ -25,89 +25,81 @@ int random_graph_count() {
   return text == nullptr ? 200 : std::stoi(text);
 }
 
-struct Outcome {
-  std::map<std::string, Values> start, end;
-  Values losses;
-};
+constexpr double kShareOfChange = 1e-4;
+constexpr double kShareOfLoss = 2e-5;
 
-Outcome two_steps(Rig& rig) {
-  Outcome outcome{rig.all_state()};
-  for (int step = 0; step < kSteps; ++step) outcome.losses.push_back(rig.step(kLearningRate));
-  outcome.end = rig.all_state();
+Tensors as_doubles(const std::map<std::string, Values>& tensors) {
+  Tensors result;
+  for (const auto& [name, values] : tensors) result[name].assign(values.begin(), values.end());
+  return result;
+}
+
+double gap(const Doubles& a, const Doubles& b) {
+  double sum = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) sum += std::pow(a[i] - b.at(i), 2);
+  return std::sqrt(sum);
+}
+
+/// The losses, and the weights and moments after the last step.
+template <class Trainer>
+Tensors two_steps(Trainer&& trainer, const std::vector<StateSpec>& state) {
+  Tensors outcome;
+  for (int step = 0; step < kSteps; ++step)
+    outcome["the loss"].push_back(trainer.step(kLearningRate));
+  for (const StateSpec& spec : state) {
+    if (!spec.is_weight() && !spec.is_optimizers(false)) continue;
+    const auto values = trainer.get(spec.name);
+    outcome[spec.name].assign(values.begin(), values.end());
+  }
   return outcome;
 }
 
-/// The names of whatever is out of tolerance.
-std::vector<std::string> differences(const Outcome& actual, const Outcome& expected,
-                                     double share_of_change) {
-  std::vector<std::string> names;
-  for (int step = 0; step < kSteps; ++step) {
-    const double error = std::abs(actual.losses[step] - expected.losses[step]);
-    if (!(error <= 2e-5 * expected.losses[step])) names.emplace_back("the loss");
-  }
-  for (const auto& [name, values] : expected.end) {
-    // The floor is for gradients that cancel to nothing, like that of a bias before a norm.
-    const double allowed =
-        share_of_change * distance(values, expected.start.at(name)) + 1e-6 * (1 + norm(values));
-    if (!(distance(actual.end.at(name), values) <= allowed)) names.push_back(name);
-  }
-  return names;
-}
-
-/// Whether the untiled graph misses the tolerance against itself, once its weights start one unit
-/// in the last place away. Such a graph has no one right answer to compare with.
-bool is_ill_conditioned(const Model& model, const Conditions& untiled, const Outcome& expected,
-                        double share_of_change) {
-  constexpr int kTrials = 4;
-  for (int trial = 0; trial < kTrials; ++trial) {
-    Rig rig(model, untiled);
-    for (const StateSpec& spec : rig.state()) {
-      if (spec.kind != StateSpec::Kind::parameter) continue;
-      Values values = rig.get(spec.name);
-      const Values ways = random_values(values.size(), trial);
-      for (std::size_t i = 0; i < values.size(); ++i) {
-        values[i] = std::nextafter(values[i], values[i] + ways[i]);
-      }
-      rig.set(spec.name, values);
-    }
-    if (!differences(two_steps(rig), expected, share_of_change).empty()) return true;
-  }
-  return false;
-}
-
 struct Comparison {
-  Simulation moved;  ///< By the tiled step.
-  bool ill_conditioned = false;
+  Simulation moved;
+  bool is_sensitive = false;  ///< Whether it needed the allowance for the reference's own spread.
 };
 
-Comparison expect_same_as_untiled(const GraphText& graph, const Conditions& conditions,
-                                  double share_of_change) {
+/// A graph that magnifies rounding, or that has a value right at a kink, is allowed twice as much
+/// more as the reference itself strays under a float's rounding.
+Comparison expect_same_as_reference(const GraphText& graph, const Conditions& conditions) {
   SCOPED_TRACE(graph.json());
   const Model model = graph.model();
-  const Conditions untiled{conditions.backend, conditions.batch_size};
-  Rig whole(model, untiled);
-  Rig tiled(model, conditions);
-  const Outcome expected = two_steps(whole);
-  const Outcome actual = two_steps(tiled);
-  EXPECT_EQ(actual.start, expected.start);
-  const std::vector<std::string> wrong = differences(actual, expected, share_of_change);
-  if (!wrong.empty() && is_ill_conditioned(model, untiled, expected, share_of_change)) {
-    return {tiled.simulation(), true};
+  Rig rig(model, conditions);
+  std::map<std::string, Values> given = rig.all_state();
+  for (const InputSpec& input : model.inputs)
+    given[input.name] = random_input(input, conditions.batch_size);
+  const Tensors start = as_doubles(given);
+  const Tensors actual = two_steps(rig, rig.state());
+  const Tensors expected = two_steps(Reference(model, conditions.batch_size, start), rig.state());
+  std::vector<Tensors> rounded;
+  for (const auto& [name, values] : expected) {
+    const double size = gap(values, Doubles(values.size()));
+    // The floor is for gradients that cancel to nothing, like that of a bias before a norm.
+    const double allowed = start.contains(name)
+                               ? kShareOfChange * gap(values, start.at(name)) + 1e-6 * (1 + size)
+                               : kShareOfLoss * size;
+    if (gap(actual.at(name), values) <= allowed) continue;
+    while (rounded.size() < 3) {
+      rounded.push_back(
+          two_steps(Reference(model, conditions.batch_size, start, rounded.size()), rig.state()));
+    }
+    double spread = 0;
+    for (const Tensors& other : rounded) spread = std::max(spread, gap(other.at(name), values));
+    EXPECT_LE(gap(actual.at(name), values), allowed + 2 * spread) << name;
   }
-  EXPECT_EQ(wrong, std::vector<std::string>{});
-  return {tiled.simulation()};
+  return {rig.simulation(), !rounded.empty()};
 }
 
 OOC_BACKEND_SUITE(Tiled);
 
-TEST_P(Tiled, UnetMatchesUntiledThroughAllThreeTiers) {
-  const Comparison result = expect_same_as_untiled(small_unet(), {GetParam(), 3, 4096, 0, 0}, 1e-3);
-  EXPECT_FALSE(result.ill_conditioned);
+TEST_P(Tiled, UnetMatchesTheReferenceThroughAllThreeTiers) {
+  const Comparison result = expect_same_as_reference(small_unet(), {GetParam(), 3, 4096, 0, 0});
+  EXPECT_FALSE(result.is_sensitive);
   EXPECT_GT(result.moved.bytes[Stream::disk_write], 0);
   EXPECT_GT(result.moved.bytes[Stream::disk_read], 0);
 }
 
-TEST_P(Tiled, WeightsCutAlongBothAxesMatchUntiled) {
+TEST_P(Tiled, WeightsCutAlongBothAxesMatchTheReference) {
   GraphText graph{{24, 4, 3},
                   R"({"op": "conv2d", "out_channels": 40, "kernel_size": 3, "padding": 1},
                      {"op": "tanh"},
@@ -115,10 +107,10 @@ TEST_P(Tiled, WeightsCutAlongBothAxesMatchUntiled) {
                   {5, 4},
                   70};
   graph.optimizer = R"({"op": "adam", "eps": 1e-3})";
-  EXPECT_FALSE(expect_same_as_untiled(graph, {GetParam(), 2, 1024, 0, 0}, 1e-4).ill_conditioned);
+  EXPECT_FALSE(expect_same_as_reference(graph, {GetParam(), 2, 1024, 0, 0}).is_sensitive);
 }
 
-TEST_P(Tiled, CutColumnsMatchUntiled) {
+TEST_P(Tiled, CutColumnsMatchTheReference) {
   for (const Dims& size : {Dims{32, 24}, Dims{4, 200}}) {
     GraphText graph = small_unet();
     graph.image = {3, size[0], size[1]};
@@ -132,48 +124,72 @@ TEST_P(Tiled, CutColumnsMatchUntiled) {
     EXPECT_GT(std::ranges::count_if(
                   make_plans(graph.model(), conditions).plans[0].graph->tiling.grids, is_cut),
               10);
-    EXPECT_FALSE(expect_same_as_untiled(graph, conditions, 1e-3).ill_conditioned);
+    EXPECT_FALSE(expect_same_as_reference(graph, conditions).is_sensitive);
   }
+}
+
+bool is_smooth(int seed) { return seed % 3 != 0; }
+
+Conditions random_conditions(Backend backend, const GraphText& graph, int seed) {
+  const Random random(seed);
+  Conditions conditions{backend, graph.least_batch_size + static_cast<int>(random.bits(0) % 3),
+                        Bytes{1024} << (random.bits(1) % 7), random.uniform(2),
+                        seed % 2 == 0 ? 1 : random.uniform(3)};
+  if (random.bits(4) % 2 == 0) conditions.widest_whole_row = 4 << random.bits(5) % 2;
+  return conditions;
 }
 
 /// `adjust(conditions, seed)` may change the random conditions.
 template <class Adjust>
 void expect_random_graphs_to_match(Backend backend, int count, const Adjust& adjust) {
-  int ill_conditioned = 0;
+  int sensitive = 0;
   for (int seed = 0; seed < count; ++seed) {
     SCOPED_TRACE(seed);
-    const Random random(seed);
-    const bool smooth = seed % 3 != 0;
-    const GraphText graph = random_graph(seed, smooth);
-    Conditions conditions{backend, graph.least_batch_size + static_cast<int>(random.bits(0) % 3),
-                          Bytes{1024} << (random.bits(1) % 7), random.uniform(2),
-                          seed % 2 == 0 ? 1 : random.uniform(3)};
-    if (random.bits(4) % 2 == 0) conditions.widest_whole_row = 4 << random.bits(5) % 2;
+    const GraphText graph = random_graph(seed, is_smooth(seed));
+    Conditions conditions = random_conditions(backend, graph, seed);
     adjust(conditions, seed);
-    if (expect_same_as_untiled(graph, conditions, smooth ? 1e-4 : 2e-2).ill_conditioned) {
-      ++ill_conditioned;
-      std::cout << "Graph " << seed << " is too ill-conditioned to compare.\n";
-    }
+    sensitive += static_cast<int>(expect_same_as_reference(graph, conditions).is_sensitive);
   }
-  EXPECT_LE(ill_conditioned, count / 200);
+  EXPECT_LE(sensitive, count / 20) << "The allowance must stay the exception.";
 }
 
-TEST_P(Tiled, RandomGraphsAndBudgetsMatchUntiled) {
+TEST_P(Tiled, RandomGraphsAndBudgetsMatchTheReference) {
   expect_random_graphs_to_match(GetParam(), random_graph_count(), [](Conditions&, int) {});
 }
 
-TEST_P(Tiled, RandomVariantsOfTheSearchMatchUntiled) {
+TEST(RandomGraphs, CutEveryAxisAndEveryLoopOfEachMatrixOperator) {
+  std::map<std::string_view, std::set<int>> cut;
+  for (int seed = 0; seed < 200; ++seed) {
+    const GraphText graph = random_graph(seed, is_smooth(seed));
+    const Conditions conditions = random_conditions(Backend::cpu, graph, seed);
+    const Tiling tiling =
+        tile(fuse(build_training_step(graph.model(), conditions.batch_size).program),
+             conditions.tile_bytes, {}, conditions.widest_whole_row);
+    for (std::size_t node = 0; node < tiling.splits.size(); ++node) {
+      for (int loop = 0; loop <= kDepthLoop; ++loop) {
+        if (tiling.splits[node].cuts(loop))
+          cut[tiling.program->nodes[node].op->name()].insert(loop);
+      }
+    }
+  }
+  for (const std::string_view op : {"matmul", "reshape"})
+    EXPECT_EQ(cut[op].size(), kAxes + 1) << op;
+  for (const std::string_view op : {"embedding", "embedding_gradient"})
+    EXPECT_TRUE(cut[op].contains(kDepthLoop) && cut[op].contains(Axis::h)) << op;
+}
+
+TEST_P(Tiled, RandomVariantsOfTheSearchMatchTheReference) {
   expect_random_graphs_to_match(
       GetParam(), random_graph_count() / 4,
       [](Conditions& conditions, int seed) { conditions.variant_seed = seed; });
 }
 
-TEST_P(Tiled, VariantsOfAUnetMatchUntiled) {
+TEST_P(Tiled, VariantsOfAUnetMatchTheReference) {
   for (int seed = 0; seed < 6; ++seed) {
     SCOPED_TRACE(seed);
     const Conditions conditions{
         .backend = GetParam(), .tile_bytes = 4096, .device_room = 0.3, .variant_seed = seed};
-    EXPECT_FALSE(expect_same_as_untiled(small_unet(), conditions, 1e-3).ill_conditioned);
+    EXPECT_FALSE(expect_same_as_reference(small_unet(), conditions).is_sensitive);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numbers>
 #include <utility>
 
 #include "base/file_names.h"
@@ -17,7 +18,7 @@
 namespace ooc {
 namespace {
 
-std::size_t taps_of(Shape shape) { return static_cast<std::size_t>(shape.h) * shape.w; }
+std::size_t taps_of(Shape shape) { return shape.pixels() / shape.n; }
 
 /// A filter changes its order within each output channel, so it goes by whole ones.
 std::int64_t chunk_elements(Shape shape) {
@@ -50,7 +51,7 @@ bool all_finite(std::span<const float> values) {
 
 void draw_initial_values(const StateSpec& spec, const Random& random, std::int64_t first,
                          std::span<float> values) {
-  const auto& [centres, spread, read] = spec.initial;
+  const auto& [centres, spread, read, is_normal, zero_row] = spec.initial;
   if (read) {
     read(first, values);
     if (all_finite(values)) return;
@@ -60,7 +61,14 @@ void draw_initial_values(const StateSpec& spec, const Random& random, std::int64
   }
   for (std::size_t i = 0; i < values.size(); ++i) {
     const float centre = centres[centres.size() == 1 ? 0 : first + i];
-    values[i] = spread == 0 ? centre : centre + spread * (2 * random.uniform(first + i) - 1);
+    const std::int64_t element = first + static_cast<std::int64_t>(i);
+    const auto draw = [&, normal = is_normal] {
+      if (!normal) return 2 * random.uniform(element) - 1;
+      return std::sqrt(-2 * std::log(1 - random.uniform(2 * element))) *
+             std::cos(2 * std::numbers::pi_v<float> * random.uniform(2 * element + 1));
+    };
+    values[i] = spread == 0 ? centre : centre + spread * draw();
+    if (zero_row >= 0 && element / spec.shape.c == zero_row) values[i] = 0;
   }
 }
 

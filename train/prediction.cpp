@@ -90,9 +90,10 @@ class GroupRun {
   [[nodiscard]] ResultRows result(int slot, std::int64_t index) const {
     const Home& home = engine_.homes().of(Role::output, kPredictionOutput);
     const Extent kept = group_.framing.kept;
-    return {{1, kept.rows, kept.columns, output_.c},
-            [this, &home, slot, index](int row, std::span<float> values) {
-              engine_.read({home, (index * output_.h + row) * output_.w * output_.c, slot}, values);
+    const Strides strides = Strides::dense(output_);
+    return {{1, kept.rows, kept.columns, output_.c, output_.d, output_.v},
+            [this, &home, slot, index, strides](int row, std::span<float> values) {
+              engine_.read({home, index * strides.n + row * strides.h, slot}, values);
             }};
   }
 

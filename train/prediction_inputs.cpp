@@ -21,7 +21,8 @@ Extent size_of(const InputSpec& input) { return Extent::of(input.shape(1)); }
 /// Graphs with inputs of several sizes take samples of just those sizes.
 bool has_one_image_size(const Model& model) {
   return std::ranges::all_of(model.inputs, [&](const InputSpec& input) {
-    return input.is_image() && size_of(input) == size_of(model.inputs.front());
+    return input.is_image() && !input.is_labels() &&
+           size_of(input) == size_of(model.inputs.front());
   });
 }
 
@@ -64,7 +65,7 @@ FileSamples find_images(const Model& model, const std::vector<std::string>& sour
 PredictionInputs::PredictionInputs(const GraphFile& file, const std::vector<std::string>& sources,
                                    const Notify& notify)
     : resizes_(file.data.fit == Fit::resize && std::ranges::none_of(sources, is_whole_array)),
-      scales_back_(resizes_ && build_prediction(file.model, 1).output.is_image) {
+      scales_back_(resizes_ && build_prediction(file.model, 1).output.is_image()) {
   if (sources.empty()) throw InputError("there is nothing to predict. Give a pattern or a file.");
   const Model model = without_targets(file.model);
   if (std::ranges::any_of(sources, is_whole_array)) {

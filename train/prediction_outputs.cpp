@@ -108,7 +108,7 @@ std::unique_ptr<ResultWriter> open_image_results(const Model& model, const Predi
                                                  const Notify& notify) {
   const OutputSpec output = build_prediction(model, 1).output;
   OutputMeaning meaning = meaning_of_output(model);
-  if (output.is_image && meaning.target.name.empty() && !is_paintable(output, meaning)) {
+  if (output.is_image() && meaning.target.name.empty() && !is_paintable(output, meaning)) {
     meaning.target.classes = output.shape.c;
     notify(fmt::format(
         "The graph declares no labels, so the output's {} channels are taken for classes.",
@@ -152,7 +152,7 @@ std::unique_ptr<ResultWriter> open_hdf5_results(const Model& model, const Predic
           inputs.files()[first.sample(0)].front(), inputs.files()[sample].front()));
     }
   }
-  output.shape = {1, size.rows, size.columns, output.shape.c};
+  output.shape = output.shape.with(Axis::h, size.rows).with(Axis::w, size.columns);
   Dims dims = output.dims();
   dims.insert(dims.begin(), inputs.count());
   std::vector<std::string> names;

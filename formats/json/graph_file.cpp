@@ -59,15 +59,15 @@ InputSpec read_input(const std::string& name, const Fields& fields) {
   const std::vector<int> sizes = fields.integers("shape", kDimensionBounds);
   InputSpec input{name, {sizes.begin(), sizes.end()}};
   if (fields.has("classes")) input.classes = fields.integer("classes", kDimensionBounds);
-  const std::size_t rank = sizes.size() + static_cast<std::size_t>(input.is_labels());
-  if (rank != 1 && rank != 3) {
-    fields.fail(fmt::format(
+  if (input.rank() < 1 || input.rank() > kMostRank) {
+    fields.fail(
         input.is_labels()
-            ? fmt::runtime(
-                  R"(with "classes", "shape" must be [H, W] or [], not {}. Leave out the channels.)")
-            : fmt::runtime(
-                  R"("shape" must be [C, H, W] or [F], not {}. For labels, add "classes".)"),
-        describe_dims(input.dims)));
+            ? fmt::format(
+                  R"(with "classes", "shape" has up to {} sizes, such as [H, W] or [], not {}. Leave out the channels.)",
+                  kMostRank - 1, describe_dims(input.dims))
+            : fmt::format(
+                  R"("shape" has 1 to {} sizes, such as [C, H, W] or [F], not {}. For labels, add "classes".)",
+                  kMostRank, describe_dims(input.dims)));
   }
   for (const char* key :
        input.is_labels() ? std::array{"mean", "std"} : std::array{"colors", "values"}) {
@@ -185,6 +185,11 @@ void read_data(const Fields& fields, const fs::path& folder, GraphFile& file) {
     file.train.mirrors = flip != 1;
     file.train.upends = flip != 0;
   }
+  const auto is_volume = [](const InputSpec& input) { return input.rank() > 3; };
+  if ((fields.has("flip") || fields.has("fit")) &&
+      std::ranges::any_of(file.model.inputs, is_volume))
+    fields.fail(
+        R"("flip" and "fit" are for inputs of up to two sizes besides the channels. Remove them.)");
   if (fields.kind("validation") == Fields::Kind::number) {
     data.held_out = fields.number("validation", kFraction);
     if (data.held_out == 1)

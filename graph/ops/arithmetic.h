@@ -1,5 +1,5 @@
-// Inputs broadcast along samples, rows and columns wherever their size is 1. Along channels they do
-// not: that takes a Broadcast.
+// Inputs broadcast along each axis on which their size is 1, except the channels. That takes a
+// Broadcast.
 #pragma once
 
 #include "graph/ops/sums.h"
@@ -15,7 +15,7 @@ struct Fill final : ElementwiseOp<Fill> {
   float value;
 };
 
-/// (x) -> x. The scheduler gathers with it.
+/// (x) -> x. The scheduler gathers with it. It also converts any element type to or from f32.
 struct Copy final : ElementwiseOp<Copy> {
   static constexpr std::string_view kName = "copy";
 };

@@ -11,37 +11,39 @@ int Convolution::parts_of_group(Shapes shapes) const {
   return 1 << std::countr_zero(outputs);
 }
 
-Work Convolution::work(Shapes shapes) const {
-  const Box image = Box::of(shapes[pass == Pass::input_gradient ? x() : y()]);
+LoopNest Convolution::loops(Shapes shapes) const {
+  const Shape image = shapes[pass == Pass::input_gradient ? x() : y()];
   if (geometry.groups > 1)
-    return {image.n, image.h, image.w, {0, geometry.groups * parts_of_group(shapes)}};
-  return {image.n, image.h, image.w, {0, shapes[y()].c}, {0, shapes[x()].c}};
+    return LoopNest::over(image.with_channels(geometry.groups * parts_of_group(shapes)));
+  return LoopNest::over(image.with_channels(shapes[y()].c), shapes[x()].c);
 }
 
 Box Convolution::region(Shapes shapes, std::size_t operand, const Work& work) const {
   const bool grouped = geometry.groups > 1;
   const int parts = parts_of_group(shapes);
   const Range y_channels =
-      work.channels.refined(grouped ? shapes[y()].c / geometry.groups / parts : 1);
+      work[Axis::c].refined(grouped ? shapes[y()].c / geometry.groups / parts : 1);
   const bool work_is_of_x = pass == Pass::input_gradient;
   Box box = Box::of(shapes[operand]);
   if (operand == w()) {
     box.n = y_channels;
-    if (!grouped) box.c = work.depth;
+    if (!grouped) box.c = work[kDepthLoop];
   } else if (operand == y()) {
-    box.n = work.batch;
-    box.h = work_is_of_x ? clamp_nonempty(geometry.rows.y_over(work.rows), box.h.end) : work.rows;
-    box.w = work_is_of_x ? columns_read(geometry.columns.y_over(work.columns), box.w.end,
-                                        work.columns, shapes[x()].w)
-                         : work.columns;
+    box.n = work[Axis::n];
+    box.h = work_is_of_x ? clamp_nonempty(geometry.rows.y_over(work[Axis::h]), box.h.end)
+                         : work[Axis::h];
+    box.w = work_is_of_x ? columns_read(geometry.columns.y_over(work[Axis::w]), box.w.end,
+                                        work[Axis::w], shapes[x()].w)
+                         : work[Axis::w];
     box.c = y_channels;
   } else {
-    box.n = work.batch;
-    box.h = work_is_of_x ? work.rows : clamp_nonempty(geometry.rows.x_under(work.rows), box.h.end);
-    box.w = work_is_of_x ? work.columns
-                         : columns_read(geometry.columns.x_under(work.columns), box.w.end,
-                                        work.columns, shapes[y()].w);
-    box.c = grouped ? work.channels.coarsened(parts).refined(shapes[w()].c) : work.depth;
+    box.n = work[Axis::n];
+    box.h = work_is_of_x ? work[Axis::h]
+                         : clamp_nonempty(geometry.rows.x_under(work[Axis::h]), box.h.end);
+    box.w = work_is_of_x ? work[Axis::w]
+                         : columns_read(geometry.columns.x_under(work[Axis::w]), box.w.end,
+                                        work[Axis::w], shapes[y()].w);
+    box.c = grouped ? work[Axis::c].coarsened(parts).refined(shapes[w()].c) : work[kDepthLoop];
   }
   return box;
 }

@@ -13,8 +13,8 @@ struct ConvolutionGeometry {
 /// One of the three products among an image x, a filter w and y = x * w. A transposed convolution
 /// is the input gradient, used forwards.
 ///
-/// In every pass, `Work::channels` runs over y's channels and `Work::depth` over x's, so that all
-/// three cut the filter alike. With several groups, `channels` runs over equal parts of them
+/// In every pass, the channel loop runs over y's channels and the depth loop over x's, so that all
+/// three cut the filter alike. With several groups, the first runs over equal parts of them
 /// instead, so many to a group that a step which is a power of two never straddles one.
 struct Convolution final : NamedOp<Convolution> {
   static constexpr std::string_view kName = "convolution";
@@ -32,7 +32,7 @@ struct Convolution final : NamedOp<Convolution> {
   [[nodiscard]] std::size_t y() const { return 3 - x() - w(); }
 
   [[nodiscard]] Traits traits() const override { return {.dense_inputs = true}; }
-  [[nodiscard]] Work work(Shapes shapes) const override;
+  [[nodiscard]] LoopNest loops(Shapes shapes) const override;
   [[nodiscard]] Box region(Shapes shapes, std::size_t operand, const Work& work) const override;
   [[nodiscard]] bool rereads(Shapes shapes, std::size_t input) const override;
   [[nodiscard]] double flops(Regions regions) const override;

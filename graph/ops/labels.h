@@ -1,5 +1,5 @@
-// What the losses on class labels share. Labels are floats. One that is no class, or that equals
-// `ignored`, contributes nothing.
+// What the losses on class labels share. Labels are of type i32. One that is no class, or that
+// equals `ignored`, contributes nothing.
 #pragma once
 
 namespace ooc {

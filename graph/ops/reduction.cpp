@@ -12,15 +12,13 @@ void ChannelSum::differentiate(Backward& backward) const {
 }
 
 // A single group may be as large as any tensor, so its channels are the work's depth.
-Work GroupSums::work(Shapes shapes) const {
-  Work whole = Op::work(shapes);
-  if (shapes.back().c == 1) whole.depth = {0, size};
-  return whole;
+LoopNest GroupSums::loops(Shapes shapes) const {
+  return LoopNest::over(shapes.back(), shapes.back().c == 1 ? size : 1);
 }
 
 Box GroupSums::region(Shapes shapes, std::size_t operand, const Work& work) const {
   Box box = Op::region(shapes, operand, work);
-  if (operand == 0) box.c = shapes.back().c == 1 ? work.depth : work.channels.refined(size);
+  if (operand == 0) box.c = shapes.back().c == 1 ? work[kDepthLoop] : work[Axis::c].refined(size);
   return box;
 }
 
@@ -56,7 +54,7 @@ void AxisMaximum::differentiate(Backward& backward) const {
 void give_sum(Backward& backward, std::size_t input, TensorId gradient) {
   if (!backward.wants(input)) return;
   const Shape wanted = backward.input_shape(input);
-  if (wanted.h == 1 && wanted.w == 1) {
+  if (wanted.pixels() == wanted.n) {
     const Shape per_channel = wanted.with_channels(backward.shape(gradient).c);
     if (backward.shape(gradient) != per_channel) {
       const TensorId sums =

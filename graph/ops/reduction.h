@@ -16,7 +16,7 @@ struct ChannelSum final : SumOp<ChannelSum> {
 struct GroupSums final : NamedOp<GroupSums> {
   static constexpr std::string_view kName = "group_sums";
   explicit GroupSums(int size) : size(size) {}
-  [[nodiscard]] Work work(Shapes shapes) const override;
+  [[nodiscard]] LoopNest loops(Shapes shapes) const override;
   [[nodiscard]] Box region(Shapes shapes, std::size_t operand, const Work& work) const override;
   [[nodiscard]] Bytes scratch_bytes(Regions regions) const override {
     return partial_totals_bytes(regions.front().shape().elements() / 2,

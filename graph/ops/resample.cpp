@@ -29,8 +29,8 @@ Traits Resample::traits() const {
 Box Resample::region(Shapes shapes, std::size_t operand, const Work& work) const {
   Box box = Op::region(shapes, operand, work);
   if (operand > 0) return box;
-  box.h = clamp_nonempty(geometry.rows.x_under(work.rows), shapes[0].h);
-  box.w = columns_read(geometry.columns.x_under(work.columns), shapes[0].w, work.columns,
+  box.h = clamp_nonempty(geometry.rows.x_under(work[Axis::h]), shapes[0].h);
+  box.w = columns_read(geometry.columns.x_under(work[Axis::w]), shapes[0].w, work[Axis::w],
                        shapes.back().w);
   return box;
 }
@@ -49,21 +49,19 @@ Traits ResampleGradient::traits() const {
   return {.recomputable = parts() == 1 && geometry.growth() <= kMostShrinking};
 }
 
-Work ResampleGradient::work(Shapes shapes) const {
-  Work whole = Op::work(shapes);
-  whole.depth = {0, parts()};
-  return whole;
+LoopNest ResampleGradient::loops(Shapes shapes) const {
+  return LoopNest::over(shapes.back(), parts());
 }
 
 Box ResampleGradient::region(Shapes shapes, std::size_t operand, const Work& work) const {
   Box box = Op::region(shapes, operand, work);
   if (operand > 0) return box;
-  const Range all = clamp_nonempty(geometry.rows.y_over(work.rows), shapes[0].h);
+  const Range all = clamp_nonempty(geometry.rows.y_over(work[Axis::h]), shapes[0].h);
   const auto start_of = [&](std::int64_t part) {
     return all.begin + static_cast<int>(all.size() * part / parts());
   };
-  box.h = {start_of(work.depth.begin), start_of(work.depth.end)};
-  box.w = columns_read(geometry.columns.y_over(work.columns), shapes[0].w, work.columns,
+  box.h = {start_of(work[kDepthLoop].begin), start_of(work[kDepthLoop].end)};
+  box.w = columns_read(geometry.columns.y_over(work[Axis::w]), shapes[0].w, work[Axis::w],
                        shapes.back().w);
   return box;
 }

@@ -34,7 +34,7 @@ struct ResampleGradient final : NamedOp<ResampleGradient> {
   static constexpr std::string_view kName = "resample_gradient";
   explicit ResampleGradient(ResampleGeometry geometry) : geometry(geometry) {}
   [[nodiscard]] Traits traits() const override;
-  [[nodiscard]] Work work(Shapes shapes) const override;
+  [[nodiscard]] LoopNest loops(Shapes shapes) const override;
   [[nodiscard]] Box region(Shapes shapes, std::size_t operand, const Work& work) const override;
 
   ResampleGeometry geometry;

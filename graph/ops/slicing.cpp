@@ -10,10 +10,10 @@ Box StridedSlice::region(Shapes shapes, std::size_t operand, const Work& work) c
   const auto read = [&](const Steps& steps, Range written, int size) {
     return clamp_nonempty(spreads ? steps.y_over(written) : steps.x_under(written), size);
   };
-  box.h = read(geometry.rows, work.rows, shapes[0].h);
-  box.w = columns_read(read(geometry.columns, work.columns, shapes[0].w), shapes[0].w, work.columns,
-                       shapes.back().w);
-  box.c = read(geometry.channels, work.channels, shapes[0].c);
+  box.h = read(geometry.rows, work[Axis::h], shapes[0].h);
+  box.w = columns_read(read(geometry.columns, work[Axis::w], shapes[0].w), shapes[0].w,
+                       work[Axis::w], shapes.back().w);
+  box.c = read(geometry.channels, work[Axis::c], shapes[0].c);
   return box;
 }
 

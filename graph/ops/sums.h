@@ -27,8 +27,8 @@ template <class Derived>
 class ReductionOp : public NamedOp<Derived> {
  public:
   [[nodiscard]] Traits traits() const override { return {.pointwise = true}; }
-  [[nodiscard]] Work work(Shapes shapes) const override {
-    return Work::of(Box::of(shapes.front()));
+  [[nodiscard]] LoopNest loops(Shapes shapes) const override {
+    return LoopNest::over(shapes.front());
   }
   [[nodiscard]] Bytes scratch_bytes(Regions regions) const override {
     return partial_totals_bytes(regions.front().shape().elements(),

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "kernels/cpu/panels.h"
+#include "kernels/cpu/parallel.h"
 #include "ooc/error.h"
 
 #if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
@@ -114,6 +115,31 @@ void gemm(const MatrixProduct& product) {
           part_depth);
     }
   }
+}
+
+void multiply(const Products& products) {
+  constexpr std::int64_t kBlock = 512;
+  constexpr std::int64_t kProductsPerJob = 1 << 18;
+  const MatrixProduct& first = products.first;
+  const std::int64_t down = ceil_div(first.rows, kBlock);
+  const std::int64_t across = ceil_div(first.columns, kBlock / 2);
+  const std::int64_t height = ceil_div(first.rows, down);
+  const std::int64_t width = std::min(first.columns, kBlock / 2);
+  const std::int64_t terms = Products::count(products.terms);
+  const auto multiply_block = [&](std::int64_t block) {
+    const std::int64_t row = block / across % down * height;
+    const std::int64_t column = block % across * width;
+    for (std::int64_t term = 0; term < terms; ++term) {
+      const MatrixProduct p = products.at(block / across / down, term);
+      gemm({std::min(height, p.rows - row), std::min(width, p.columns - column), p.depth,
+            p.a.from(row, 0), p.b.from(0, column), p.c.from(row, column), p.accumulates});
+    }
+  };
+  parallel_ranges(Products::count(products.batches) * down * across,
+                  ceil_div(kProductsPerJob, height * width * first.depth * terms),
+                  [&](std::int64_t begin, std::int64_t end) {
+                    for (std::int64_t block = begin; block < end; ++block) multiply_block(block);
+                  });
 }
 
 }  // namespace ooc::kernels::cpu

@@ -1,15 +1,21 @@
 #include "kernels/cpu/kernels.h"
 
+#include "kernels/cpu/gemm.h"
 #include "kernels/cpu/launcher.h"
 #include "kernels/dispatch.h"
 
 namespace ooc::kernels::cpu {
 
 void execute(const Call& call) {
+  if (const auto* op = op_cast<MatMul>(*call.op)) return multiply(Products::of(*op, call));
   Launcher launcher;
   dispatch(launcher, call);
 }
 
-std::span<const std::string_view> kernel_names() { return OpsWithKernels::kNames; }
+std::vector<std::string_view> kernel_names() {
+  std::vector names(OpsWithKernels::kNames.begin(), OpsWithKernels::kNames.end());
+  names.push_back(MatMul::kName);
+  return names;
+}
 
 }  // namespace ooc::kernels::cpu

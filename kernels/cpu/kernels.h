@@ -1,6 +1,8 @@
 // The CPU backend's arithmetic, as the runtime sees it.
 #pragma once
 
+#include <vector>
+
 #include "kernels/call.h"
 
 namespace ooc::kernels::cpu {
@@ -9,7 +11,7 @@ namespace ooc::kernels::cpu {
 void execute(const Call& call);
 
 /// Of every operator that has a kernel, on any backend.
-std::span<const std::string_view> kernel_names();
+std::vector<std::string_view> kernel_names();
 
 /// The rule for `Target::extra_scratch`.
 Bytes extra_scratch(const Op& op, Regions regions, Bytes tile_bytes);

@@ -23,12 +23,10 @@ inline const View& leading_operand(const Call& call) {
 constexpr std::int64_t run_of(const View& view) {
   const Shape shape = view.shape();
   const Strides strides = view.strides();
-  const std::array<std::pair<int, std::int64_t>, 4> axes{
-      {{shape.c, strides.c}, {shape.w, strides.w}, {shape.h, strides.h}, {shape.n, strides.n}}};
   std::int64_t run = 1;
   for (std::int64_t before = 0; run != before;) {
     before = run;
-    for (const auto& [size, stride] : axes) run *= stride == run ? size : 1;
+    for (int axis = Axis::c; axis >= 0; --axis) run *= strides[axis] == run ? shape[axis] : 1;
   }
   return run;
 }
@@ -74,6 +72,7 @@ inline Effort own_kernel_effort(const Call& call, Effort effort, double flops_pe
 inline Effort effort(const Call& call, Regions regions, double flops_per_byte) {
   Effort total = Effort::of(*call.op, regions);
   if (call.accumulates) total.bytes += static_cast<double>(call.output().box().bytes());
+  if (call.op->name() == MatMul::kName) return total;
   const auto* op = op_cast<Convolution>(*call.op);
   if (op == nullptr) return own_kernel_effort(call, total, flops_per_byte);
   const auto convolution = ConvolutionCall::of(*op, call);

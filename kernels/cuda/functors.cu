@@ -31,9 +31,10 @@ struct StreamQueue {
   void drain() const { OOC_CUDA(cudaStreamSynchronize, stream); }
 };
 
-void launch_functors(const Call& call, cudaStream_t stream) {
+int launch_functors(const Call& call, cudaStream_t stream) {
   Launcher launcher(StreamQueue{stream});
   dispatch(launcher, call);
+  return launcher.launches();
 }
 
 cudaError_t load_functors() {

@@ -7,7 +7,8 @@
 namespace ooc::kernels::cuda {
 
 /// Enqueues a call as the project's own kernels. A convolution is done by its definition.
-void launch_functors(const Call& call, cudaStream_t stream);
+/// Returns how many launches may be pending.
+int launch_functors(const Call& call, cudaStream_t stream);
 
 /// Loads all of them, which CUDA would otherwise do, and take memory for, at their first launch.
 /// Fails if the build holds no code that the current card can run.

@@ -23,6 +23,7 @@ inline constexpr std::array kInstructionCeilings{
     InstructionCeiling{"fill", "Constant", 7, 23},
     InstructionCeiling{"copy", "Identity", 10, 33},
     InstructionCeiling{"broadcast", "Identity", 10, 33},
+    InstructionCeiling{"reshape", "Identity", 10, 33},
     InstructionCeiling{"add", "Plus", 15, 42},
     InstructionCeiling{"multiply", "Times", 15, 42},
     InstructionCeiling{"activation", "ApplyCurve Rectifier", 13, 36},

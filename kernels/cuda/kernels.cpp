@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/functors.h"
-#include "kernels/matrix.h"
+#include "kernels/cuda/launch_sizes.h"
 
 namespace ooc::kernels::cuda {
 namespace {
@@ -18,12 +18,6 @@ Matrix as_matrix(const View& view) {
   return {view.data(), view.shape().pixels(), true};
 }
 
-/// The product, or its transpose if that is what the result's memory holds.
-MatrixProduct upright(const MatrixProduct& p) {
-  if (!p.c.transposed) return p;
-  return {p.columns, p.rows, p.depth, p.b.transpose(), p.a.transpose(), p.c.transpose()};
-}
-
 MatrixProduct as_product(const ConvolutionCall& call) {
   const std::int64_t pixels = call.y.shape().pixels();
   const int inputs = call.x.shape().c;
@@ -31,9 +25,10 @@ MatrixProduct as_product(const ConvolutionCall& call) {
   const Matrix x = as_matrix(call.x);
   const Matrix w = as_matrix(call.w);
   const Matrix y = as_matrix(call.y);
-  if (call.pass == kForward) return upright({pixels, outputs, inputs, x, w.transpose(), y});
-  if (call.pass == kInputGradient) return upright({pixels, inputs, outputs, y, w, x});
-  return {outputs, inputs, pixels, y.transpose(), x, w};
+  const bool adds = call.accumulates;
+  if (call.pass == kForward) return upright({pixels, outputs, inputs, x, w.transpose(), y, adds});
+  if (call.pass == kInputGradient) return upright({pixels, inputs, outputs, y, w, x, adds});
+  return {outputs, inputs, pixels, y.transpose(), x, w, adds};
 }
 
 }  // namespace
@@ -64,7 +59,7 @@ bool Kernels::warm_up() {
   const Window window{.size = 3, .padding = 1};
   bool convolves = true;
   for (const auto pass : {kForward, kInputGradient, kWeightGradient}) {
-    multiply({pass, {}, {}, x, operand(2, {kChannels, 1, 1, kChannels}), y}, scratch);
+    multiply({as_product({pass, {}, {}, x, operand(2, {kChannels, 1, 1, kChannels}), y})}, scratch);
     convolves = convolves && cudnn_.warm_up({pass, window, window, x,
                                              operand(2, {kChannels, 3, 3, kChannels}), y},
                                             scratch);
@@ -75,25 +70,27 @@ bool Kernels::warm_up() {
 
 bool Kernels::rehearse(const Call& call, RehearsalRoom& room, Rankings& rankings) {
   const auto* op = op_cast<Convolution>(*call.op);
-  if (op == nullptr) return true;
-  const auto placed =
-      room.place(ConvolutionCall::of(*op, call), {call.scratch, call.scratch_bytes}, stream_);
+  if (op == nullptr && call.op->name() != MatMul::kName) return true;
+  const std::optional<Call> placed = room.place(call, stream_);
   if (!placed) return true;
-  if (!goes_to_cublas(placed->call))
-    return cudnn_.rehearse(placed->call, placed->scratch, rankings);
-  multiply(placed->call, placed->scratch);
+  if (op != nullptr && !goes_to_cublas(ConvolutionCall::of(*op, *placed))) {
+    return cudnn_.rehearse(ConvolutionCall::of(*op, *placed),
+                           {placed->scratch, placed->scratch_bytes}, rankings);
+  }
+  execute(*placed);
   OOC_CUDA(cudaStreamSynchronize, stream_);
   return true;
 }
 
-void Kernels::execute(const Call& call) {
+int Kernels::execute(const Call& call) {
+  const Scratch scratch(call.scratch, call.scratch_bytes);
+  if (const auto* op = op_cast<MatMul>(*call.op)) return multiply(Products::of(*op, call), scratch);
   if (const auto* op = op_cast<Convolution>(*call.op)) {
     const auto convolution = ConvolutionCall::of(*op, call);
-    const Scratch scratch(call.scratch, call.scratch_bytes);
-    if (goes_to_cublas(convolution)) return multiply(convolution, scratch);
-    if (cudnn_.try_run(convolution, scratch)) return;
+    if (goes_to_cublas(convolution)) return multiply({as_product(convolution)}, scratch);
+    if (cudnn_.try_run(convolution, scratch)) return 1;
   }
-  launch_functors(call, stream_);
+  return launch_functors(call, stream_);
 }
 
 std::span<const Method> Kernels::methods(const Call& call) {
@@ -116,18 +113,35 @@ void Kernels::execute_by(const Call& call, int way) {
   }
 }
 
-void Kernels::multiply(const ConvolutionCall& call, Scratch workspace) {
-  const MatrixProduct product = as_product(call);
+int Kernels::multiply(const Products& products, Scratch workspace) {
   const auto form = [](const Matrix& m) { return m.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const auto narrow = [](std::int64_t size) { return static_cast<int>(size); };
+  const Repeat batch = products.batches.empty() ? Repeat{} : products.batches.front();
   const float one = 1;
-  const float kept = call.accumulates ? 1 : 0;
+  int launches = 0;
   OOC_CUDA(cublasSetWorkspace, cublas_.get(), workspace.data(), workspace.size());
-  // cuBLAS is column-major, so it sees every matrix transposed, and is asked for c' = b' * a'.
-  OOC_CUDA(cublasSgemm, cublas_.get(), form(product.b), form(product.a), narrow(product.columns),
-           narrow(product.rows), narrow(product.depth), &one, product.b.data,
-           narrow(product.b.pitch), product.a.data, narrow(product.a.pitch), &kept, product.c.data,
-           narrow(product.c.pitch));
+  for (std::int64_t first = 0; first < Products::count(products.batches); first += batch.count) {
+    for (std::int64_t term = 0; term < Products::count(products.terms); ++term) {
+      if (++launches > kMostLaunchesOfCall) {
+        OOC_CUDA(cudaStreamSynchronize, stream_);
+        launches = 1;
+      }
+      const auto [rows, columns, depth, a, b, c, accumulates] = products.at(first, term);
+      const float kept = accumulates ? 1 : 0;
+      // cuBLAS is column-major, so it sees every matrix transposed, and is asked for c' = b' * a'.
+      if (batch.count == 1) {
+        OOC_CUDA(cublasSgemm, cublas_.get(), form(b), form(a), narrow(columns), narrow(rows),
+                 narrow(depth), &one, b.data, narrow(b.pitch), a.data, narrow(a.pitch), &kept,
+                 c.data, narrow(c.pitch));
+        continue;
+      }
+      OOC_CUDA(cublasSgemmStridedBatched, cublas_.get(), form(b), form(a), narrow(columns),
+               narrow(rows), narrow(depth), &one, b.data, narrow(b.pitch), batch.strides[1], a.data,
+               narrow(a.pitch), batch.strides[0], &kept, c.data, narrow(c.pitch), batch.strides[2],
+               narrow(batch.count));
+    }
+  }
+  return launches;
 }
 
 }  // namespace ooc::kernels::cuda

@@ -3,10 +3,12 @@
 
 #include "kernels/cuda/rehearsal_room.h"
 #include "kernels/cuda/tuned_convolution.h"
+#include "kernels/products.h"
 
 namespace ooc::kernels::cuda {
 
-/// Sends convolutions to cuDNN or cuBLAS, and all else to the functors. For one thread at a time.
+/// Sends convolutions and matrix products to cuDNN or cuBLAS, and all else to the functors. For one
+/// thread at a time.
 class Kernels {
  public:
   /// `architecture` is the card's, such as 86 for sm_86.
@@ -20,8 +22,8 @@ class Kernels {
   /// kernels now. False if it finds that a large convolution is left to plain loops.
   bool rehearse(const Call& call, RehearsalRoom& room, Rankings& rankings);
 
-  /// Enqueues the call on the stream.
-  void execute(const Call& call);
+  /// Enqueues the call on the stream. Returns how many launches or library calls may be pending.
+  int execute(const Call& call);
 
   /// As `Device::count_ways` and `Device::launch_by`.
   int count_ways(const Call& call);
@@ -31,7 +33,7 @@ class Kernels {
 
  private:
   std::span<const Method> methods(const Call& call);
-  void multiply(const ConvolutionCall& call, Scratch workspace);
+  int multiply(const Products& products, Scratch workspace);
 
   cudaStream_t stream_;
   Owned<cublasHandle_t, cublasDestroy_v2> cublas_;

@@ -17,4 +17,7 @@ inline constexpr int kRowsPerThread = 16;   ///< In a map.
 inline constexpr int kTermsPerThread = 32;  ///< In a reduction, before it meets the others.
 inline constexpr int kRunsPerThread = 4;    ///< In a gather.
 
+/// A call of more waits for the stream in between, since a full queue would block other threads.
+inline constexpr int kMostLaunchesOfCall = 256;
+
 }  // namespace ooc::kernels::cuda

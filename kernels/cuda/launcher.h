@@ -36,7 +36,7 @@ class Launcher {
     if (!grid) return map(sizes, Identity{}, Read(from), Write(to));
     require_short_offsets(std::array{from, to});
     constexpr unsigned kSquareBytes = TransposeGrid::kSide * TransposeGrid::kPitch * sizeof(float);
-    queue_.template launch<transpose_kernel<float>>(
+    launch<transpose_kernel<float>>(
         {grid->blocks(), kBlockThreads, kSquareBytes, static_cast<double>(to.shape().elements())},
         *grid, from.data(), to.data());
   }
@@ -84,7 +84,19 @@ class Launcher {
     convolve_directly(*this, ConvolutionCall::of(op, call));
   }
 
+  /// Those that may still be pending.
+  [[nodiscard]] int launches() const { return launches_; }
+
  private:
+  template <auto kKernel, class... Arguments>
+  void launch(const LaunchShape& shape, const Arguments&... arguments) {
+    if (++launches_ > kMostLaunchesOfCall) {
+      queue_.drain();
+      launches_ = 1;
+    }
+    queue_.template launch<kKernel>(shape, arguments...);
+  }
+
   static void require_short_offsets(std::span<const View> views) {
     for (const View& view : views)
       narrow(static_cast<std::int64_t>(view.extent_bytes() / sizeof(float)));
@@ -98,7 +110,7 @@ class Launcher {
     constexpr std::size_t kArrays = sizeof...(Operands);
     const auto walk = Walk<kArrays>::of(nest, kWidth);
     const MapGrid grid(walk);
-    queue_.template launch<map_kernel<kWidth, kArrays, Functor, Operands...>>(
+    launch<map_kernel<kWidth, kArrays, Functor, Operands...>>(
         LaunchShape::of(grid.threads, operations_of(nest)), grid, walk,
         Pace<kArrays>(walk.rows, grid.row_lanes.value), functor, operands...);
   }
@@ -123,7 +135,7 @@ class Launcher {
                            results.accumulates,
                            keeps_columns,
                            reinterpret_cast<Total*>(results.scratch.data())};
-    queue_.template launch<reduce_kernel<kWidth, kArrays, Total, Functor, Operands...>>(
+    launch<reduce_kernel<kWidth, kArrays, Total, Functor, Operands...>>(
         {grid.blocks, grid.threads(), shared_bytes, operations_of(nest)}, grid, walk,
         Pace<kArrays>(walk.rows, grid.runs.value * grid.down), sink, functor, operands...);
     return grid.runs.value;
@@ -143,16 +155,16 @@ class Launcher {
         ceil_div(result.shape().elements(), threads) * std::max(cost, 1);
     const std::int64_t slice = std::max(kMostOperations / thread_cost, kFewestThreads);
     for (std::int64_t first = 0; first < threads; first += slice) {
-      if (first > 0) queue_.drain();  // There may be more slices than the stream's queue holds.
       const std::int64_t count = std::min(slice, threads - first);
       grid.begin = narrow(first);
       grid.end = narrow(first + count);
-      queue_.template launch<gather_kernel<Channels, Functor>>(
+      launch<gather_kernel<Channels, Functor>>(
           LaunchShape::of(count, static_cast<double>(count * thread_cost)), grid, functor);
     }
   }
 
   Queue queue_;
+  int launches_ = 0;
 };
 
 }  // namespace ooc::kernels::cuda

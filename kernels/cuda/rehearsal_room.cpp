@@ -2,41 +2,68 @@
 
 #include <bit>
 
-namespace ooc::kernels::cuda {
+#include "kernels/products.h"
 
-std::optional<RehearsalRoom::Placed> RehearsalRoom::place(const ConvolutionCall& call,
-                                                          Scratch scratch, cudaStream_t stream) {
-  constexpr Bytes kModulus = 256;  // What cudaMalloc aligns to.
-  const std::array<const void*, 4> addresses{call.x.data(), call.w.data(), call.y.data(),
-                                             scratch.data()};
-  const std::array<Bytes, 4> lengths{call.x.box().bytes(), call.w.box().bytes(),
-                                     call.y.box().bytes(), scratch.size()};
-  std::array<Bytes, 4> alignments{};
-  std::array<Bytes, 4> offsets{};
-  Bytes end = 0;
-  for (std::size_t i = 0; i < addresses.size(); ++i) {
-    const Bytes rest = reinterpret_cast<std::uintptr_t>(addresses[i]) % kModulus;
-    alignments[i] = std::countr_zero(rest);
-    offsets[i] = align_up(end, kModulus) + rest;
-    end = offsets[i] + lengths[i];
+namespace ooc::kernels::cuda {
+namespace {
+
+/// All that a library sees of a call, but its addresses.
+std::vector<std::int64_t> signature_of(const Call& call) {
+  if (const auto* op = op_cast<Convolution>(*call.op)) {
+    const Sizes sizes = sizes_of(ConvolutionCall::of(*op, call), call.scratch_bytes);
+    return {sizes.begin(), sizes.end()};
   }
-  if (!seen_.emplace(sizes_of(call, scratch.size()), alignments).second) return {};
+  const Products products = Products::of(*op_cast<MatMul>(*call.op), call);
+  const auto& [rows, columns, depth, a, b, c, accumulates] = products.first;
+  std::vector<std::int64_t> numbers{rows,
+                                    columns,
+                                    depth,
+                                    a.pitch,
+                                    b.pitch,
+                                    c.pitch,
+                                    int{a.transposed},
+                                    int{b.transposed},
+                                    int{accumulates},
+                                    static_cast<std::int64_t>(call.scratch_bytes)};
+  for (const std::vector<Repeat>& repeats : {products.batches, products.terms}) {
+    for (const auto& [count, strides] : repeats)
+      numbers.insert(numbers.end(), {count, strides[0], strides[1], strides[2]});
+  }
+  return numbers;
+}
+
+}  // namespace
+
+std::optional<Call> RehearsalRoom::place(const Call& call, cudaStream_t stream) {
+  constexpr Bytes kModulus = 256;      // What cudaMalloc aligns to.
+  constexpr std::size_t kScratch = 3;  // After the operands.
+  std::vector<std::int64_t> signature = signature_of(call);
+  std::array<Bytes, kScratch + 1> offsets{};
+  Bytes end = 0;
+  for (std::size_t i = 0; i <= kScratch; ++i) {
+    const void* const address =
+        i == kScratch ? static_cast<void*>(call.scratch) : call.operands[i].data();
+    const Bytes rest = reinterpret_cast<std::uintptr_t>(address) % kModulus;
+    signature.push_back(std::countr_zero(rest));
+    offsets[i] = align_up(end, kModulus) + rest;
+    end = offsets[i] + (i == kScratch ? call.scratch_bytes : call.operands[i].extent_bytes());
+  }
+  if (!seen_.insert(std::move(signature)).second) return {};
 
   if (end > bytes_) {
     memory_.reset();  // First, so that the two are never held at once.
     memory_ = try_allocate(end);
     was_denied_ = !memory_;
     bytes_ = was_denied_ ? 0 : end;
-    if (was_denied_) throw RunError("the card has no room to try out a convolution");
+    if (was_denied_) throw RunError("the card has no room to try out a library call");
   }
   auto* const first = static_cast<std::byte*>(memory_.get());
-  OOC_CUDA(cudaMemsetAsync, first, 0, offsets[3], stream);
-  const auto moved = [&](const View& view, std::size_t i) {
-    return view.moved_to(reinterpret_cast<float*>(first + offsets[i]));
-  };
-  return Placed{{call.pass, call.rows, call.columns, moved(call.x, 0), moved(call.w, 1),
-                 moved(call.y, 2), call.accumulates},
-                {first + offsets[3], scratch.size()}};
+  OOC_CUDA(cudaMemsetAsync, first, 0, offsets[kScratch], stream);
+  Call placed = call;
+  for (std::size_t i = 0; i < kScratch; ++i)
+    placed.operands[i] = call.operands[i].moved_to(reinterpret_cast<float*>(first + offsets[i]));
+  placed.scratch = first + offsets[kScratch];
+  return placed;
 }
 
 }  // namespace ooc::kernels::cuda

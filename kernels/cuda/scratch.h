@@ -1,6 +1,7 @@
 // What the CUDA kernels want of a plan. Free of CUDA, so that any machine can plan for a card.
 #pragma once
 
+#include "graph/ops/matmul.h"
 #include "kernels/cuda/frame.h"
 
 namespace ooc::kernels::cuda {
@@ -16,20 +17,22 @@ inline constexpr Bytes kHopperCublasWorkspace = 32 * kMiB;
 
 /// See Target::extra_scratch.
 inline Bytes extra_scratch(const Op& op, Regions regions, Layout layout, Bytes workspace_bytes) {
+  const Bytes for_cublas = std::clamp(workspace_bytes, kLeastWorkspace, kCublasWorkspace);
   const auto* convolution = op_cast<Convolution>(op);
-  if (convolution == nullptr) return 0;
+  if (convolution == nullptr) return op.name() == MatMul::kName ? for_cublas : 0;
   const auto call = ConvolutionCall::of(*convolution, regions, layout);
-  if (goes_to_cublas(call)) return std::clamp(workspace_bytes, kLeastWorkspace, kCublasWorkspace);
+  if (goes_to_cublas(call)) return for_cublas;
   return staging_bytes(call, layout) + std::max(workspace_bytes, kLeastWorkspace);
 }
 
 /// See Target::ample_scratch. Unfused Winograd F(4x4, 3x3) turns each 4 by 4 block of both images,
 /// and each 3 by 3 filter, into 6 by 6 numbers.
 inline Bytes ample_scratch(const Op& op, Regions regions, Layout layout, int architecture) {
+  const Bytes for_cublas = architecture >= kHopper ? kHopperCublasWorkspace : 0;
   const auto* convolution = op_cast<Convolution>(op);
-  if (convolution == nullptr) return 0;
+  if (convolution == nullptr) return op.name() == MatMul::kName ? for_cublas : 0;
   const auto call = ConvolutionCall::of(*convolution, regions, layout);
-  if (goes_to_cublas(call)) return architecture >= kHopper ? kHopperCublasWorkspace : 0;
+  if (goes_to_cublas(call)) return for_cublas;
   const auto suits = [](const Window& window) {
     return window.size == 3 && window.stride == 1 && window.dilation == 1;
   };

@@ -38,11 +38,24 @@ struct LeakTerms {
   }
 };
 
+/// Numbers the elements of one plane by their places in the whole tensor, which key random draws.
+struct ElementNumbers {
+  ElementNumbers(const Strides& whole, const Box& plane)
+      : whole(whole), start(whole.offset({.d = plane.d.begin, .v = plane.v.begin})) {}
+
+  [[nodiscard]] OOC_HOST_DEVICE std::int64_t first_of(Pixel p) const {
+    return start + p.n * whole.n + p.h * whole.h + p.w * whole.w;
+  }
+
+  Strides whole;
+  std::int64_t start;
+};
+
 /// By Box and Muller's method.
 struct DrawNormal {
   View y;
   Random random;
-  Strides whole;
+  ElementNumbers numbers;
 
   /// For at most a quarter turn either way. The library's reduces any angle, at a GPU's expense.
   OOC_HOST_DEVICE static float sine(float x) {
@@ -54,7 +67,7 @@ struct DrawNormal {
 
   OOC_HOST_DEVICE auto operator()(Pixel p) const {
     constexpr float kPi = 3.14159265F;
-    const std::int64_t first = p.n * whole.n + p.h * whole.h + p.w * whole.w;
+    const std::int64_t first = numbers.first_of(p);
     return [=, this](const auto& run) {
       run.store(y, p, [&](int i) {
         const std::int64_t draw = 2 * (first + run.first + i);
@@ -68,11 +81,11 @@ struct DrawNormal {
 struct DropOut {
   View x, y;
   Random random;
-  Strides whole;
+  ElementNumbers numbers;
   float share, gain;
 
   OOC_HOST_DEVICE auto operator()(Pixel p) const {
-    const std::int64_t first = p.n * whole.n + p.h * whole.h + p.w * whole.w;
+    const std::int64_t first = numbers.first_of(p);
     return [=, this](const auto& run) {
       const auto values = run.load(x, p);
       run.store(y, p, [&](int i) {
@@ -112,18 +125,22 @@ void run(Launcher& launcher, const LeakSums& /*op*/, const Call& call) {
 
 template <class Launcher>
 void run(Launcher& launcher, const Dropout& op, const Call& call) {
-  const View& x = call.operands[0];
   const Random random = Random(call.step.random_key).fork(op.layer_key);
   const float gain = op.share < 1 ? 1 / (1 - op.share) : 0;
-  launcher.gather(call.output(), {&x, 1},
-                  DropOut{x, call.output(), random, op.strides, op.share, gain});
+  for_each_plane(call, [&](const Call& plane) {
+    const View& x = plane.operands[0];
+    const View& y = plane.output();
+    launcher.gather(y, {&x, 1}, DropOut{x, y, random, {op.strides, y.box()}, op.share, gain});
+  });
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const NormalNoise& op, const Call& call) {
-  launcher.gather(
-      call.output(), {},
-      DrawNormal{call.output(), Random(call.step.random_key).fork(op.layer_key), op.strides});
+  const Random random = Random(call.step.random_key).fork(op.layer_key);
+  for_each_plane(call, [&](const Call& plane) {
+    const View& y = plane.output();
+    launcher.gather(y, {}, DrawNormal{y, random, {op.strides, y.box()}});
+  });
 }
 
 }  // namespace ooc::kernels

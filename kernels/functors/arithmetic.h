@@ -30,6 +30,27 @@ struct ShareOfLarger {
   }
 };
 
+struct Convert : Identity {};
+
+/// Between views of the same sizes. Unless they have the same type, one of them is f32.
+template <class Launcher>
+void copy_or_convert(Launcher& launcher, const View& from, const View& to) {
+  const auto map = [&]<class From, class To>(From /*zero*/, To /*zero*/) {
+    launcher.map(axes_of(to.shape()), Convert{}, Operand<From, Use::read>(from),
+                 Operand<To, Use::write>(to));
+  };
+  const ElementType type = from.box().type;
+  if (type == to.box().type) {
+    if (element_bytes(type) == 4) return launcher.copy(from, to);
+    return element_bytes(type) == 2 ? map(std::uint16_t{}, std::uint16_t{})
+                                    : map(std::uint8_t{}, std::uint8_t{});
+  }
+  with_element_type(type == ElementType::f32 ? to.box().type : type, [&]<class T>(T other) {
+    if constexpr (!std::is_same_v<T, float>)
+      type == ElementType::f32 ? map(0.0F, other) : map(other, 0.0F);
+  });
+}
+
 struct RepeatChannels {
   View x, y;
   int repeats;
@@ -46,7 +67,7 @@ void run(Launcher& launcher, const Fill& op, const Call& call) {
 
 template <class Launcher>
 void run(Launcher& launcher, const Copy& /*op*/, const Call& call) {
-  launcher.copy(call.operands[0], call.output());
+  copy_or_convert(launcher, call.operands[0], call.output());
 }
 
 template <class Launcher>

@@ -15,16 +15,15 @@ struct CrossEntropyTerms {
 
   /// Calls add(the label's logit, its weight) if the pixel counts here.
   template <class Add>
-  OOC_HOST_DEVICE void visit(float label_value, const float* logits, const Add& add) const {
-    const auto label = static_cast<int>(label_value);
+  OOC_HOST_DEVICE void visit(int label, const float* logits, const Add& add) const {
     if (!rule.counts(label) || !classes.contains(label)) return;
     add(load(logits + (label - classes.begin) * class_stride), get(weights, {}, label));
   }
 
   template <class Sum>
-  OOC_HOST_DEVICE void operator()(Sum& loss, Sum& weight, float label_value, const float* logits,
+  OOC_HOST_DEVICE void operator()(Sum& loss, Sum& weight, int label, const float* logits,
                                   float largest, float sum) const {
-    visit(label_value, logits, [&](float logit, float class_weight) {
+    visit(label, logits, [&](float logit, float class_weight) {
       loss.add(class_weight * (largest - logit + std::log(sum)));
       weight.add(class_weight);
     });
@@ -46,9 +45,9 @@ struct SmoothedTerms {
   Smoothing smoothing;
 
   template <class Sum>
-  OOC_HOST_DEVICE void operator()(Sum& loss, Sum& weight, float label_value, const float* logits,
+  OOC_HOST_DEVICE void operator()(Sum& loss, Sum& weight, int label, const float* logits,
                                   float largest, float sum, float gaps) const {
-    at_label.visit(label_value, logits, [&](float logit, float class_weight) {
+    at_label.visit(label, logits, [&](float logit, float class_weight) {
       const float log_sum = std::log(sum);
       loss.add(smoothing.label_share * class_weight * (largest - logit + log_sum) +
                smoothing.class_share * (gaps + smoothing.all_weights * log_sum));
@@ -64,7 +63,7 @@ struct CrossEntropyDerivative {
   View logits, largest, sum, labels, weights, gradient, dx;
 
   OOC_HOST_DEVICE auto operator()(Pixel p) const {
-    const auto label = static_cast<int>(get(labels, p));
+    const int label = get_label(labels, p);
     const float scale = rule.counts(label) ? get(gradient) * get(weights, {}, label) : 0;
     const float spread = kSmooths && rule.counts(label) ? get(gradient) * smoothing.class_share : 0;
     const float top = get(largest, p);
@@ -114,23 +113,26 @@ void run(Launcher& launcher, const CrossEntropy& op, const Call& call) {
   first_logit.strides.back() = 0;
   if (op.smoothing.class_share > 0) {
     return sum_pixels(launcher, call, labels.shape(), SmoothedTerms{terms, op.smoothing},
-                      Read(labels), first_logit, Read(views[1]), Read(views[2]), Read(views[5]));
+                      ReadLabels(labels), first_logit, Read(views[1]), Read(views[2]),
+                      Read(views[5]));
   }
-  sum_pixels(launcher, call, labels.shape(), terms, Read(labels), first_logit, Read(views[1]),
+  sum_pixels(launcher, call, labels.shape(), terms, ReadLabels(labels), first_logit, Read(views[1]),
              Read(views[2]));
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const CrossEntropyGradient& op, const Call& call) {
-  const auto& views = call.operands;
-  const std::array sources{views[0], views[4]};
-  const auto launch = [&](auto smooths) {
-    launcher.gather(call.output(), {sources.data(), smooths ? 2U : 1U},
-                    CrossEntropyDerivative<decltype(smooths)::value>{
-                        op.rule, op.smoothing, views[0], views[1], views[2], views[3], views[4],
-                        views[5], call.output()});
-  };
-  op.smoothing.class_share > 0 ? launch(std::true_type{}) : launch(std::false_type{});
+  for_each_plane(call, [&](const Call& plane) {
+    const auto& views = plane.operands;
+    const std::array sources{views[0], views[4]};
+    const auto launch = [&](auto smooths) {
+      launcher.gather(plane.output(), {sources.data(), smooths ? 2U : 1U},
+                      CrossEntropyDerivative<decltype(smooths)::value>{
+                          op.rule, op.smoothing, views[0], views[1], views[2], views[3], views[4],
+                          views[5], plane.output()});
+    };
+    op.smoothing.class_share > 0 ? launch(std::true_type{}) : launch(std::false_type{});
+  });
 }
 
 template <class Launcher>

@@ -9,22 +9,28 @@ namespace ooc::kernels {
 struct DiceTarget {
   LabelRule rule;
 
-  [[nodiscard]] OOC_HOST_DEVICE bool counts(float stored) const {
-    return rule.classes == 0 || rule.counts(static_cast<int>(stored));
+  [[nodiscard]] OOC_HOST_DEVICE bool counts(int label) const { return rule.counts(label); }
+  OOC_HOST_DEVICE static bool counts(float /*number*/) { return true; }
+  OOC_HOST_DEVICE static float value(int label, int channel) {
+    return static_cast<float>(label == channel);
   }
-  [[nodiscard]] OOC_HOST_DEVICE float value(float stored, int channel) const {
-    return rule.classes == 0 ? stored : static_cast<float>(static_cast<int>(stored) == channel);
-  }
+  OOC_HOST_DEVICE static float value(float number, int /*channel*/) { return number; }
 };
+
+/// Calls `launch` with the operand for labels or for numbers.
+template <class Launch>
+void with_dice_target(const View& target, const Launch& launch) {
+  target.box().type == ElementType::i32 ? launch(ReadLabels(target)) : launch(Read(target));
+}
 
 struct DiceTerms {
   static constexpr int kTotals = 2;
   DiceTarget target;
 
-  template <class Sum>
-  OOC_HOST_DEVICE void operator()(Sum& both, Sum& either, float x, float stored,
+  template <class Sum, class Stored>
+  OOC_HOST_DEVICE void operator()(Sum& both, Sum& either, float x, Stored stored,
                                   int channel) const {
-    const float wanted = target.value(stored, channel);
+    const float wanted = DiceTarget::value(stored, channel);
     both.add(target.counts(stored) ? x * wanted : 0);
     either.add(target.counts(stored) ? x + wanted : 0);
   }
@@ -33,9 +39,10 @@ struct DiceTerms {
 struct DiceTermsDerivative {
   DiceTarget target;
 
-  OOC_HOST_DEVICE void operator()(float stored, int channel, float of_both, float of_either,
+  template <class Stored>
+  OOC_HOST_DEVICE void operator()(Stored stored, int channel, float of_both, float of_either,
                                   float& dx) const {
-    dx = target.counts(stored) ? of_both * target.value(stored, channel) + of_either : 0;
+    dx = target.counts(stored) ? of_both * DiceTarget::value(stored, channel) + of_either : 0;
   }
 };
 
@@ -74,16 +81,20 @@ struct DiceLossDerivative {
 template <class Launcher>
 void run(Launcher& launcher, const DiceSums& op, const Call& call) {
   const View& x = call.operands[0];
-  sum_pixels(launcher, call, x.shape(), DiceTerms{{op.rule}}, Read(x), Read(call.operands[1]),
-             channel_numbers(x.box()));
+  with_dice_target(call.operands[1], [&](const auto& target) {
+    sum_pixels(launcher, call, x.shape(), DiceTerms{{op.rule}}, Read(x), target,
+               channel_numbers(x.box()));
+  });
 }
 
 template <class Launcher>
 void run(Launcher& launcher, const DiceSumsGradient& op, const Call& call) {
   const View& gradient = call.operands[1];
-  map_to(launcher, call, DiceTermsDerivative{{op.rule}}, Read(call.operands[0]),
-         channel_numbers(call.output().box()), Parameter(gradient.column(0)),
-         Parameter(gradient.column(1)));
+  with_dice_target(call.operands[0], [&](const auto& target) {
+    map_to(launcher, call, DiceTermsDerivative{{op.rule}}, target,
+           channel_numbers(call.output().box()), Parameter(gradient.column(0)),
+           Parameter(gradient.column(1)));
+  });
 }
 
 template <class Launcher>

@@ -49,6 +49,10 @@ OOC_HOST_DEVICE inline float get(const View& view, Pixel pixel = {}, int channel
   return load(address_of(view, pixel, channel));
 }
 
+OOC_HOST_DEVICE inline int get_label(const View& labels, Pixel pixel) {
+  return load(reinterpret_cast<const std::int32_t*>(address_of(labels, pixel, 0)));
+}
+
 OOC_HOST_DEVICE inline void put(const View& view, Pixel pixel, int channel, float value) {
   store(address_of(view, pixel, channel), value);
 }
@@ -67,6 +71,24 @@ template <class Launcher, class Functor, class... Operands>
 void map_to(Launcher& launcher, const Call& call, const Functor& functor,
             const Operands&... operands) {
   launcher.map(axes_of(call.output().shape()), functor, operands..., Write(call.output()));
+}
+
+/// For a pointwise kernel that finds its operands by `Pixel`: calls `body` with the part of the
+/// call that lies in each plane of its output.
+template <class Body>
+void for_each_plane(const Call& call, const Body& body) {
+  const Box& all = call.output().box();
+  for_each_position({{0, 1}, {0, 1}, {0, 1}, {0, 1}, all.d, all.v}, [&](const Point& plane) {
+    Call part = call;
+    for (View& view : std::span(part.operands).first(call.operand_count)) {
+      Box box = view.box();
+      for (const int axis : {Axis::v, Axis::d}) {
+        if (box[axis].size() > 1) box[axis] = {plane[axis], plane[axis] + 1};
+      }
+      view = view.part(box);
+    }
+    body(part);
+  });
 }
 
 struct Identity {

@@ -81,7 +81,7 @@ Value drop(Builder& layer, Shape draws) {
   const Dropout dropout(share, Random(0).fork(layer.name()).bits(0), draws);
   if (draws == x.shape) return layer.result(dropout, {x.id}, x.shape);
   const TensorId gains = layer.apply(dropout, {layer.apply(Fill(1), {}, draws)}, draws);
-  return {product_of(layer, x.id, gains), x.shape, x.is_image};
+  return {product_of(layer, x.id, gains), x.shape, x.axes};
 }
 
 Value build_dropout(Builder& layer) { return drop(layer, layer.input().shape); }
@@ -108,12 +108,11 @@ Value build_randn_like(Builder& layer) {
 }  // namespace
 
 std::vector<LayerDefinition> activation_layers() {
-  return {
+  std::vector<LayerDefinition> layers{
       // "inplace" is PyTorch's memory hint, and changes no result.
       {"relu", {"inplace"}, fixed({Curve::Kind::rectifier})},
       {"relu6", {"inplace"}, fixed({Curve::Kind::clamp, 0, 6})},
       {"leaky_relu", {"negative_slope", "inplace"}, curve_from(read_leaky_relu)},
-      {"prelu", {"num_parameters", "init"}, build_prelu},
       {"elu", {"alpha", "inplace"}, curve_from(read_elu)},
       {"gelu", {"approximate"}, curve_from(read_gelu)},
       {"silu", {"inplace"}, fixed({Curve::Kind::silu})},
@@ -131,10 +130,13 @@ std::vector<LayerDefinition> activation_layers() {
       {"erf", {}, fixed({Curve::Kind::erf})},
       {"pow", {"exponent"}, curve_from(read_pow)},
       {"dropout", {"p", "inplace"}, build_dropout},
-      {"dropout2d", {"p", "inplace"}, build_dropout2d},
       {"stochastic_depth", {"p"}, build_stochastic_depth},
       {"randn_like", {"shape"}, build_randn_like},
   };
+  for (LayerDefinition& layer : layers) layer.takes_any_arrangement = true;
+  layers.push_back({"prelu", {"num_parameters", "init"}, build_prelu});
+  layers.push_back({"dropout2d", {"p", "inplace"}, build_dropout2d});
+  return layers;
 }
 
 }  // namespace ooc

@@ -41,9 +41,7 @@ Attributes read_attributes(const Builder& layer) {
 
 /// The filter and bias, with PyTorch's initial values, and the nodes that apply them.
 Value apply_filter(Builder& layer, const Convolution& op, const Dims& filter, Shape output) {
-  const double fan_in = layer.input().is_image ? std::accumulate(filter.begin() + 1, filter.end(),
-                                                                 1.0, std::multiplies<>())
-                                               : layer.input().shape.c;
+  const double fan_in = std::accumulate(filter.begin() + 1, filter.end(), 1.0, std::multiplies<>());
   const auto spread = static_cast<float>(1 / std::sqrt(fan_in));
   const TensorId weight = layer.parameter("weight", filter, {.spread = spread});
   const Value product = layer.result(op, {layer.input().id, weight}, output);
@@ -112,22 +110,6 @@ Value build_conv_transpose2d(Builder& layer) {
                       {y.c, x.c / geometry.groups, geometry.rows.size, geometry.columns.size}, x);
 }
 
-/// A convolution of one pixel.
-Value build_linear(Builder& layer) {
-  const Value& x = layer.input();
-  if (x.is_image) {
-    layer.fields().fail(fmt::format(
-        "needs an input of shape [F], not {}. Put a \"flatten\" layer before it.", x.describe()));
-  }
-  const int outputs = layer.fields().integer("out_features", {1, limits::kDimension});
-  const Shape y = x.shape.with_channels(outputs);
-  if (layer.fields().flag("transposed", false)) {
-    return apply_filter(layer, Convolution(Convolution::Pass::input_gradient, {}),
-                        {x.shape.c, outputs}, y);
-  }
-  return apply_filter(layer, Convolution(Convolution::Pass::forward, {}), {outputs, x.shape.c}, y);
-}
-
 }  // namespace
 
 std::vector<LayerDefinition> convolution_layers() {
@@ -139,7 +121,6 @@ std::vector<LayerDefinition> convolution_layers() {
        {"out_channels", "kernel_size", "stride", "padding", "output_padding", "dilation", "groups",
         "bias"},
        build_conv_transpose2d},
-      {"linear", {"out_features", "bias", "transposed"}, build_linear},
   };
 }
 

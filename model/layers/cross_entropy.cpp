@@ -41,7 +41,8 @@ TensorId build_cross_entropy(Builder& loss, const std::string& target) {
   const SoftmaxScale scale = softmax_scale_of(loss, logits.id);
   std::vector inputs{logits.id, scale.largest, scale.sum, labels.id, weights};
   if (smoothing.class_share > 0) {
-    inputs.push_back(loss.apply(LogitGaps(), {logits.id, scale.largest, weights}, labels.shape));
+    inputs.push_back(loss.apply(LogitGaps(), {logits.id, scale.largest, weights},
+                                logits.shape.with_channels(1)));
   }
   const TensorId sums = loss.apply(CrossEntropy(rule, smoothing), inputs, sums_shape(2, 1));
   return loss.apply(Ratio(fields.real("factor", {}, 1)), {sums}, Shape{});

@@ -17,7 +17,7 @@ void check_float_target(const Builder& loss, const std::string& target) {
                     R"(or use "cross_entropy".)",
                     target, prediction.describe()));
   }
-  if (prediction.shape != wanted.shape || prediction.is_image != wanted.is_image) {
+  if (prediction.shape != wanted.shape || prediction.axes != wanted.axes) {
     loss.fields().fail(fmt::format(
         "the prediction is {}, but \"{}\" is {}. Check the layers' channels, padding and strides.",
         prediction.describe(), target, wanted.describe()));
@@ -32,11 +32,13 @@ TensorId positive_weights(Builder& loss) {
   if (!fields.has("pos_weight")) return loss.apply(Fill(1), {}, {.c = x.shape.c});
   const auto [dims, weights] = fields.array("pos_weight", kNonNegative);
   // PyTorch lines the sizes up from the last, so a flat list on an image would run along its width.
-  const Dims per_channel = x.is_image ? Dims{x.shape.c, 1, 1} : Dims{x.shape.c};
+  const Dims per_channel = dims_of({.c = x.shape.c}, x.axes);
   if (weights.size() != 1 && dims != per_channel) {
     fields.fail(fmt::format(
         "\"pos_weight\" must be one number, or one for each of the {} channels, as in {}.",
-        x.shape.c, x.is_image ? "[[[2]], [[5]]]" : "[2, 5]"));
+        x.shape.c,
+        fmt::format("[{0}2{1}, {0}5{1}]", std::string(x.rank() - 1, '['),
+                    std::string(x.rank() - 1, ']'))));
   }
   return loss.state("pos_weight", {x.shape.c}, StateSpec::Kind::internal,
                     {{weights.begin(), weights.end()}});

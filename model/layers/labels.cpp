@@ -19,8 +19,8 @@ void check_shapes(const Fields& fields, const Value& logits, const Value& labels
         "the prediction has {} channels, but \"{}\" has {} classes. Make the two equal.",
         logits.shape.c, target, labels.classes));
   }
-  if (logits.is_image != labels.is_image || logits.shape.h != labels.shape.h ||
-      logits.shape.w != labels.shape.w) {
+  if (logits.axes != labels.axes ||
+      logits.shape.with_channels(1).as(ElementType::i32) != labels.shape) {
     fields.fail(fmt::format(
         "the prediction is {}, but \"{}\" is {}. Check the layers' padding and strides.",
         logits.describe(), target, labels.describe()));

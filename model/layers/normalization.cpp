@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "base/limits.h"
 #include "graph/ops/activation.h"
 #include "graph/ops/arithmetic.h"
@@ -8,6 +10,7 @@
 #include "graph/ops/routing.h"
 #include "model/layers/parts.h"
 #include "model/layers/registry.h"
+#include "model/rearranging.h"
 
 namespace ooc {
 namespace {
@@ -65,7 +68,7 @@ Value build_batch_norm(Builder& layer) {
 Value normalize_each_sample(Builder& layer, int groups, bool affine_by_default) {
   const Shape x = layer.input().shape;
   const int size = x.c / groups;
-  const double count = 1.0 * x.h * x.w * size;
+  const double count = static_cast<double>(x.with(Axis::n, size).pixels());
   TensorId moments = layer.apply(Moments(), {layer.input().id}, sums_shape(2, x.c, x.n));
   if (size > 1) moments = layer.apply(GroupSums(size), {moments}, sums_shape(2, groups, x.n));
   TensorId statistics =
@@ -92,16 +95,66 @@ Value build_instance_norm(Builder& layer) {
   return normalize_each_sample(layer, x.c, false);
 }
 
+/// Divides each pixel by the root of the mean square of its channels.
+TensorId with_unit_power(Builder& layer, TensorId x, double eps) {
+  const Shape shape = layer.network().program.shape(x);
+  const Shape pixels = shape.with_channels(1);
+  const TensorId squares = layer.apply(Activation({Curve::Kind::power, 2}), {x}, shape);
+  const TensorId power = layer.apply(Activation({Curve::Kind::line, 1, static_cast<float>(eps)}),
+                                     {mean_of(layer, squares, pixels)}, pixels);
+  return product_of(layer, x,
+                    layer.apply(Activation({Curve::Kind::power, -0.5F}), {power}, pixels));
+}
+
+TensorId standardized(Builder& layer, const Value& x) {
+  const double eps = read_eps(layer.fields());
+  const TensorId mean = mean_of(layer, x.id, x.shape.with_channels(1));
+  return with_unit_power(layer, difference_of(layer, x.id, mean), eps);
+}
+
+/// Runs `normalize(value)` on the input with the axes of "normalized_shape" as its channels.
+template <class Function>
+Value normalize_last_axes(Builder& layer, bool has_bias, const Function& normalize) {
+  const Fields& fields = layer.fields();
+  const Dims dims = layer.input().dims();
+  const std::vector<int> sizes = fields.integers("normalized_shape", {1, limits::kDimension});
+  if (sizes.empty() || sizes.size() > dims.size() ||
+      !std::equal(sizes.rbegin(), sizes.rend(), dims.rbegin())) {
+    fields.fail(
+        fmt::format(R"("normalized_shape" must be the last sizes of its input {}, such as {}.)",
+                    layer.input().describe(), dims.back()));
+  }
+  const Dims last(sizes.begin(), sizes.end());
+  Dims merged(dims.begin(), dims.end() - std::ssize(last));
+  merged.push_back(layer.dimension(
+      std::accumulate(last.begin(), last.end(), std::int64_t{1}, std::multiplies<>())));
+  Value y = with_channels_along(layer, reshaped(layer, layer.input(), merged), merged.size() - 1);
+  y.id = normalize(y);
+  if (fields.flag("elementwise_affine", true)) {
+    y.id = product_of(layer, y.id, layer.flat_parameter("weight", last, {{1}}));
+    if (has_bias) y.id = sum_of(layer, y.id, layer.flat_parameter("bias", last, {}));
+  }
+  return reshaped(layer, y, dims);
+}
+
 Value build_layer_norm(Builder& layer) {
-  const Value& x = layer.input();
-  const Shape pixels = x.shape.with_channels(1);
-  const auto eps = static_cast<float>(read_eps(layer.fields()));
-  const TensorId centred = difference_of(layer, x.id, mean_of(layer, x.id, pixels));
-  const TensorId squares = layer.apply(Activation({Curve::Kind::power, 2}), {centred}, x.shape);
-  const TensorId variance = layer.apply(Activation({Curve::Kind::line, 1, eps}),
-                                        {mean_of(layer, squares, pixels)}, pixels);
-  const TensorId gain = layer.apply(Activation({Curve::Kind::power, -0.5F}), {variance}, pixels);
-  return {product_of(layer, centred, gain), x.shape, x.is_image};
+  const Fields& fields = layer.fields();
+  const bool can_be_over_channels = (layer.input().rank() == 1 || layer.input().is_image()) &&
+                                    !fields.has("elementwise_affine") && !fields.has("bias");
+  if (fields.has("normalized_shape") || !can_be_over_channels) {
+    return normalize_last_axes(layer, fields.flag("bias", true),
+                               [&](const Value& x) { return standardized(layer, x); });
+  }
+  Value y = with_channels_along(layer, layer.input(), 0);
+  y.id = standardized(layer, y);
+  return y;
+}
+
+Value build_rms_norm(Builder& layer) {
+  const double eps =
+      layer.fields().number("eps", kNonNegative, std::numeric_limits<float>::epsilon());
+  return normalize_last_axes(layer, false,
+                             [&](const Value& x) { return with_unit_power(layer, x.id, eps); });
 }
 
 }  // namespace
@@ -109,7 +162,11 @@ Value build_layer_norm(Builder& layer) {
 std::vector<LayerDefinition> normalization_layers() {
   return {{"batch_norm", {"eps", "momentum", "affine"}, build_batch_norm},
           {"group_norm", {"num_groups", "eps", "affine"}, build_group_norm},
-          {"layer_norm", {"eps"}, build_layer_norm},
+          in_any_arrangement({"layer_norm",
+                              {"normalized_shape", "eps", "elementwise_affine", "bias"},
+                              build_layer_norm}),
+          in_any_arrangement(
+              {"rms_norm", {"normalized_shape", "eps", "elementwise_affine"}, build_rms_norm}),
           // It keeps no running statistics, so "momentum" has no effect, as in PyTorch.
           {"instance_norm", {"eps", "momentum", "affine"}, build_instance_norm}};
 }

@@ -5,32 +5,27 @@
 
 #include "base/limits.h"
 #include "base/text.h"
-#include "graph/ops/rearrange.h"
+#include "graph/ops/pixel_shuffle.h"
 #include "model/layers/registry.h"
+#include "model/rearranging.h"
 
 namespace ooc {
 namespace {
 
 std::int64_t sample_elements(const Value& x) { return x.shape.elements() / x.shape.n; }
 
-/// `dims` is [F] or [C, H, W].
-Value reshaped(Builder& layer, const Dims& dims, const Permutation& order = {}) {
-  const Value& x = layer.input();
-  const bool is_image = dims.size() == 3;
-  const Shape shape{x.shape.n, is_image ? layer.dimension(dims[1]) : 1,
-                    is_image ? layer.dimension(dims[2]) : 1, layer.dimension(dims[0])};
-  if (shape == x.shape && order.is_identity()) return {x.id, shape, is_image};
-  return {layer.apply(Reshape(x.shape, shape, order), {x.id}, shape), shape, is_image};
+Value build_flatten(Builder& layer) {
+  return reshaped(layer, layer.input(), {layer.dimension(sample_elements(layer.input()))});
 }
-
-Value build_flatten(Builder& layer) { return reshaped(layer, {sample_elements(layer.input())}); }
 
 Dims read_new_shape(const Builder& layer) {
   const Fields& fields = layer.fields();
   const std::vector<int> sizes = fields.integers("shape", {-1, limits::kDimension});
-  if ((sizes.size() != 1 && sizes.size() != 3) || std::ranges::count(sizes, 0) > 0 ||
+  if (sizes.empty() || sizes.size() > kMostRank || std::ranges::count(sizes, 0) > 0 ||
       std::ranges::count(sizes, -1) > 1) {
-    fields.fail(R"("shape" must be [C, H, W] or [F], without the batch. One size may be -1.)");
+    fields.fail(fmt::format(
+        R"("shape" must be 1 to {} sizes without the batch, such as [C, H, W] or [F]. One size may be -1.)",
+        kMostRank));
   }
   std::int64_t rest = sample_elements(layer.input());
   for (const int size : sizes) rest = rest % size == 0 ? rest / std::abs(size) : 0;
@@ -40,31 +35,47 @@ Dims read_new_shape(const Builder& layer) {
                             layer.input().describe(), sample_elements(layer.input()),
                             describe_dims(dims)));
   }
-  std::ranges::replace(dims, -1, rest);
+  std::ranges::replace(dims, -1, layer.dimension(rest));
   return dims;
 }
 
-Value build_reshape(Builder& layer) { return reshaped(layer, read_new_shape(layer)); }
+Value build_reshape(Builder& layer) {
+  return reshaped(layer, layer.input(), read_new_shape(layer));
+}
+
+/// The axes are counted without the batch, unless it is listed too, as in PyTorch.
+std::vector<int> read_order(const Fields& fields, std::size_t rank) {
+  const auto count = static_cast<int>(rank);
+  std::vector<int> order = fields.integers("dims", {-kAxes - 1, kAxes});
+  const bool has_batch = order.size() == rank + 1 && order.front() == 0;
+  if (has_batch) order.erase(order.begin());
+  for (int& axis : order) axis += axis < 0 ? count : -static_cast<int>(has_batch);
+  std::vector<int> axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  if (!std::ranges::is_permutation(order, axes)) {
+    fields.fail(fmt::format(
+        R"("dims" must list each of the {} axes of {} once, counted from 0. The batch cannot move.)",
+        rank, fields.has("view") ? R"("view")" : "a sample"));
+  }
+  return order;
+}
 
 Value build_permute(Builder& layer) {
   const Fields& fields = layer.fields();
   const Value& x = layer.input();
+  if (!fields.has("view")) {
+    const Value y = permuted(x, read_order(fields, x.rank()));
+    return fields.has("shape") ? reshaped(layer, y, read_new_shape(layer)) : y;
+  }
   const std::vector<int> view = fields.integers("view", {1, std::numeric_limits<int>::max()});
-  if (view.size() > Permutation::kMostAxes ||
-      std::accumulate(view.begin(), view.end(), 1.0, std::multiplies<>()) !=
-          static_cast<double>(sample_elements(x))) {
+  if (view.size() > kAxes || std::accumulate(view.begin(), view.end(), 1.0, std::multiplies<>()) !=
+                                 static_cast<double>(sample_elements(x))) {
     fields.fail(fmt::format(
         R"("view" must be at most {} sizes whose product is {}, the values in its input {}.)",
-        Permutation::kMostAxes, sample_elements(x), x.describe()));
+        kAxes, sample_elements(x), x.describe()));
   }
-  const std::vector<int> dims = fields.integers("dims", {0, Permutation::kMostAxes - 1});
-  std::vector<int> axes(view.size());
-  std::iota(axes.begin(), axes.end(), 0);
-  if (!std::ranges::is_permutation(dims, axes)) {
-    fields.fail(fmt::format(
-        R"("dims" must list each of the {} axes of "view" once, counted from 0.)", view.size()));
-  }
-  return reshaped(layer, read_new_shape(layer), {view, dims});
+  const std::vector<int> order = read_order(fields, view.size());
+  return reshaped(layer, x, {view.begin(), view.end()}, order, read_new_shape(layer));
 }
 
 Value build_pixel_shuffle(Builder& layer) {
@@ -97,9 +108,9 @@ Value build_pixel_unshuffle(Builder& layer) {
 }  // namespace
 
 std::vector<LayerDefinition> rearranging_layers() {
-  return {{"flatten", {}, build_flatten},
-          {"reshape", {"shape"}, build_reshape},
-          {"permute", {"view", "dims", "shape"}, build_permute},
+  return {in_any_arrangement({"flatten", {}, build_flatten}),
+          in_any_arrangement({"reshape", {"shape"}, build_reshape}),
+          in_any_arrangement({"permute", {"view", "dims", "shape"}, build_permute}),
           {"pixel_shuffle", {"upscale_factor"}, build_pixel_shuffle},
           {"pixel_unshuffle", {"downscale_factor"}, build_pixel_unshuffle}};
 }

@@ -19,7 +19,7 @@ TensorId mean_of(Builder& builder, TensorId x, Shape shape) {
   if (from == shape) return x;
   const double factor =
       static_cast<double>(shape.elements()) / static_cast<double>(from.elements());
-  if (shape.pixels() == from.pixels() || shape.h > 1 || shape.w > 1) {
+  if (shape.pixels() == from.pixels() || shape.pixels() > shape.n) {
     return builder.apply(Activation::scale(factor), {builder.apply(AxisSum(), {x}, shape)}, shape);
   }
   TensorId sums = builder.apply(ChannelSum(), {x}, sums_shape(1, from.c, from.n));
@@ -31,21 +31,21 @@ namespace {
 
 /// The input's shape, with 1 on each axis that "dims" lists.
 Shape read_reduced_shape(const Builder& layer) {
-  constexpr std::array kAxes{&Shape::c, &Shape::h, &Shape::w};
   const Value& x = layer.input();
-  const std::vector<int> dims = layer.fields().integers("dims", {0, x.is_image ? 2.0 : 0.0});
+  const std::vector<int> dims =
+      layer.fields().integers("dims", {0, static_cast<double>(x.rank() - 1)});
   if (dims.empty()) {
     layer.fields().fail(
         R"("dims" is empty. List axes: 0 for channels, 1 for rows, 2 for columns.)");
   }
   Shape shape = x.shape;
-  for (const int axis : dims) shape.*kAxes[axis] = 1;
+  for (const int axis : dims) shape[x.axes[axis]] = 1;
   return shape;
 }
 
 Value build_mean(Builder& layer) {
   const Shape shape = read_reduced_shape(layer);
-  return {mean_of(layer, layer.input().id, shape), shape, layer.input().is_image};
+  return {mean_of(layer, layer.input().id, shape), shape, layer.input().axes};
 }
 
 Value build_amax(Builder& layer) {
@@ -62,8 +62,8 @@ Value build_global_avg_pool(Builder& layer) {
 
 std::vector<LayerDefinition> reduction_layers() {
   return {{"global_avg_pool", {}, build_global_avg_pool},
-          {"mean", {"dims"}, build_mean},
-          {"amax", {"dims"}, build_amax}};
+          in_any_arrangement({"mean", {"dims"}, build_mean}),
+          in_any_arrangement({"amax", {"dims"}, build_amax})};
 }
 
 }  // namespace ooc

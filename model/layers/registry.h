@@ -24,9 +24,15 @@ Definition<Build> look_up(const std::vector<Definition<Build>>& definitions, con
   return definition;
 }
 
+inline LayerDefinition in_any_arrangement(LayerDefinition definition) {
+  definition.takes_any_arrangement = true;
+  return definition;
+}
+
 std::vector<LayerDefinition> activation_layers();
 std::vector<LayerDefinition> arithmetic_layers();
 std::vector<LayerDefinition> convolution_layers();
+std::vector<LayerDefinition> matrix_layers();
 std::vector<LayerDefinition> normalization_layers();
 std::vector<LayerDefinition> pooling_layers();
 std::vector<LayerDefinition> rearranging_layers();

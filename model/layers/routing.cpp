@@ -14,11 +14,11 @@ Value build_concat(Builder& layer) {
   std::vector<TensorId> parts;
   std::vector<int> first_channels;
   for (const Value& part : layer.inputs()) {
-    if (part.is_image != first.is_image || part.shape.h != shape.h || part.shape.w != shape.w) {
+    if (part.rank() != first.rank() || part.shape.with_channels(shape.c) != shape) {
       layer.fields().fail(fmt::format(
           "cannot join {} and {}: only the channels may differ. {}", first.describe(),
           part.describe(),
-          part.is_image != first.is_image
+          part.rank() != first.rank()
               ? "Flatten the image before this concat."
               : "Before this concat, pad the convolutions to keep their size, and choose an image "
                 "size that every pooling layer divides evenly."));
@@ -34,7 +34,7 @@ Value build_concat(Builder& layer) {
 
 std::vector<LayerDefinition> routing_layers() {
   return {{"concat", {}, build_concat},
-          {"identity", {}, [](Builder& layer) { return layer.input(); }}};
+          in_any_arrangement({"identity", {}, [](Builder& layer) { return layer.input(); }})};
 }
 
 }  // namespace ooc

@@ -16,13 +16,15 @@ struct SlicedAxis {
   int count = 1;
 };
 
-/// `axis` counts channels, rows, columns.
-SlicedAxis read_sliced_axis(const Builder& layer, std::size_t axis, int size) {
+SlicedAxis read_sliced_axis(const Builder& layer, int stored_axis) {
   constexpr double kFarthest = 2.0 * limits::kDimension;
   const Fields& fields = layer.fields();
   const Value& x = layer.inputs().front();
-  const std::size_t rank = x.is_image ? 3 : 1;
-  if (axis >= rank) return {};
+  const std::size_t rank = x.rank();
+  if (rank > 3) fields.fail(fmt::format("takes an input of up to 3 sizes, not {}.", x.describe()));
+  const std::size_t axis = std::ranges::find(x.axes, stored_axis) - x.axes.begin();
+  if (axis == rank) return {};
+  const int size = x.shape[stored_axis];
   const auto read = [&](const char* key, double least) {
     const std::vector<int> entries = fields.integers(key, {least, kFarthest});
     if (entries.size() != rank) {
@@ -47,9 +49,9 @@ SlicedAxis read_sliced_axis(const Builder& layer, std::size_t axis, int size) {
 
 Value build_slice(Builder& layer) {
   const Value& x = layer.input();
-  const SlicedAxis channels = read_sliced_axis(layer, 0, x.shape.c);
-  const SlicedAxis rows = read_sliced_axis(layer, 1, x.shape.h);
-  const SlicedAxis columns = read_sliced_axis(layer, 2, x.shape.w);
+  const SlicedAxis channels = read_sliced_axis(layer, Axis::c);
+  const SlicedAxis rows = read_sliced_axis(layer, Axis::h);
+  const SlicedAxis columns = read_sliced_axis(layer, Axis::w);
   const Shape y{x.shape.n, rows.count, columns.count, channels.count};
   // The scheduler routes a box with no kernel. A narrow tensor must keep its columns for that.
   if (y.w == x.shape.w && channels.steps.step == 1 && rows.steps.step == 1 &&
@@ -65,12 +67,12 @@ Value build_slice_scatter(Builder& layer) {
     layer.fields().fail(R"(needs two "inputs": the whole, and its new part.)");
   const Value& whole = layer.inputs()[0];
   const Value& part = layer.inputs()[1];
-  const SlicedAxis channels = read_sliced_axis(layer, 0, whole.shape.c);
-  const SlicedAxis rows = read_sliced_axis(layer, 1, whole.shape.h);
-  const SlicedAxis columns = read_sliced_axis(layer, 2, whole.shape.w);
+  const SlicedAxis channels = read_sliced_axis(layer, Axis::c);
+  const SlicedAxis rows = read_sliced_axis(layer, Axis::h);
+  const SlicedAxis columns = read_sliced_axis(layer, Axis::w);
   const Value place{.shape = {part.shape.n, rows.count, columns.count, channels.count},
-                    .is_image = whole.is_image};
-  if (place.shape != part.shape || place.is_image != part.is_image) {
+                    .axes = whole.axes};
+  if (place.shape != part.shape || place.axes != part.axes) {
     layer.fields().fail(fmt::format("the slice is {}, but its new part is {}. Make the two equal.",
                                     place.describe(), part.describe()));
   }
@@ -85,13 +87,13 @@ Value build_slice_scatter(Builder& layer) {
   const TensorId outside = layer.apply(Activation({Curve::Kind::line, -1, 1}), {inside},
                                        layer.network().program.shape(inside));
   const TensorId y = sum_of(layer, product_of(layer, whole.id, outside), spread(part.id));
-  return {y, layer.network().program.shape(y), whole.is_image};
+  return {y, layer.network().program.shape(y), whole.axes};
 }
 
 }  // namespace
 
 std::vector<LayerDefinition> slicing_layers() {
-  return {{"slice", {"start", "stop", "step"}, build_slice},
+  return {in_any_arrangement({"slice", {"start", "stop", "step"}, build_slice}),
           {.op = "slice_scatter",
            .attributes = {"start", "stop", "step"},
            .build = build_slice_scatter,

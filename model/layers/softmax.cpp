@@ -4,6 +4,7 @@
 #include "graph/ops/reduction.h"
 #include "model/layers/parts.h"
 #include "model/layers/registry.h"
+#include "model/rearranging.h"
 
 namespace ooc {
 
@@ -21,13 +22,23 @@ TensorId softmax_of(Builder& builder, TensorId x) {
 
 namespace {
 
+/// The input with the axis "dim" as its channels. As in PyTorch, that counts the batch.
+Value along_dim(Builder& layer) {
+  const auto rank = static_cast<int>(layer.input().rank());
+  const int dim = layer.fields().integer("dim", {-1.0 * rank, 1.0 * rank}, 1);
+  if (dim == 0)
+    layer.fields().fail(
+        R"("dim" is 0, which is the batch. Give 1 for the channels, or -1 for the last axis.)");
+  return with_channels_along(layer, layer.input(), dim < 0 ? dim + rank : dim - 1);
+}
+
 Value build_softmax(Builder& layer) {
-  const Value& x = layer.input();
-  return {softmax_of(layer, x.id), x.shape, x.is_image};
+  const Value x = along_dim(layer);
+  return {softmax_of(layer, x.id), x.shape, x.axes};
 }
 
 Value build_log_softmax(Builder& layer) {
-  const Value& x = layer.input();
+  const Value x = along_dim(layer);
   const Shape pixels = x.shape.with_channels(1);
   const TensorId shifted =
       difference_of(layer, x.id, layer.apply(LargestChannel(), {x.id}, pixels));
@@ -39,13 +50,14 @@ Value build_log_softmax(Builder& layer) {
                                     {layer.apply(AxisSum(), {peaks}, pixels)}, pixels);
   const TensorId log_of_sum = layer.apply(Activation({Curve::Kind::log1p}),
                                           {layer.apply(Add(), {lower, ties}, pixels)}, pixels);
-  return {difference_of(layer, shifted, log_of_sum), x.shape, x.is_image};
+  return {difference_of(layer, shifted, log_of_sum), x.shape, x.axes};
 }
 
 }  // namespace
 
 std::vector<LayerDefinition> softmax_layers() {
-  return {{"softmax", {}, build_softmax}, {"log_softmax", {}, build_log_softmax}};
+  return {in_any_arrangement({"softmax", {"dim"}, build_softmax}),
+          in_any_arrangement({"log_softmax", {"dim"}, build_log_softmax})};
 }
 
 }  // namespace ooc

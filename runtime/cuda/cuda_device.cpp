@@ -140,14 +140,15 @@ class CudaDevice final : public Device {
 
   void launch(const Call& call) override {
     card_.make_current();
+    int launches = 0;
     try {
-      kernels_->execute(call);
+      launches = kernels_->execute(call);
     } catch (const RunError&) {
       // A library only says that it failed. If the card has, that is the better message.
       OOC_CUDA(cudaStreamSynchronize, handle(Stream::compute));
       throw;
     }
-    pacer_.count_call(handle(Stream::compute));
+    while (launches-- > 0) pacer_.count_call(handle(Stream::compute));
   }
 
   int count_ways(const Call& call) override {

@@ -4,8 +4,7 @@
 
 #include "tests/stand_in/machine.h"
 
-// NOLINTNEXTLINE(readability-identifier-naming): Fortran's name, with the two strings' lengths
-// last.
+// The lengths of the two strings come last.
 // NOLINTNEXTLINE(readability-identifier-naming): Fortran's name.
 extern "C" void sgemm_(const char*, const char*, const int*, const int*, const int*, const float*,
                        const float*, const int*, const float*, const int*, const float*, float*,
@@ -19,18 +18,75 @@ cublasStatus_t cublas_call(const char* name, CallKind kind, const Body& body) {
   return library_call(name, kind, CUBLAS_STATUS_EXECUTION_FAILED, body);
 }
 
-/// A column-major matrix that is `rows` by `columns` after `form`.
-Access matrix_at(const float* data, cublasOperation_t form, int rows, int columns, int leading) {
-  if (form != CUBLAS_OP_N) std::swap(rows, columns);
-  require(rows > 0 && columns > 0, "an empty matrix");
-  require(leading >= rows, "a leading dimension below the rows");
-  return {data, sizeof(float) * (static_cast<Bytes>(columns - 1) * leading + rows)};
-}
+/// Column-major matrices that are `rows` by `columns` after `form`, each `stride` after the last.
+struct BlasMatrices {
+  const float* data;
+  cublasOperation_t form;
+  int rows, columns, leading;
+  std::int64_t stride = 0;
+
+  [[nodiscard]] Access range(int count) const {
+    const auto [height, width] =
+        form == CUBLAS_OP_N ? std::pair(rows, columns) : std::pair(columns, rows);
+    require(height > 0 && width > 0 && count > 0, "an empty matrix");
+    require(leading >= height, "a leading dimension below the rows");
+    return {data,
+            sizeof(float) * ((count - 1) * stride + std::int64_t{width - 1} * leading + height)};
+  }
+  [[nodiscard]] const char* letter() const { return form == CUBLAS_OP_N ? "N" : "T"; }
+};
+
+struct BlasSizes {
+  int m, n, k, count;
+  float alpha, beta;
+};
 
 std::vector<float> as_read(const float* values, const Access& range, bool tf32) {
   std::vector<float> copy(values, values + range.bytes / sizeof(float));
   if (tf32) std::ranges::transform(copy, copy.begin(), as_tf32);
   return copy;
+}
+
+cublasStatus_t multiply(const char* name, cublasHandle_t handle, const BlasSizes& sizes,
+                        const std::array<BlasMatrices, 3>& matrices) {
+  return cublas_call(name, CallKind::work, [&](Machine& machine) {
+    const BlasMatrices a = matrices[0];
+    const BlasMatrices b = matrices[1];
+    const BlasMatrices c = matrices[2];
+    const Handle state = machine.cublas.at(handle);
+    require(state.workspace.bytes >= 16 * kKiB, "a workspace under 16 KiB, so allocation may fail");
+    std::array ranges{a.range(sizes.count), b.range(sizes.count), c.range(sizes.count),
+                      state.workspace};
+    ranges[2].writes = true;
+    require_writes_apart(ranges);
+    const bool side_by_side =
+        c.stride >= c.rows &&
+        (c.columns == 1 || (sizes.count - 1) * c.stride + c.rows <= c.leading);
+    require(sizes.count == 1 || side_by_side || c.stride * sizeof(float) >= c.range(1).bytes,
+            "results of a batch that overlap");
+    const float* const left = machine.memory.floats(state.card, ranges[0]);
+    const float* const right = machine.memory.floats(state.card, ranges[1]);
+    float* const result = machine.memory.floats(state.card, ranges[2]);
+    std::byte* const workspace = machine.memory.resolve(state.card, state.workspace, 256);
+    if (!machine.memory.take_overhead(state.card, "sgemm")) return CUBLAS_STATUS_ALLOC_FAILED;
+    const double flops = 2.0 * sizes.m * sizes.n * sizes.k * sizes.count;
+    if (!machine.memory.load_kernel(
+            state.card, fmt::format("{} {} {}", name, a.letter(), b.letter()), flops, ranges)) {
+      return CUBLAS_STATUS_EXECUTION_FAILED;
+    }
+    const bool tf32 = state.allows_tf32 && machine.card().architecture >= 80;
+    machine.launch(state.stream, flops / (0.7 * machine.peak_flops()), ranges, [=] {
+      const std::vector<float> lefts = as_read(left, ranges[0], tf32);
+      const std::vector<float> rights = as_read(right, ranges[1], tf32);
+      for (int i = 0; i < sizes.count; ++i) {
+        sgemm_(a.letter(), b.letter(), &sizes.m, &sizes.n, &sizes.k, &sizes.alpha,
+               &lefts[i * a.stride], &a.leading, &rights[i * b.stride], &b.leading, &sizes.beta,
+               result + i * c.stride, &c.leading, 1, 1);
+      }
+      std::fill_n(workspace, state.workspace.bytes, kPoison);
+    });
+    return CUBLAS_STATUS_SUCCESS;
+  });
 }
 
 }  // namespace
@@ -80,34 +136,23 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t form_a,
                            cublasOperation_t form_b, int m, int n, int k, const float* alpha,
                            const float* a, int lda, const float* b, int ldb, const float* beta,
                            float* c, int ldc) {
-  return cublas_call(__func__, CallKind::work, [&](Machine& machine) {
-    const Handle state = machine.cublas.at(handle);
-    require(state.workspace.bytes >= 16 * kKiB, "a workspace under 16 KiB, so allocation may fail");
-    std::array ranges{matrix_at(a, form_a, m, k, lda), matrix_at(b, form_b, k, n, ldb),
-                      matrix_at(c, CUBLAS_OP_N, m, n, ldc), state.workspace};
-    ranges[2].writes = true;
-    require_writes_apart(ranges);
-    const float* const left = machine.memory.floats(state.card, ranges[0]);
-    const float* const right = machine.memory.floats(state.card, ranges[1]);
-    float* const result = machine.memory.floats(state.card, ranges[2]);
-    std::byte* const workspace = machine.memory.resolve(state.card, state.workspace, 256);
-    if (!machine.memory.take_overhead(state.card, "sgemm")) return CUBLAS_STATUS_ALLOC_FAILED;
-    if (!machine.memory.load_kernel(
-            state.card, fmt::format("sgemm {} {}", form_a == CUBLAS_OP_N, form_b == CUBLAS_OP_N),
-            2.0 * m * n * k, ranges)) {
-      return CUBLAS_STATUS_EXECUTION_FAILED;
-    }
-    const bool tf32 = state.allows_tf32 && machine.card().architecture >= 80;
-    const double seconds = 2.0 * m * n * k / (0.7 * machine.peak_flops());
-    machine.launch(state.stream, seconds, ranges, [=, scale = *alpha, kept = *beta] {
-      sgemm_(form_a == CUBLAS_OP_N ? "N" : "T", form_b == CUBLAS_OP_N ? "N" : "T", &m, &n, &k,
-             &scale, as_read(left, ranges[0], tf32).data(), &lda,
-             as_read(right, ranges[1], tf32).data(), &ldb, &kept, result, &ldc, 1, 1);
-      std::fill_n(workspace, state.workspace.bytes, kPoison);
-    });
-    return CUBLAS_STATUS_SUCCESS;
-  });
+  return multiply(__func__, handle, {m, n, k, 1, *alpha, *beta},
+                  {{{a, form_a, m, k, lda}, {b, form_b, k, n, ldb}, {c, CUBLAS_OP_N, m, n, ldc}}});
 }
+
+// NOLINTBEGIN(google-runtime-int): cuBLAS's own types.
+cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_t form_a,
+                                         cublasOperation_t form_b, int m, int n, int k,
+                                         const float* alpha, const float* a, int lda,
+                                         long long stride_a, const float* b, int ldb,
+                                         long long stride_b, const float* beta, float* c, int ldc,
+                                         long long stride_c, int count) {
+  return multiply(__func__, handle, {m, n, k, count, *alpha, *beta},
+                  {{{a, form_a, m, k, lda, stride_a},
+                    {b, form_b, k, n, ldb, stride_b},
+                    {c, CUBLAS_OP_N, m, n, ldc, stride_c}}});
+}
+// NOLINTEND(google-runtime-int)
 
 }  // extern "C"
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

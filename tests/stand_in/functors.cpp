@@ -63,9 +63,10 @@ struct DeferredQueue {
 }  // namespace
 }  // namespace ooc::stand_in
 
-[[gnu::visibility("default")]] void ooc::kernels::cuda::launch_functors(const Call& call,
-                                                                        cudaStream_t stream) {
+[[gnu::visibility("default")]] int ooc::kernels::cuda::launch_functors(const Call& call,
+                                                                       cudaStream_t stream) {
   using stand_in::Machine;
+  int launches = 0;
   const auto launch = [&](Machine& machine) {
     if (!machine.memory.take_overhead(Machine::current_card(), "kernels"))
       return cudaErrorMemoryAllocation;
@@ -73,8 +74,10 @@ struct DeferredQueue {
     const stand_in::Reach reach(call, machine.memory);
     Launcher launcher(stand_in::DeferredQueue{&machine, machine.lock, stream, &reach});
     dispatch(launcher, call);
+    launches = launcher.launches();
     return cudaSuccess;
   };
   stand_in::runtime_call("a kernel launch", stand_in::CallKind::work, launch);
   check(cudaGetLastError(), "a kernel launch");
+  return launches;
 }

@@ -39,5 +39,7 @@ void write_road_pairs(const std::filesystem::path& folder, int count);
 /// A few layers, losses and an optimizer of any kind, with odd sizes and attributes. `smooth`
 /// leaves out those with kinks, where rounding can flip a gradient.
 GraphText random_graph(std::uint64_t seed, bool smooth);
+/// What that gives for every fourth seed: a smooth graph on tensors of any rank.
+GraphText random_tensor_graph(std::uint64_t seed);
 
 }  // namespace ooc::test

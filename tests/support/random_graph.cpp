@@ -428,7 +428,7 @@ class Generator {
 }  // namespace
 
 GraphText random_graph(std::uint64_t seed, bool smooth) {
-  return Generator(seed, smooth).generate();
+  return seed % 4 == 3 ? random_tensor_graph(seed) : Generator(seed, smooth).generate();
 }
 
 }  // namespace ooc::test

@@ -27,19 +27,6 @@ std::unique_ptr<Device> open_device(const Conditions& conditions) {
   return open_backend(options).device;
 }
 
-Values random_input(const InputSpec& input, int batch_size) {
-  constexpr float kIgnored = 255;
-  Values values = random_values(input.shape(batch_size).elements(), input.name.size());
-  if (input.name == "image") return values;
-  for (float& value : values) {
-    const float share = (value + 1) / 2;
-    const float label = std::floor(share * static_cast<float>(input.classes));
-    value = input.is_labels() ? label : share;
-    if (input.is_labels() && share < 0.05F) value = kIgnored;
-  }
-  return values;
-}
-
 Variant random_variant(const Ladder& ladder, std::uint64_t seed) {
   auto draw = [random = Random(seed), index = 0](std::uint64_t count) mutable {
     return random.bits(index++) % count;
@@ -159,6 +146,19 @@ std::map<std::string, Values> Rig::all_state() {
   std::map<std::string, Values> all;
   for (const StateSpec& spec : network_.state) all[spec.name] = get(spec.name);
   return all;
+}
+
+Values random_input(const InputSpec& input, int batch_size) {
+  constexpr float kIgnored = 255;
+  Values values = random_values(input.shape(batch_size).elements(), input.name.size());
+  if (input.name == "image") return values;
+  for (float& value : values) {
+    const float share = (value + 1) / 2;
+    const float label = std::floor(share * static_cast<float>(input.classes));
+    value = input.is_labels() ? label : share;
+    if (input.is_labels() && share < 0.05F && input.name != "ids") value = kIgnored;
+  }
+  return values;
 }
 
 Values random_values(std::size_t count, std::uint64_t seed) {

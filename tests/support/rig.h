@@ -60,6 +60,9 @@ class Rig {
   std::int64_t steps_ = 0;
 };
 
+/// What a Rig feeds. Labels are ignored ones here and there, except in an input named "ids".
+Values random_input(const InputSpec& input, int batch_size);
+
 /// Uniform in [-1, 1).
 Values random_values(std::size_t count, std::uint64_t seed);
 
