@@ -66,7 +66,7 @@ target_compile_options(ooc_internal INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_o
 
 set(library_sources "")
 foreach(folder base data data/codecs doctor formats formats/json formats/onnx graph graph/ops kernels
-    model model/layers platform runtime scheduler storage train)
+    model model/layers platform report runtime scheduler storage train)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(APPEND library_sources ${sources})
   string(REGEX REPLACE "/(ops|json)$" "" group ${folder})

@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/field_value.h"
+
 namespace ooc {
 
 /// The closed interval that a number must lie in.
@@ -21,16 +23,20 @@ struct Bounds {
 inline constexpr Bounds kNonNegative{.least = 0};
 inline constexpr Bounds kFraction{.least = 0, .most = 1};
 
-/// Checked access to the keys of one JSON object. Each failure is an InputError that says where the
+/// Checked access to the keys of one object. Each failure is an InputError that says where the
 /// object is. A key with no fallback is required, and null counts as absent, like Python's None.
 class Fields {
  public:
   enum class Kind { absent, null, flag, number, text, list, object };
 
   /// `where` starts every message, as in `net.json: layer "stem"`.
-  Fields(std::shared_ptr<const nlohmann::ordered_json> object, std::string where);
+  Fields(FieldValues object, std::string where);
+  static Fields of_json(const nlohmann::ordered_json& object, const std::string& where);
 
   [[nodiscard]] Fields renamed(std::string where) const { return {object_, std::move(where)}; }
+  /// These keys without `left_out`, and those of `other` in place of the same. It has the other's
+  /// `where`.
+  [[nodiscard]] Fields overlaid(const Fields& other, const std::string& left_out) const;
   [[nodiscard]] const std::string& where() const { return where_; }
   [[noreturn]] void fail(const std::string& message) const;
 
@@ -78,15 +84,18 @@ class Fields {
   [[nodiscard]] Fields object(const std::string& key) const;
 
  private:
-  using Json = nlohmann::ordered_json;
+  Fields(std::shared_ptr<const FieldValue> object, std::string where);
 
-  [[nodiscard]] const Json& required(const std::string& key) const;
-  [[nodiscard]] double to_number(const std::string& key, const Json& value, Bounds bounds) const;
-  [[nodiscard]] int to_integer(const std::string& key, const Json& value, Bounds bounds) const;
-  [[noreturn]] void reject(const std::string& key, const Json& value,
+  [[nodiscard]] const FieldValue* find(const std::string& key) const;
+  [[nodiscard]] const FieldValue& required(const std::string& key) const;
+  [[nodiscard]] double to_number(const std::string& key, const FieldValue& value,
+                                 Bounds bounds) const;
+  [[nodiscard]] int to_integer(const std::string& key, const FieldValue& value,
+                               Bounds bounds) const;
+  [[noreturn]] void reject(const std::string& key, const FieldValue& value,
                            const std::string& expected) const;
 
-  std::shared_ptr<const Json> object_;
+  std::shared_ptr<const FieldValue> object_;
   std::string where_;
 };
 

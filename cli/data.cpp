@@ -5,12 +5,12 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/summary.h"
 #include "data/file_pairs.h"
 #include "data/png_writer.h"
 #include "data/sample_check.h"
 #include "data/thumbnail.h"
 #include "ooc/error.h"
+#include "report/summary.h"
 #include "train/data_split.h"
 
 namespace ooc::cli {
@@ -46,7 +46,8 @@ std::string histogram_text(const InputSpec& input, std::map<int, std::int64_t> c
     text += fmt::format(
         "  {:<14}{:>18}{:>8.2f}%  {:<9}{}\n",
         fmt::format("{} {}", label >= 0 && label < input.classes ? "class" : "ignored", label),
-        with_commas(count), 100 * share, input.is_image() ? tint_of(label, input.classes).name : "",
+        report::with_commas(count), 100 * share,
+        input.is_image() ? tint_of(label, input.classes).name : "",
         std::string(static_cast<std::size_t>(std::ceil(share * kLongestBar)), '#'));
   }
   return text;
@@ -107,7 +108,7 @@ int run_data(const Arguments& arguments) {
     SampleCheck sample_check(*dataset, inputs);
     for (std::int64_t sample = 0; sample < dataset->size(); ++sample) sample_check.add(sample);
     for (const std::string& warning : sample_check.warnings()) notify(warning);
-    text += fmt::format("{}: {} {}\n", name, with_commas(dataset->size()),
+    text += fmt::format("{}: {} {}\n", name, report::with_commas(dataset->size()),
                         dataset->size() == 1 ? "sample" : "samples");
     json[name]["samples"] = dataset->size();
     for (std::size_t input = 0; input < inputs.size(); ++input) {

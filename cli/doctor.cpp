@@ -5,10 +5,11 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/summary.h"
+#include "cli/wording.h"
 #include "doctor/trials.h"
 #include "ooc/error.h"
 #include "platform/system.h"
+#include "report/summary.h"
 #include "runtime/calibration.h"
 
 namespace ooc::cli {
@@ -28,7 +29,7 @@ class Checkup {
       print(label, examine());
       return true;
     } catch (const std::exception& error) {
-      print(label, std::string("FAILED: ") + error.what());
+      print(label, "FAILED: " + message_of(error));
       healthy_ = false;
       return false;
     }
@@ -104,7 +105,7 @@ int run_doctor(const Arguments& arguments) {
   OpenBackend backend;
   const bool opens = checkup.check("Backend", [&] {
     backend = open_backend(options);
-    return fmt::format("{}: {}", name_of(backend.kind), backend.reason);
+    return fmt::format("{}: {}", report::name_of(backend.kind), backend.reason);
   });
   if (opens) {
     for (const Fact& fact : backend.device->facts()) Checkup::print(fact.label, fact.text);

@@ -6,8 +6,8 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/progress.h"
-#include "cli/summary.h"
 #include "ooc/error.h"
+#include "report/summary.h"
 #include "storage/checkpoint.h"
 #include "train/evaluation.h"
 
@@ -42,14 +42,15 @@ ScoreSheet score(Evaluation& evaluation) {
 }
 
 std::string table_of(const ScoreSheet& sheet, std::int64_t samples) {
-  std::string text = fmt::format("{} sample{}: {}\n", with_commas(samples), samples == 1 ? "" : "s",
-                                 describe_validation(sheet.overall));
+  std::string text =
+      fmt::format("{} sample{}: {}\n", report::with_commas(samples), samples == 1 ? "" : "s",
+                  report::describe_validation(sheet.overall));
   if (sheet.classes.empty()) return text;
   text += fmt::format("\n{:>7}{:>16}{:>9}{:>9}\n", "class", "targets", "IoU", "Dice");
   double dice = 0;
   for (const ClassScore& score : sheet.classes) {
-    text += fmt::format("{:>7}{:>16}{:>9.4f}{:>9.4f}\n", score.label, with_commas(score.targets),
-                        score.iou, score.dice);
+    text += fmt::format("{:>7}{:>16}{:>9.4f}{:>9.4f}\n", score.label,
+                        report::with_commas(score.targets), score.iou, score.dice);
     dice += score.dice;
   }
   return text + fmt::format("{:>7}{:>25.4f}{:>9.4f}\n", "mean", *sheet.overall.mean_iou,
@@ -69,11 +70,12 @@ int run_evaluation(const Arguments& arguments) {
     }
   }
   Evaluation evaluation(*file, arguments.inputs, options);
-  say("{}\n", summary_text(evaluation.summary()));
+  say("{}\n", report::summary_text(evaluation.summary()));
   const ScoreSheet sheet = score(evaluation);
   fmt::print(arguments.json ? stderr : stdout, "{}", table_of(sheet, evaluation.samples()));
   if (arguments.json) {
-    fmt::print("{}\n", summary_json(evaluation.summary(), {{"samples", evaluation.samples()},
+    fmt::print("{}\n",
+               report::summary_json(evaluation.summary(), {{"samples", evaluation.samples()},
                                                            {"validation", sheet.overall},
                                                            {"classes", sheet.classes}}));
   }

@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/wording.h"
 #include "data/file_pairs.h"
 #include "ooc/error.h"
 #include "platform/system.h"
@@ -100,7 +101,8 @@ void add_graph_options(CLI::App& app, Arguments& arguments) {
 }
 
 void add_trace_option(CLI::App& app, Arguments& arguments) {
-  add_path(app, "--trace", "FILE", "Write a step's timeline: .json for Perfetto, or a .svg picture",
+  add_path(app, "--trace", "FILE",
+           "Write a step's timeline: .json for Perfetto, a .svg picture or a .txt listing",
            arguments.trace);
 }
 
@@ -235,6 +237,7 @@ int run(int argc, char** argv) {
   const Subcommand& command = is_named ? *named : kTrain;
   CLI::App app(command.description, is_named ? fmt::format("ooc-run {}", command.word) : "ooc-run");
   Arguments arguments;
+  arguments.options.wording = as_flag;
   arguments.options.on_notice = [](std::string_view text) { say("{}\n", text); };
   command.add_options(app, arguments);
   app.set_version_flag("--version", "ooc-run " OOC_VERSION);
@@ -255,8 +258,8 @@ int run(int argc, char** argv) {
   return command.run(arguments);
 }
 
-int report(const char* kind, const std::exception& error, int status) {
-  static_cast<void>(std::fprintf(stderr, "%s: %s\n", kind, error.what()));
+int fail(const char* kind, const std::exception& error, int status) {
+  static_cast<void>(std::fprintf(stderr, "%s: %s\n", kind, message_of(error).c_str()));
   return status;
 }
 
@@ -270,12 +273,12 @@ int main(int argc, char** argv) {
   try {
     return cli::run(argc, argv);
   } catch (const ooc::InputError& error) {
-    return cli::report("error", error, cli::kBadInput);
+    return cli::fail("error", error, cli::kBadInput);
   } catch (const ooc::BudgetError& error) {
-    return cli::report("error", error, cli::kBudgetTooSmall);
+    return cli::fail("error", error, cli::kBudgetTooSmall);
   } catch (const ooc::InternalError& error) {
-    return cli::report("internal error, a bug in ooc", error, cli::kFailed);
+    return cli::fail("internal error, a bug in ooc", error, cli::kFailed);
   } catch (const std::exception& error) {
-    return cli::report("error", error, cli::kFailed);
+    return cli::fail("error", error, cli::kFailed);
   }
 }

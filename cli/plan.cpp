@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include "cli/commands.h"
-#include "cli/summary.h"
 #include "cli/trace.h"
+#include "report/summary.h"
 #include "train/job.h"
 
 namespace ooc::cli {
@@ -10,13 +10,13 @@ namespace ooc::cli {
 namespace {
 
 void show(const Arguments& arguments, const Planned& planned, const std::string& text,
-          const Figures& figures) {
+          const report::Figures& figures) {
   fmt::print(arguments.json ? stderr : stdout, "{}", text);
   if (arguments.trace) {
     const Plan& plan = planned.plans.plans.front();
-    write_traces(*arguments.trace, plan, traces_of(plan, planned.rates));
+    write_traces(*arguments.trace, plan, report::traces_of(plan, planned.rates));
   }
-  if (arguments.json) fmt::print("{}\n", summary_json(planned.summary, figures));
+  if (arguments.json) fmt::print("{}\n", report::summary_json(planned.summary, figures));
 }
 
 }  // namespace
@@ -28,18 +28,19 @@ int run_plan(const Arguments& arguments) {
     const Planned planned = plan_prediction(*file, arguments.options, arguments.card);
     show(arguments, planned,
          fmt::format("This is a plan for prediction, at a batch size of {}.\n{}",
-                     arguments.options.batch_size.value_or(1), summary_text(planned.summary)),
+                     arguments.options.batch_size.value_or(1),
+                     report::summary_text(planned.summary)),
          {});
     return 0;
   }
   const Job job(file, arguments.options, arguments.card);
   const PlanSummary& summary = job.planned.summary;
   const std::optional<double> loading = job.seconds_to_load_step();
-  Figures figures{{"loading_seconds", nullptr}};
+  report::Figures figures{{"loading_seconds", nullptr}};
   if (loading) figures.front().second = *loading;
   show(arguments, job.planned,
-       summary_text(summary, loading.value_or(0)) +
-           wear_text(summary, job.layout().steps() * job.settings.epochs),
+       report::summary_text(summary, loading.value_or(0)) +
+           report::wear_text(summary, job.layout().steps() * job.settings.epochs),
        figures);
   return 0;
 }

@@ -7,10 +7,10 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/progress.h"
-#include "cli/summary.h"
 #include "ooc/ooc.h"
 #include "platform/file.h"
 #include "platform/system.h"
+#include "report/summary.h"
 
 namespace ooc::cli {
 namespace {
@@ -47,7 +47,7 @@ int run_prediction(const Arguments& arguments) {
   const std::jthread watcher(end_soon_after_signal);
   Predictor predictor(Graph::load(arguments.graph), arguments.inputs, *arguments.out,
                       arguments.options);
-  say("{}\n", summary_text(predictor.summary()));
+  say("{}\n", report::summary_text(predictor.summary()));
 
   predict(predictor);
   const bool stopped = predictor.samples_done() < predictor.samples();
@@ -59,7 +59,8 @@ int run_prediction(const Arguments& arguments) {
     say("Results  {}\n", arguments.out->string());
   }
   if (arguments.json) {
-    fmt::print("{}\n", summary_json(predictor.summary(), {{"samples", predictor.samples_done()}}));
+    fmt::print("{}\n",
+               report::summary_json(predictor.summary(), {{"samples", predictor.samples_done()}}));
   }
   return stopped ? kSignalStatusBase + platform::stop_signal() : 0;
 }

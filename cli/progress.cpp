@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "cli/console.h"
-#include "cli/summary.h"
 #include "platform/system.h"
+#include "report/summary.h"
 
 namespace ooc::cli {
 
@@ -35,9 +35,11 @@ void ProgressBar::update(std::int64_t done, double seconds, const std::string& r
   if (seconds_since_drawn_ < interval && !is_milestone && done < total_) return;
   seconds_since_drawn_ = 0;
 
-  std::string figures = fmt::format("{}{}/{}", remark, describe_seconds(smoothed_seconds_), unit_);
+  std::string figures =
+      fmt::format("{}{}/{}", remark, report::describe_seconds(smoothed_seconds_), unit_);
   if (const auto left = static_cast<double>(total_ - done); left > 0) {
-    figures += fmt::format("  {} left", describe_seconds(std::max(1.0, left * smoothed_seconds_)));
+    figures +=
+        fmt::format("  {} left", report::describe_seconds(std::max(1.0, left * smoothed_seconds_)));
   }
   draw(figures);
   if (is_milestone) end_line();

@@ -4,12 +4,13 @@
 
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "cli/console.h"
 #include "data/file_pairs.h"
 #include "ooc/error.h"
 #include "platform/file.h"
-#include "scheduler/simulate.h"
+#include "report/listing.h"
 
 namespace ooc::cli {
 namespace {
@@ -21,19 +22,19 @@ class TraceWriter {
  public:
   explicit TraceWriter(const std::filesystem::path& path) : file_(path), text_(kTraceStart) {}
 
-  void add(const Plan& plan, const Trace& trace) {
+  void add(const Plan& plan, const report::Trace& trace) {
     ++process_;
     add({{"ph", "M"}, {"name", "process_name"}, {"args", {{"name", trace.title}}}});
     for (const Stream stream : kStreams) {
       add({{"ph", "M"},
            {"name", "thread_name"},
            {"tid", thread_of(stream)},
-           {"args", {{"name", kStreamNames[stream]}}}});
+           {"args", {{"name", report::kStreamNames[stream]}}}});
     }
     for (std::size_t index = 0; index < trace.timeline.size(); ++index) {
       add_command(*plan.graph, plan.body[index], trace.timeline[index]);
     }
-    for (const auto& [tier, name] : kTierNames) {
+    for (const auto& [tier, name] : report::kTierNames) {
       for (const MemoryLevel& level : memory_levels(plan, trace.timeline, tier)) {
         add({{"ph", "C"},
              {"name", name},
@@ -92,17 +93,12 @@ class TraceWriter {
 
 }  // namespace
 
-std::vector<Trace> traces_of(const Plan& plan, const Target& rates, const Timeline& measured) {
-  std::vector<Trace> traces{{"Simulated"}};
-  simulate(plan, plan.body, rates, &traces.front().timeline);
-  if (!measured.empty()) traces.push_back({"Measured", measured});
-  return traces;
-}
-
 void check_trace_path(const std::filesystem::path& path) {
-  if (!has_extension(path, {".json", ".svg"})) {
-    throw InputError(fmt::format(
-        "--trace: {} must end in .json, for Perfetto, or in .svg, for a picture.", path.string()));
+  if (!has_extension(path, {".json", ".svg", ".txt"})) {
+    throw InputError(
+        fmt::format("--trace: {} must end in .json, for Perfetto, in .svg, for a picture, or in "
+                    ".txt, for a listing.",
+                    path.string()));
   }
   std::error_code ignored;
   if (std::filesystem::exists(path, ignored)) {
@@ -110,6 +106,7 @@ void check_trace_path(const std::filesystem::path& path) {
     if (std::filesystem::is_regular_file(path))
       std::ifstream(path).read(start.data(), std::ssize(start));
     if (start != kTraceStart && !start.starts_with(R"(<svg class="ooc")") &&
+        !start.starts_with(report::kListingStart) &&
         !(std::filesystem::is_regular_file(path) && std::filesystem::is_empty(path))) {
       throw InputError(
           fmt::format("--trace: {} exists, and is no trace. Name another file.", path.string()));
@@ -124,12 +121,16 @@ void check_trace_path(const std::filesystem::path& path) {
 }
 
 void write_traces(const std::filesystem::path& path, const Plan& plan,
-                  std::span<const Trace> traces) {
+                  std::span<const report::Trace> traces) {
   if (has_extension(path, {".svg"})) {
-    platform::replace_file(path, timeline_svg(plan, traces));
+    platform::replace_file(path, report::timeline_svg(plan, traces));
+  } else if (has_extension(path, {".txt"})) {
+    std::ostringstream listing;
+    report::write_listing(listing, plan);
+    platform::replace_file(path, listing.view());
   } else {
     TraceWriter writer(path);
-    for (const Trace& trace : traces) writer.add(plan, trace);
+    for (const report::Trace& trace : traces) writer.add(plan, trace);
     writer.commit();
   }
   say("Trace       {}\n", path.string());

@@ -1,39 +1,19 @@
-// Timelines of one step, for Perfetto and as pictures.
+// The file of --trace.
 #pragma once
 
 #include <filesystem>
-#include <span>
-#include <string>
-#include <vector>
 
-#include "scheduler/timeline.h"
+#include "report/timeline.h"
 
 namespace ooc::cli {
 
-struct Trace {
-  std::string title;  ///< Plain words.
-  Timeline timeline;  ///< Of the plan's body.
-};
-
-inline constexpr PerStream<const char*> kStreamNames{
-    {"compute", "to device", "to host", "disk read", "disk write"}};
-inline constexpr std::array kTierNames{std::pair(Tier::device, "device"),
-                                       std::pair(Tier::host, "host"),
-                                       std::pair(Tier::disk, "disk")};
-
-/// The simulated timeline, and the measured one if it is not empty.
-std::vector<Trace> traces_of(const Plan& plan, const Target& rates, const Timeline& measured = {});
-
-/// The five streams and the memory of each tier, on one time axis. Its size does not grow with the
-/// plan's.
-std::string timeline_svg(const Plan& plan, std::span<const Trace> traces);
-
-/// Throws InputError unless the path can take a trace: it ends in ".json" or ".svg", and it is new
-/// or holds an earlier one.
+/// Throws InputError unless the path can take a trace: it ends in ".json", ".svg" or ".txt", and it
+/// is new or holds an earlier one.
 void check_trace_path(const std::filesystem::path& path);
 
-/// A picture if the name ends in ".svg", and else the JSON trace events that Perfetto opens.
+/// A picture if the name ends in ".svg", a listing for ".txt", and else the JSON trace events that
+/// Perfetto opens.
 void write_traces(const std::filesystem::path& path, const Plan& plan,
-                  std::span<const Trace> traces);
+                  std::span<const report::Trace> traces);
 
 }  // namespace ooc::cli

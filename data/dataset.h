@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/hints.h"
 #include "model/model.h"
 
 namespace ooc {
@@ -49,8 +50,6 @@ std::string describe_bad_label(const InputSpec& input, std::optional<int> ignore
 /// Completes "sample 7 ...", if a value is not finite or is no label.
 std::optional<std::string> find_bad_value(const InputSpec& input, std::optional<int> ignored_label,
                                           std::span<const float> values);
-
-using Notify = std::function<void(std::string_view)>;
 
 /// Takes consecutive values of a sample, from its element `first` on, and may change them. In an
 /// image of more than one pixel, they are whole rows.

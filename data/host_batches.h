@@ -19,8 +19,8 @@ void for_each_element(Shape sample, const Box& band, const Visit& visit) {
 
 /// `check(sample, band)` sees each band before it is written, and may throw.
 template <class T, class Check>
-void write_batch(const Engine& engine, const Home& home, Shape sample, std::span<const T> values,
-                 const Check& check) {
+void write_batch(const Engine& engine, const Home& home, int slot, Shape sample,
+                 std::span<const T> values, const Check& check) {
   for (std::int64_t start = 0; start < std::ssize(values); start += sample.elements()) {
     for_each_band(sample, band_of(sample),
                   [&](const Box& box, std::int64_t first, std::span<float> band) {
@@ -28,17 +28,17 @@ void write_batch(const Engine& engine, const Home& home, Shape sample, std::span
                       band[ours] = static_cast<float>(values[start + theirs]);
                     });
                     check(start / sample.elements(), band);
-                    engine.write({home, start + first}, band);
+                    engine.write({home, start + first, slot}, band);
                   });
   }
 }
 
-inline void read_batch(const Engine& engine, const Home& home, Shape sample,
+inline void read_batch(const Engine& engine, const Home& home, int slot, Shape sample,
                        std::span<float> values) {
   for (std::int64_t start = 0; start < std::ssize(values); start += sample.elements()) {
     for_each_band(sample, band_of(sample),
                   [&](const Box& box, std::int64_t first, std::span<float> band) {
-                    engine.read({home, start + first}, band);
+                    engine.read({home, start + first, slot}, band);
                     for_each_element(sample, box, [&](std::size_t ours, std::int64_t theirs) {
                       values[start + theirs] = band[ours];
                     });

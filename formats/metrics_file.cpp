@@ -81,6 +81,15 @@ void MetricsLog::append(const platform::File& file, const std::string& text) {
   size_ += text.size();
 }
 
-void MetricsLog::add(const StepResult& result) { append(file_, row_of(result)); }
+void MetricsLog::add(const StepResult& result) {
+  last_row_ = size_;
+  append(file_, row_of(result));
+}
+
+// The row only grows, so nothing is left of the old one.
+void MetricsLog::amend(const StepResult& result) {
+  size_ = last_row_;
+  add(result);
+}
 
 }  // namespace ooc

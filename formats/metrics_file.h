@@ -23,6 +23,9 @@ class MetricsLog {
   /// At once, so that the file can be watched.
   void add(const StepResult& result);
 
+  /// Rewrites the row that `add` wrote last, once it has a validation too.
+  void amend(const StepResult& result);
+
   /// Makes the rows survive a power cut.
   void sync() const { file_.sync(); }
 
@@ -33,6 +36,7 @@ class MetricsLog {
 
   bool validates_;
   std::uint64_t size_ = 0;
+  std::uint64_t last_row_ = 0;  // Where it begins.
   platform::File file_;
 };
 

@@ -113,7 +113,12 @@ struct StepInputs {
   double learning_rate = 0;
   std::int64_t step = 1;  ///< Counts from 1.
   int batch = 1;          ///< The batches that this step has taken, the current one included.
-  std::uint64_t random_key = 0;  ///< New for each batch.
+  std::uint64_t random_key = 0;              ///< New for each batch.
+  std::span<const double> group_rates = {};  ///< Of the parameter groups from 1 on.
+
+  [[nodiscard]] double rate_of(int group) const {
+    return group == 0 ? learning_rate : group_rates[group - 1];
+  }
 };
 
 struct Call {

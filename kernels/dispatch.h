@@ -44,27 +44,12 @@
 
 namespace ooc::kernels {
 
-template <class... Ops>
-struct OpList {
-  static constexpr std::array kNames{Ops::kName...};
-};
-
-// clang-format off
-using OpsWithKernels = OpList<
-    Copy, Fill, Broadcast, Add, Multiply, Maximum, ShareOfMaximum,
-    Convolution, Embedding, EmbeddingGradient,
-    Activation, ActivationGradient, Leak, LeakSums, Dropout, NormalNoise,
-    Moments, BatchStatistics, RunningStatistics, TrackStatistics,
-    Normalize, NormalizeSums, NormalizeGradient,
-    ChannelSum, GroupSums, ScaledSum, AxisSum, AxisMaximum,
-    Pool, PoolGradient,
-    Resample, ResampleGradient, Reshape, PixelShuffle, StridedSlice,
-    LargestChannel, ExponentialSum, Softmax, SoftmaxGradient,
-    LogitGaps, CrossEntropy, CrossEntropyGradient, Ratio, RatioGradient,
-    ElementLoss, ElementLossGradient,
-    DiceSums, DiceSumsGradient, Dice, DiceGradient,
-    Gate, Accumulate, Assign, Sgd, Adam, RmsProp>;
-// clang-format on
+using OpsWithKernels = decltype(ActivationKernels{} + ArithmeticKernels{} + ConvolutionKernels{} +
+                                CrossEntropyKernels{} + DiceKernels{} + ElementLossesKernels{} +
+                                EmbeddingKernels{} + NormalizationKernels{} + OptimizersKernels{} +
+                                PixelShuffleKernels{} + PoolingKernels{} + ReductionKernels{} +
+                                ResampleKernels{} + ReshapeKernels{} + SlicingKernels{} +
+                                SoftmaxKernels{} + UpdatesKernels{});
 
 template <class... Ops, class Launcher>
 void dispatch_among(OpList<Ops...>, Launcher& launcher, const Call& call) {

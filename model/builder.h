@@ -145,6 +145,7 @@ struct Trained {
   TensorId parameter = 0;
   TensorId gradient = 0;
   Dims dims;
+  int group = 0;  ///< See `ParameterGroups`.
 };
 /// Called once per parameter, with a builder named after it.
 using OptimizerDefinition = Definition<std::function<void(Builder&, const Trained&)>>;

@@ -7,6 +7,7 @@
 #include "graph/ops/arithmetic.h"
 #include "graph/ops/updates.h"
 #include "model/layers/registry.h"
+#include "model/parameter_groups.h"
 
 namespace ooc {
 namespace {
@@ -64,18 +65,28 @@ class Learning {
     for (StateSpec& spec : std::span(state).subspan(first)) spec.dims = owner->dims;
   }
 
+  [[nodiscard]] std::vector<std::string> parameter_names() const {
+    std::vector<std::string> names;
+    for (const StateSpec& spec : draft_.network.state) {
+      if (spec.kind == StateSpec::Kind::parameter) names.push_back(spec.name);
+    }
+    return names;
+  }
+
   /// Returns the gradients that the optimizer reads.
   std::vector<TensorId> add_optimizer(TensorId loss) {
     const std::vector<TensorId> parameters = draft_.trained_parameters;
     const auto gradients = differentiate(program_, loss, parameters);
-    const Fields& fields = *model_.optimizer;
-    const auto optimizer = look_up(optimizer_definitions(), fields,
-                                   {"op", "lr", "weight_decay", "maximize", "schedule"});
+    const ParameterGroups groups(*model_.optimizer);
+    groups.check_names(parameter_names());
     std::vector<TensorId> read;
     for (std::size_t index = 0; index < parameters.size(); ++index) {
       if (!gradients[index]) continue;
       const std::size_t first_companion = draft_.network.state.size();
-      Builder builder(draft_, program_.tensors[parameters[index]].name, fields, {});
+      const std::string name = program_.tensors[parameters[index]].name;
+      const int group = groups.group_of(name);
+      const Fields& fields = groups.settings()[group];
+      Builder builder(draft_, name, fields, {});
       read.push_back(part_ == StepPart::whole ? *gradients[index]
                                               : companion(parameters[index], "gradient"));
       if (part_ == StepPart::batch) {
@@ -86,11 +97,13 @@ class Learning {
         builder.update(std::make_shared<Assign>(), read.back(),
                        {companion(parameters[index], "gradient")});
       }
-      optimizer.build(builder, {parameters[index], read.back(), dims_of(parameters[index])});
+      std::ranges::find(optimizer_definitions(), fields.text("op"), &OptimizerDefinition::op)
+          ->build(builder, {parameters[index], read.back(), dims_of(parameters[index]), group});
       store_like(parameters[index], first_companion);
     }
     if (read.empty()) {
-      fields.fail("nothing to train: the loss depends on no layer with trainable weights.");
+      model_.optimizer->fail(
+          "nothing to train: the loss depends on no layer with trainable weights.");
     }
     return read;
   }

@@ -88,6 +88,7 @@ struct SessionSettings {
   std::vector<std::string> trained;    ///< Layers, or what their names start with. Empty for all.
   std::vector<std::string> returned;   ///< Layers whose results go to the host.
   std::vector<std::string> paused_at;  ///< Layers whose gradients come from the host.
+  std::vector<std::string> withheld;   ///< Those of `returned` that training does not return.
   bool keeps_gradients = false;
   bool skips_unused_layers = false;  ///< Or else these still track their statistics.
   bool returns_results = true;       ///< Or else `returned` only keeps layers in use.

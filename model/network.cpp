@@ -47,7 +47,8 @@ class Lowering {
       add_layer(layer);
     }
     for (const std::string& layer : model.session.returned) {
-      if (model.session.returns_results)
+      if (model.session.returns_results &&
+          (predicts || std::ranges::count(model.session.withheld, layer) == 0))
         draft_.network.returned[layer] =
             add_output(find_numbers(layer, where()), output_name_of(layer));
     }

@@ -6,13 +6,16 @@
 #include <numbers>
 
 #include "model/layers/parts.h"
+#include "model/parameter_groups.h"
 
 namespace ooc {
 
-RateSchedule::RateSchedule(const Fields& optimizer) : base_rate_(read_learning_rate(optimizer)) {
+RateSchedule::RateSchedule(const Fields& optimizer) : is_given_(optimizer.has("schedule")) {
   constexpr Bounds kCount{0, INT_MAX};
   constexpr Bounds kLength{1, INT_MAX};
-  if (!optimizer.has("schedule")) return;
+  const ParameterGroups groups(optimizer);
+  for (const Fields& group : groups.settings()) base_rates_.push_back(read_learning_rate(group));
+  if (!is_given_) return;
   const Fields fields = optimizer.object("schedule");
   kind_ = static_cast<Kind>(fields.choice("op", {"warmup", "step", "cosine", "plateau"}));
   switch (kind_) {
@@ -44,9 +47,15 @@ RateSchedule::RateSchedule(const Fields& optimizer) : base_rate_(read_learning_r
   counts_steps_ = fields.choice("interval", {"epoch", "step"}, "epoch") == 1;
 }
 
-double RateSchedule::rate(RunClock now, RunClock end, const Plateau& plateau) const {
+std::vector<double> RateSchedule::rates(RunClock now, RunClock end, const Plateau& plateau) const {
+  std::vector<double> rates = base_rates_;
+  for (double& rate : rates) rate = scheduled(rate, now, end, plateau);
+  return rates;
+}
+
+double RateSchedule::scheduled(double rate, RunClock now, RunClock end,
+                               const Plateau& plateau) const {
   const std::int64_t time = counts_steps_ ? now.steps : now.epochs;
-  double rate = base_rate_;
   if (kind_ == Kind::step) {
     const std::int64_t decays = time / period_;
     rate *= std::pow(decay_, decays);

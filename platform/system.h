@@ -19,6 +19,8 @@ class Pages {
   ~Pages();
 
   [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
+  /// Keeps the contents up to the smaller size, with no copy. The address may change.
+  void resize(std::size_t size);
 
  private:
   std::span<std::byte> bytes_;

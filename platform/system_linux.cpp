@@ -46,9 +46,14 @@ std::string first_line(const fs::path& path) {
 
 }  // namespace
 
-Pages::Pages(std::size_t size) {
-  if (size == 0) return;
-  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+Pages::Pages(std::size_t size) { resize(size); }
+
+void Pages::resize(std::size_t size) {
+  if (size == bytes_.size()) return;
+  size = std::max<std::size_t>(size, 1);
+  void* address = bytes_.empty() ? ::mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                                 : ::mremap(bytes_.data(), bytes_.size(), size, MREMAP_MAYMOVE);
   if (address == MAP_FAILED) {  // NOLINT(performance-no-int-to-ptr)
     throw RunError(
         fmt::format("cannot reserve {} MiB of RAM. Use smaller memory budgets.", size >> 20U));

@@ -33,10 +33,15 @@ nb::object to_text(std::string_view text) {
   return nb::steal(decoded);
 }
 
+std::string in_pythons_terms(const Hint& hint) {
+  const nb::gil_scoped_acquire gil;
+  const nb::object say = nb::module_::import_("ooc._errors").attr("say_hint");
+  return nb::cast<std::string>(say(to_text(hint.name), to_text(hint.value), to_text(hint.text)));
+}
+
 void raise_as(const char* kind, const Error& error) {
-  const nb::object errors = nb::module_::import_("ooc._errors");
-  const nb::object type = errors.attr(kind);
-  PyErr_SetObject(type.ptr(), errors.attr("in_pythons_terms")(to_text(error.what())).ptr());
+  const nb::object type = nb::module_::import_("ooc._errors").attr(kind);
+  PyErr_SetObject(type.ptr(), to_text(error.worded(in_pythons_terms)).ptr());
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -91,6 +96,10 @@ void bind_options(nb::module_& module) {
       .value("auto", Backend::automatic)
       .value("cpu", Backend::cpu)
       .value("cuda", Backend::cuda);
+  nb::enum_<EarlierRun>(module, "EarlierRun")
+      .value("refuse", EarlierRun::refuse)
+      .value("resume", EarlierRun::resume)
+      .value("overwrite", EarlierRun::overwrite);
   nb::class_<Budget>(module, "Budget").def_static("parse", [](const std::string& text) {
     return Budget::parse(text);
   });
@@ -106,7 +115,10 @@ void bind_options(nb::module_& module) {
       .def_rw("weights", &Options::weights)
       .def_rw("partial_weights", &Options::partial_weights)
       .def_rw("resume", &Options::resume)
+      .def_rw("out", &Options::out)
+      .def_rw("earlier_run", &Options::earlier_run)
       .def("send_notices_to", [](Options& options, std::function<void(nb::object)> receive) {
+        options.wording = in_pythons_terms;
         options.on_notice = [receive = std::move(receive)](std::string_view text) {
           const nb::gil_scoped_acquire gil;
           receive(to_text(text));
@@ -114,7 +126,7 @@ void bind_options(nb::module_& module) {
       });
   nb::class_<StepSpec>(module, "StepSpec")
       .def(nb::init<>())
-      .def_rw("outputs", &StepSpec::outputs)
+      .def_rw("evaluation_outputs", &StepSpec::evaluation_outputs)
       .def_rw("evaluation_batch_sizes", &StepSpec::evaluation_batch_sizes)
       .def_rw("pauses_at", &StepSpec::pauses_at)
       .def_rw("other_batch_sizes", &StepSpec::other_batch_sizes);
@@ -162,6 +174,33 @@ void bind_session(nb::module_& module) {
           },
           WithoutGil())
       .def(
+          "feed_next",
+          [](Self self, const std::string& input, const Floats& values) {
+            self.get().feed_next(input, std::span(values.data(), values.size()));
+          },
+          WithoutGil())
+      .def("take_next", [](Self self) { return self.get().take_next(); })
+      .def(
+          "switch_to",
+          [](Self self, const Graph& graph, int size, bool trains) {
+            self.get().switch_to(graph, size, trains);
+          },
+          WithoutGil())
+      .def("report_loss", [](Self self, double loss) { self.get().report_loss(loss); })
+      .def("learning_rates", [](Self self) { return self.get().learning_rates(); })
+      .def(
+          "set_learning_rates",
+          [](Self self, const std::vector<double>& rates) { self.get().set_learning_rates(rates); })
+      .def("follow_schedule", [](Self self, std::int64_t epochs,
+                                 std::int64_t steps) { self.get().follow_schedule(epochs, steps); })
+      .def(
+          "end_epoch",
+          [](Self self, std::optional<double> loss) { return self.get().end_epoch(loss); },
+          nb::arg().none(), WithoutGil())
+      .def("epochs_done", [](Self self) { return self.get().epochs_done(); })
+      .def(
+          "finish", [](Self self) { self.get().finish(); }, WithoutGil())
+      .def(
           "feed_gradient",
           [](Self self, const std::string& layer, const Floats& values) {
             self.get().feed_gradient(layer, std::span(values.data(), values.size()));
@@ -187,7 +226,6 @@ void bind_session(nb::module_& module) {
              return to_array(std::move(tensor));
            })
       .def("parameter_names", [](Self self) { return self.get().parameter_names(); })
-      .def("learning_rate", [](Self self) { return self.get().learning_rate(); })
       .def("set_learning_rate", [](Self self, double rate) { self.get().set_learning_rate(rate); })
       .def("steps_done", [](Self self) { return self.get().steps_done(); })
       .def(

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/hints.h"
 #include "ooc/error.h"
 #include "platform/system.h"
 #include "runtime/cpu_device.h"
@@ -44,8 +45,8 @@ CudaCard open_card(const Options& options) {
   }
   if (const int index = options.device.value_or(0); index < 0 || index >= driver.cards) {
     throw InputError(fmt::format(
-        "there is no GPU {}. This machine has {}, so give --device {}.", index, driver.cards,
-        driver.cards == 1 ? "0" : fmt::format("0 to {}", driver.cards - 1)));
+        "there is no GPU {}. This machine has {}, so give {}.", index, driver.cards,
+        hint("device", driver.cards == 1 ? "0" : fmt::format("0 to {}", driver.cards - 1))));
   }
   if (!std::filesystem::exists(platform::cuda_backend_library())) {
     throw RunError(fmt::format("ooc was built without CUDA and cuDNN. {}", kBuildForAnyCard));
@@ -67,9 +68,9 @@ OpenBackend open_cuda(const Options& options) {
     CudaCard card = open_card(options);
     return {std::move(card.device), Backend::cuda, "found " + card.description};
   } catch (const RunError& error) {
-    throw RunError(fmt::format(
-        "there is a GPU, but it cannot be used: {}. To do without it, give --backend cpu.",
-        error.what()));
+    throw RunError(
+        fmt::format("there is a GPU, but it cannot be used: {}. To do without it, give {}.",
+                    with_hints(error), hint("backend", "cpu")));
   }
 }
 
@@ -85,14 +86,17 @@ std::optional<std::string> why_no_gpu(bool card_on_bus) {
 
 OpenBackend open_backend(const Options& options, bool card_on_bus) {
   if (options.backend == Backend::cpu) {
-    if (options.device) throw InputError("--device names a GPU. Leave it out, or --backend cpu.");
+    if (options.device)
+      throw InputError(fmt::format("{} names a GPU. Leave it out, or {}.", hint("device"),
+                                   hint("backend", "cpu")));
     return {make_cpu_device(), Backend::cpu, "as requested"};
   }
   const std::optional<std::string> obstacle = why_no_gpu(card_on_bus);
   if (!obstacle) return open_cuda(options);
   if (options.backend == Backend::cuda || options.device) {
-    throw InputError(fmt::format("the cuda backend is not available: {}. Use --backend cpu{}.",
-                                 *obstacle, options.device ? ", without --device" : ""));
+    throw InputError(fmt::format("the cuda backend is not available: {}. Use {}{}.", *obstacle,
+                                 hint("backend", "cpu"),
+                                 options.device ? ", without " + hint("device") : ""));
   }
   return {make_cpu_device(), Backend::cpu, *obstacle};
 }

@@ -116,8 +116,8 @@ class CpuDevice final : public Device {
   [[nodiscard]] std::optional<Bytes> free_bytes() const override { return {}; }
 
   Arenas reserve(Bytes device_bytes, Bytes host_bytes) override {
-    return {device_arena_.emplace(device_bytes).bytes().data(),
-            host_arena_.emplace(host_bytes).bytes().data()};
+    host_arena_.resize(host_bytes);
+    return {device_arena_.emplace(device_bytes).bytes().data(), host_arena_.bytes().data()};
   }
 
   void launch(const Call& call) override {
@@ -156,7 +156,7 @@ class CpuDevice final : public Device {
   Worker& worker(Stream stream) { return workers_[static_cast<std::size_t>(stream)]; }
 
   std::optional<platform::Pages> device_arena_;
-  std::optional<platform::Pages> host_arena_;
+  platform::Pages host_arena_{0};
   std::array<Worker, kDeviceStreamCount> workers_;
 };
 

@@ -58,7 +58,8 @@ class Device {
   /// with addresses that count only modulo kDeviceAlignment. The device is idle afterwards.
   virtual void rehearse(const std::function<void(const CallVisitor&)>& /*list*/) {}
 
-  /// The one reservation of each tier. Called once; it lasts as long as the device.
+  /// The one reservation of each tier. It lasts until the next call, which needs an idle device,
+  /// and keeps the contents of the host arena up to the smaller size.
   virtual Arenas reserve(Bytes device_bytes, Bytes host_bytes) = 0;
 
   /// On the compute stream.

@@ -20,23 +20,62 @@ void convert(const From* from, To* to, std::size_t count) {
 
 }  // namespace
 
-Engine::Engine(std::unique_ptr<Device> device, PlanSet plans,
-               const std::filesystem::path& spill_dir)
-    : plans_(std::move(plans)), device_(std::move(device)) {
-  if (plans_.disk_bytes > 0) {
-    disk_ =
-        SpillFile::create_in(spill_dir, homes().disk_bytes, plans_.disk_bytes - homes().disk_bytes);
+Engine::Engine(std::unique_ptr<Device> device, PlanSet plans, std::filesystem::path spill_dir)
+    : plans_(std::move(plans)),
+      spill_dir_(std::move(spill_dir)),
+      device_(std::move(device)),
+      machine_{device_.get(), device_->target()} {
+  reserve_disk(plans_);
+  rehearse(plans_);
+  reserve(plans_.device_bytes, plans_.host_bytes);
+}
+
+void Engine::reserve_disk(const PlanSet& plans) {
+  const Bytes home_bytes = plans.plans.front().homes->disk_bytes;
+  if (disk_) {
+    disk_->extend(spill_dir_, plans.disk_bytes);
+  } else if (plans.disk_bytes > 0) {
+    disk_ = SpillFile::create_in(spill_dir_, home_bytes, plans.disk_bytes - home_bytes);
   }
-  machine_ = {device_.get(), device_->target(), {}, disk_.get()};
-  device_->require_room(plans_.device_bytes);  // Now, since a first rehearsal may take minutes.
+  machine_.disk = disk_.get();
+}
+
+void Engine::rehearse(const PlanSet& plans) {
+  device_->require_room(plans.device_bytes);  // Now, since a first rehearsal may take minutes.
   device_->rehearse([&](const CallVisitor& visit) {
-    for (const Plan& plan : plans_.plans) {
+    for (const Plan& plan : plans.plans) {
       for (int task = 0; task < std::ssize(plan.graph->tasks); ++task) {
         for_each_call(machine_, plan, task, {}, visit);
       }
     }
   });
-  machine_.arenas = device_->reserve(plans_.device_bytes, plans_.host_bytes);
+}
+
+void Engine::reserve(Bytes device_bytes, Bytes host_bytes) {
+  machine_.arenas = device_->reserve(device_bytes, host_bytes);
+  device_bytes_ = device_bytes;
+  host_bytes_ = host_bytes;
+}
+
+void Engine::swap_plans(PlanSet& other, bool is_first_use) {
+  settle();
+  reserve_disk(other);
+  const std::pair before(device_bytes_, host_bytes_);
+  const std::pair after(std::max(device_bytes_, other.device_bytes),
+                        std::clamp(host_bytes_, other.host_bytes, other.most_host_bytes));
+  try {
+    if (is_first_use) {
+      reserve(kDeviceAlignment, host_bytes_);  // A rehearsal takes memory of its own.
+      rehearse(other);
+    }
+    if (after != std::pair(device_bytes_, host_bytes_)) reserve(after.first, after.second);
+  } catch (const Error&) {
+    broken_ = true;  // Unless the arenas can be had again.
+    reserve(before.first, before.second);
+    broken_ = false;
+    throw;
+  }
+  std::swap(plans_, other);
 }
 
 void Engine::run_schedule(const Plan& plan, const Schedule& schedule, const RunInputs& inputs) {

@@ -20,11 +20,16 @@ struct HomeAddress {
 class Engine {
  public:
   /// Reserves everything that the plans will ever use. Every home starts as zeros.
-  Engine(std::unique_ptr<Device> device, PlanSet plans, const std::filesystem::path& spill_dir);
+  Engine(std::unique_ptr<Device> device, PlanSet plans, std::filesystem::path spill_dir);
 
   [[nodiscard]] const Homes& homes() const { return *plans_.plans.front().homes; }
   [[nodiscard]] const Plan& plan(std::size_t index) const { return plans_.plans.at(index); }
   void set_hooks(StreamHooks hooks) { machine_.hooks = std::move(hooks); }
+
+  /// Takes up other plans, which keep the homes of the state, and gives back the present ones in
+  /// their place. The reservations grow if they must. Other homes lose their contents. After an
+  /// exception, the present plans stay.
+  void swap_plans(PlanSet& other, bool is_first_use);
 
   /// Runs one step of a plan. Its state may then be away from home until `settle`.
   void run(std::size_t plan, const RunInputs& inputs);
@@ -39,8 +44,14 @@ class Engine {
 
  private:
   void run_schedule(const Plan& plan, const Schedule& schedule, const RunInputs& inputs);
+  void reserve_disk(const PlanSet& plans);
+  void rehearse(const PlanSet& plans);
+  void reserve(Bytes device_bytes, Bytes host_bytes);
 
   PlanSet plans_;
+  std::filesystem::path spill_dir_;
+  Bytes device_bytes_ = 0;
+  Bytes host_bytes_ = 0;
   std::unique_ptr<SpillFile> disk_;
   std::unique_ptr<Device> device_;
   Machine machine_;

@@ -6,7 +6,7 @@
 namespace ooc {
 
 Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier batches,
-                    bool one_batch) {
+                    bool one_batch, Homes kept) {
   std::map<std::pair<Role, std::string>, Shape> largest;
   for (const Program* program : programs) {
     for (const Tensor& tensor : program->tensors) {
@@ -15,8 +15,9 @@ Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier b
       if (tensor.shape.bytes() > shape.bytes()) shape = tensor.shape;
     }
   }
-  Homes homes;
-  for (const auto& [key, shape] : largest) {
+  Homes homes = std::move(kept);
+  const auto add = [&](const std::pair<Role, std::string>& key, const Shape& shape) {
+    if (homes.by_tensor.contains(key)) return;
     const Bytes size = shape.bytes();
     const bool has_slots = key.first != Role::state && !one_batch;
     Tier tier = key.first == Role::state ? state : batches;
@@ -25,9 +26,21 @@ Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier b
     const Bytes aligned = align_up(size, tier == Tier::host ? kDeviceAlignment : kPageBytes);
     homes.by_tensor[key] = {tier, top, has_slots ? aligned : 0, shape.type};
     top += has_slots ? aligned * kBatchSlots : aligned;
+  };
+  for (const auto& [key, shape] : largest) {
+    if (key.first == Role::state) add(key, shape);
   }
+  homes.host_state_bytes = homes.host_bytes;
+  homes.disk_state_bytes = homes.disk_bytes;
+  for (const auto& [key, shape] : largest) add(key, shape);
   homes.host_bytes = align_up(homes.host_bytes, kPageBytes);
   return homes;
+}
+
+Homes Homes::of_state(std::span<const std::string> names) const {
+  Homes kept{.host_bytes = host_state_bytes, .disk_bytes = disk_state_bytes};
+  for (const std::string& name : names) kept.by_tensor[{Role::state, name}] = of(Role::state, name);
+  return kept;
 }
 
 Runs runs_in_home(const Shape& tensor, const Box& tile) {

@@ -24,12 +24,16 @@ struct Home {
   ElementType type = ElementType::f32;
 };
 
-/// Homes take the start of their tiers.
+/// Homes take the start of their tiers, those of the state first.
 struct Homes {
   std::map<std::pair<Role, std::string>, Home> by_tensor;
   Bytes host_bytes = 0;
   Bytes disk_bytes = 0;
+  Bytes host_state_bytes = 0;
+  Bytes disk_state_bytes = 0;
 
+  /// The homes of this state alone, for other plans to build on.
+  [[nodiscard]] Homes of_state(std::span<const std::string> names) const;
   [[nodiscard]] const Home& of(Role role, const std::string& name) const {
     return by_tensor.at({role, name});
   }
@@ -38,9 +42,9 @@ struct Homes {
 
 /// `batches` is for the inputs and the outputs, though a small output always lives on the host. A
 /// tensor that several programs name gets room for the largest. A run of `one_batch` needs no
-/// second slot.
+/// second slot. The `kept` homes stay where they are.
 Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier batches,
-                    bool one_batch = false);
+                    bool one_batch = false, Homes kept = {});
 
 /// Equally spaced runs of bytes.
 struct Runs {

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/hints.h"
 #include "base/text.h"
 #include "ooc/error.h"
 #include "scheduler/search.h"
@@ -18,8 +19,9 @@ void require_budget(std::string_view tier, Bytes budget, Bytes minimum) {
                                             : fmt::format("{}MiB", ceil_div(minimum, kMiB));
   throw BudgetError(
       fmt::format("the {0} memory budget, {1}, is below this graph's minimum of {2} ({3} bytes). "
-                  "Use --{0}-memory {4} or more.",
-                  tier, describe_bytes(budget), describe_bytes(minimum), minimum, enough));
+                  "Use {4} or more.",
+                  tier, describe_bytes(budget), describe_bytes(minimum), minimum,
+                  hint(fmt::format("{}_memory", tier), enough)));
 }
 
 double turns_per_run(std::span<const int> runs, std::size_t plan) {
@@ -57,9 +59,14 @@ PlanSet plan_programs(std::vector<Program> programs, const Target& target, const
     set.plan_bytes += needs.plan_bytes;
   }
   const auto homes = [&](Tier state, Tier batches) {
-    return std::make_shared<const Homes>(lay_out_homes(fused, state, batches, budgets.one_batch));
+    return std::make_shared<const Homes>(
+        lay_out_homes(fused, state, batches, budgets.one_batch, budgets.kept_homes));
   };
-  const SharedHomes all_on_host = homes(Tier::host, Tier::host);
+  // State that lives on the disk stays there. Homes on the host are then only to compare with.
+  const bool keeps_disk = budgets.kept_homes.disk_bytes > 0;
+  const SharedHomes all_on_host =
+      keeps_disk ? std::make_shared<const Homes>(lay_out_homes(fused, Tier::host, Tier::host))
+                 : homes(Tier::host, Tier::host);
   const SharedHomes state_on_disk = homes(Tier::disk, Tier::host);
   const SharedHomes all_on_disk = homes(Tier::disk, Tier::disk);
   set.minimum_host_bytes =
@@ -80,16 +87,17 @@ PlanSet plan_programs(std::vector<Program> programs, const Target& target, const
   const Bytes device_bytes = std::min(budgets.device_bytes, kUnlimited);
   const Bytes host_bytes =
       std::min(budgets.host_bytes, kUnlimited) - budgets.host_reserved_bytes - set.plan_bytes;
+  set.most_host_bytes = host_bytes;
 
   for (const Ladder& ladder : ladders)
     set.in_core_plans.push_back(plan_in_core(ladder, all_on_host));
   adopt(set, set.in_core_plans);
   set.in_core_bytes = set.device_bytes;
 
-  if (set.device_bytes > device_bytes || set.host_bytes > host_bytes) {
+  if (keeps_disk || set.device_bytes > device_bytes || set.host_bytes > host_bytes) {
     const bool batches_fit = state_on_disk->host_bytes <= (host_bytes - least_host_cache) / 2;
     std::vector<SharedHomes> layouts{batches_fit ? state_on_disk : all_on_disk};
-    if (all_on_host->host_bytes + least_host_cache <= host_bytes) {
+    if (!keeps_disk && all_on_host->host_bytes + least_host_cache <= host_bytes) {
       layouts.insert(layouts.begin(), all_on_host);
     }
     std::vector<Plan> chosen;

@@ -15,6 +15,7 @@ struct Budgets {
   /// The part of the host budget that the caller keeps for its loader and staging buffers.
   Bytes host_reserved_bytes = 0;
   bool one_batch = false;  ///< The run has no second batch to make room for.
+  Homes kept_homes = {};   ///< Of state that earlier plans have placed.
 };
 
 /// Plans that share one set of homes and one reservation per tier.
@@ -25,7 +26,8 @@ struct PlanSet {
   Bytes device_bytes = 0;
   Bytes host_bytes = 0;
   Bytes disk_bytes = 0;
-  Bytes plan_bytes = 0;  ///< The part of the host budget that large plans take themselves.
+  Bytes most_host_bytes = 0;  ///< What the budget leaves for it.
+  Bytes plan_bytes = 0;       ///< The part of the host budget that large plans take themselves.
 
   Bytes in_core_bytes = 0;
   Bytes minimum_device_bytes = 0;

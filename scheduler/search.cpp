@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/hints.h"
 #include "ooc/error.h"
 #include "scheduler/cost.h"
 #include "scheduler/recompute.h"
@@ -72,8 +73,8 @@ class Search {
   [[nodiscard]] Plan plan_large(const SharedHomes& homes) const {
     Choice choice{ladder_.cut_large(budgets_.device_bytes), homes, budgets_};
     if (!fits(choice)) {
-      throw BudgetError(
-          "this graph needs a little more than its estimated minimum. Raise --device-memory.");
+      throw BudgetError("this graph needs a little more than its estimated minimum. Raise " +
+                        hint("device_memory") + ".");
     }
     choice.residency.resident_share = 0.0625;
     return schedule(choice);

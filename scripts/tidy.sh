@@ -21,7 +21,7 @@ jobs=$1
 shift
 groups=("$@")
 if ((${#groups[@]} == 0)); then
-  groups=('tests :!tests/stand_in :!tests/fuzz' tests/fuzz 'base graph model' cli
+  groups=('tests :!tests/stand_in :!tests/fuzz' tests/fuzz 'base graph model' 'cli report'
     'doctor runtime train :!runtime/cuda' 'data storage formats platform :!formats/onnx' formats/onnx
     python scheduler
     'kernels :!kernels/cuda')

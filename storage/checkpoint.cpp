@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/file_names.h"
+#include "base/hints.h"
 #include "base/text.h"
 #include "ooc/error.h"
 #include "storage/hdf5.h"
@@ -64,7 +65,7 @@ class CheckpointReading {
       fail("its manifest fails its checksum");
     const Manifest manifest = Manifest::parse(text, nullptr, /*allow_exceptions=*/false);
     if (!manifest.is_object()) fail("its manifest is not a JSON object");
-    Fields fields(std::make_shared<Manifest>(manifest), contents_.path.string());
+    Fields fields = Fields::of_json(manifest, contents_.path.string());
     if (const auto format = fields.unsigned_integer("format", 0); format != kCheckpointFormat) {
       fields.fail(fmt::format(
           "this checkpoint has format {}, but this version of ooc reads {}. Use a newer ooc.",
@@ -91,8 +92,8 @@ class CheckpointReading {
   [[noreturn]] void fail(const std::string& cause) const {
     throw InputError(fmt::format(
         "{}: this checkpoint is damaged, or is none: {}. Restore a copy, or start a new run from "
-        "saved weights with --weights.",
-        contents_.path.string(), cause));
+        "saved weights with {}.",
+        contents_.path.string(), cause, hint("weights")));
   }
 
   /// Of a contiguous dataset that lies within the file. The type's name is left empty.

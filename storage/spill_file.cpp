@@ -6,6 +6,7 @@
 #include <charconv>
 #include <random>
 
+#include "base/hints.h"
 #include "base/text.h"
 #include "ooc/error.h"
 #include "storage/hdf5.h"
@@ -59,9 +60,9 @@ SpillFile::Offsets SpillFile::create_datasets(const fs::path& path, Bytes home_b
   H5Pset_alignment(access.get(), 1, kPage);  // Everything, so that no metadata shares our pages.
   const Hdf5Handle file(H5Fcreate(path.c_str(), H5F_ACC_EXCL, H5P_DEFAULT, access.get()));
   if (!file.valid()) {
-    throw InputError(fmt::format(
-        "{}: cannot create the spill file here. Give a writable folder with --spill-dir.",
-        path.parent_path().string()));
+    throw InputError(
+        fmt::format("{}: cannot create the spill file here. Give a writable folder with {}.",
+                    path.parent_path().string(), hint("spill_dir")));
   }
   const auto create = [&](const char* name, Bytes bytes) {
     const auto size = static_cast<std::int64_t>(std::max(bytes, kPage));
@@ -73,14 +74,15 @@ SpillFile::Offsets SpillFile::create_datasets(const fs::path& path, Bytes home_b
     fs::remove(path);
     throw RunError(fmt::format(
         "{}: cannot lay out a spill file of {} here. The disk may be full, or limit a file's size. "
-        "Choose another with --spill-dir.",
-        path.parent_path().string(), describe_bytes(home_bytes + tile_bytes)));
+        "Choose another with {}.",
+        path.parent_path().string(), describe_bytes(home_bytes + tile_bytes), hint("spill_dir")));
   }
   return offsets;
 }
 
 SpillFile::SpillFile(const fs::path& path, Bytes home_bytes, Bytes tile_bytes, bool keep)
     : home_bytes_(home_bytes),
+      all_bytes_(home_bytes + tile_bytes),
       offsets_(create_datasets(path, home_bytes, tile_bytes)),
       file_(platform::File::open_uncached(path)) {
   if (!keep) fs::remove(path);
@@ -92,28 +94,52 @@ std::unique_ptr<SpillFile> SpillFile::create_in(const fs::path& folder, Bytes ho
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) {
-    throw InputError(
-        fmt::format("{}: cannot create the spill folder: {}. Choose another with --spill-dir.",
-                    folder.string(), error.message()));
+    throw InputError(fmt::format("{}: cannot create the spill folder: {}. Choose another with {}.",
+                                 folder.string(), error.message(), hint("spill_dir")));
   }
   remove_orphans(folder);
   if (const Bytes free = free_disk_bytes(folder); free < home_bytes + tile_bytes) {
-    throw InputError(fmt::format(
-        "{}: the spill file needs {}, but only {} is free. Choose another disk with --spill-dir, "
-        "or raise --host-memory.",
-        folder.string(), describe_bytes(home_bytes + tile_bytes), describe_bytes(free)));
+    throw InputError(
+        fmt::format("{}: the spill file needs {}, but only {} is free. Choose another disk with "
+                    "{}, or raise {}.",
+                    folder.string(), describe_bytes(home_bytes + tile_bytes), describe_bytes(free),
+                    hint("spill_dir"), hint("host_memory")));
   }
   const std::string name =
       fmt::format("{}{}-{:08x}.h5", kSpillPrefix, platform::process_id(), std::random_device()());
   return std::make_unique<SpillFile>(folder / name, home_bytes, tile_bytes);
 }
 
-Bytes SpillFile::offset_of(Bytes address) const {
-  return address < home_bytes_ ? offsets_.homes + address : offsets_.tiles + address - home_bytes_;
+void SpillFile::extend(const fs::path& folder, Bytes bytes) {
+  if (bytes <= all_bytes_ + (second_ ? second_->all_bytes_ : 0)) return;
+  second_ = create_in(folder, 0, bytes - all_bytes_);
+}
+
+template <class Span, class Visit>
+void SpillFile::for_each_part(Bytes address, Span bytes, const Visit& visit) {
+  const auto take = [&](Bytes begin, Bytes end, SpillFile& file, Bytes offset) {
+    if (bytes.empty() || address >= end) return;
+    const Span part = bytes.first(std::min<Bytes>(bytes.size(), end - address));
+    visit(file, offset + address - begin, part);
+    address += part.size();
+    bytes = bytes.subspan(part.size());
+  };
+  take(0, home_bytes_, *this, offsets_.homes);
+  take(home_bytes_, all_bytes_, *this, offsets_.tiles);
+  if (second_)
+    take(all_bytes_, all_bytes_ + second_->all_bytes_, *second_, second_->offsets_.tiles);
+  if (!bytes.empty()) throw InternalError("a transfer passes the end of the spill file");
 }
 
 void SpillFile::read(Bytes address, std::span<std::byte> bytes) {
-  const Bytes offset = offset_of(address);
+  for_each_part(address, bytes, std::mem_fn(&SpillFile::read_at));
+}
+
+void SpillFile::write(Bytes address, std::span<const std::byte> bytes) {
+  for_each_part(address, bytes, std::mem_fn(&SpillFile::write_at));
+}
+
+void SpillFile::read_at(Bytes offset, std::span<std::byte> bytes) {
   Bytes done = direct_bytes(offset, bytes);
   file_.read(offset, bytes.first(done));
   while (done < bytes.size()) {
@@ -125,8 +151,7 @@ void SpillFile::read(Bytes address, std::span<std::byte> bytes) {
   }
 }
 
-void SpillFile::write(Bytes address, std::span<const std::byte> bytes) {
-  const Bytes offset = offset_of(address);
+void SpillFile::write_at(Bytes offset, std::span<const std::byte> bytes) {
   Bytes done = direct_bytes(offset, bytes);
   if (done > 0) file_.write(offset, bytes.first(done));
   while (done < bytes.size()) {

@@ -30,7 +30,11 @@ class SpillFile {
   static std::unique_ptr<SpillFile> create_in(const std::filesystem::path& folder, Bytes home_bytes,
                                               Bytes tile_bytes);
 
-  /// Fastest when the address and the buffer are page-aligned. A transfer lies in one dataset.
+  /// Serves the addresses up to `bytes`, by a second file in `folder` if need be. That replaces any
+  /// earlier second file, and its contents.
+  void extend(const std::filesystem::path& folder, Bytes bytes);
+
+  /// Fastest when the address and the buffer are page-aligned.
   void read(Bytes address, std::span<std::byte> bytes);
   void write(Bytes address, std::span<const std::byte> bytes);
 
@@ -46,9 +50,15 @@ class SpillFile {
 
   static Offsets create_datasets(const std::filesystem::path& path, Bytes home_bytes,
                                  Bytes tile_bytes);
-  [[nodiscard]] Bytes offset_of(Bytes address) const;
+  /// Calls visit(file, offset in it, part) for the part of a transfer in each dataset.
+  template <class Span, class Visit>
+  void for_each_part(Bytes address, Span bytes, const Visit& visit);
+  void read_at(Bytes offset, std::span<std::byte> bytes);
+  void write_at(Bytes offset, std::span<const std::byte> bytes);
 
   Bytes home_bytes_;
+  Bytes all_bytes_;
+  std::unique_ptr<SpillFile> second_;
   Offsets offsets_;
   platform::File file_;
   Staging reads_;

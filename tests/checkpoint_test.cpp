@@ -98,7 +98,7 @@ TEST_P(Checkpoints, AnotherOptimizerCanTakeOnlyTheWeights) {
   GraphText text = restless_unet();
   text.optimizer = R"({"op": "sgd"})";
   EXPECT_THAT(input_error_of([&] { resumed(text); }),
-              AllOf(HasSubstr("another optimizer"), HasSubstr("--weights")));
+              AllOf(HasSubstr("another optimizer"), HasSubstr("Options::weights")));
   options.weights = path;
   Trainer trainer(load(text), options);
   EXPECT_EQ(weights_of(trainer), weights_of(first));

@@ -58,7 +58,7 @@ TEST(SpillFile, RefusesAFolderThatCannotHoldIt) {
   const TemporaryFolder folder;
   write_text(folder / "file", "");
   EXPECT_THAT(input_error_of([&] { SpillFile::create_in(folder / "file", 0, kMiB); }),
-              HasSubstr("--spill-dir"));
+              HasSubstr("Options::spill_dir"));
   EXPECT_THAT(input_error_of([&] { SpillFile::create_in(folder.path(), 0, kGiB * kMiB); }),
               HasSubstr("is free"));
 }

@@ -132,8 +132,9 @@ bool is_smooth(int seed) { return seed % 3 != 0; }
 
 Conditions random_conditions(Backend backend, const GraphText& graph, int seed) {
   const Random random(seed);
+  const int tile_sizes = seed % 4 == 3 ? 3 : 7;  // Graphs of other ranks have smaller tensors.
   Conditions conditions{backend, graph.least_batch_size + static_cast<int>(random.bits(0) % 3),
-                        Bytes{1024} << (random.bits(1) % 7), random.uniform(2),
+                        Bytes{1024} << (random.bits(1) % tile_sizes), random.uniform(2),
                         seed % 2 == 0 ? 1 : random.uniform(3)};
   if (random.bits(4) % 2 == 0) conditions.widest_whole_row = 4 << random.bits(5) % 2;
   return conditions;
@@ -173,7 +174,7 @@ TEST(RandomGraphs, CutEveryAxisAndEveryLoopOfEachMatrixOperator) {
     }
   }
   for (const std::string_view op : {"matmul", "reshape"})
-    EXPECT_EQ(cut[op].size(), kAxes + 1) << op;
+    EXPECT_EQ(cut[op], (std::set{0, 1, 2, 3, 4, 5, kDepthLoop})) << op;
   for (const std::string_view op : {"embedding", "embedding_gradient"})
     EXPECT_TRUE(cut[op].contains(kDepthLoop) && cut[op].contains(Axis::h)) << op;
 }

@@ -102,7 +102,7 @@ std::vector<double> rates_of(const std::string& schedule) {
   Plateau plateau;
   std::vector<double> result;
   for (int epoch = 0; epoch < 6; ++epoch) {
-    result.push_back(rates.rate({2 * epoch, epoch}, {12, 6}, plateau));
+    result.push_back(rates.rates({2 * epoch, epoch}, {12, 6}, plateau).front());
     rates.end_epoch(std::abs(epoch - 1) + 1, plateau);
   }
   return result;

@@ -187,7 +187,7 @@ TEST_P(Pretrained, ANewHeadKeepsItsInitialValues) {
       R"(Of another shape (2): "head.bias" ([3] in the file, [1] in the graph), "head.weight")";
   options.weights = path;
   EXPECT_THAT(input_error_of([&] { Session(classifier(1), options); }),
-              AllOf(HasSubstr(differences), HasSubstr("--partial-weights")));
+              AllOf(HasSubstr(differences), HasSubstr("Options::partial_weights")));
   EXPECT_THAT(input_error_of([&] { fresh.load_weights(path); }),
               AllOf(HasSubstr(differences), HasSubstr("load_matching_weights")));
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/file_names.h"
+#include "base/hints.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "ooc/error.h"
@@ -131,9 +132,9 @@ void require_weights(const Model& model, const Options& options, std::string_vie
       options.on_notice("No weights were given, so those of the imported model are used.");
   } else if (!build_prediction(model, 1).state.empty()) {
     throw InputError(
-        fmt::format("{} needs trained weights. Give --weights with the weights.safetensors that "
+        fmt::format("{} needs trained weights. Give {} with the weights.safetensors that "
                     "training wrote.",
-                    use));
+                    use, hint("weights")));
   }
 }
 
@@ -202,6 +203,20 @@ void ModelState::draw_missing(std::uint64_t seed, const StoredTensors& present) 
   copy_counts();
 }
 
+void ModelState::replace_internal(std::span<const StateSpec> specs) {
+  const auto is_internal = [](const StateSpec& spec) {
+    return spec.kind == StateSpec::Kind::internal;
+  };
+  std::erase_if(state_, is_internal);
+  for (const StateSpec& spec : specs) {
+    if (!is_internal(spec)) continue;
+    import_tensor(state_.emplace_back(spec), [&](std::int64_t first, std::span<float> values) {
+      draw_initial_values(spec, Random(0), first, values);
+    });
+  }
+  copy_counts();
+}
+
 void ModelState::copy_counts() {
   for (const StateSpec& spec : state_) {
     const auto counter = counters_by_copy_.find(spec.name);
@@ -242,9 +257,8 @@ void ModelState::initialize(std::uint64_t seed, const Options& options) {
   const WeightsMatch match =
       options.partial_weights
           ? match_partly(file, list_weights())
-          : match_exactly(
-                file.path, file.tensors, list_weights(),
-                "To take only those that fit, add --partial-weights, or in code partial_weights.");
+          : match_exactly(file.path, file.tensors, list_weights(),
+                          "To take only those that fit, add " + hint("partial_weights") + ".");
   start_from(seed, file, match.fitting);
   if (match.is_exact() || !options.on_notice) return;
   const std::size_t left = match.report.missing.size() + match.report.mismatched.size();
@@ -270,13 +284,14 @@ void ModelState::initialize(const Checkpoint& checkpoint, bool amid_step) {
   for (const std::string& name : checkpoint.optimizer) moments.insert(weights.extract(name));
   StoredTensors taken = match_exactly(file.path, weights, list_weights(),
                                       "Change the graph back, or start a new run from those that "
-                                      "fit with --weights and --partial-weights.")
+                                      "fit with " +
+                                          hint("weights") + " and " + hint("partial_weights") + ".")
                             .fitting;
   if (!WeightsMatch(file.path, moments, list_moments(amid_step)).is_exact()) {
     throw InputError(
         fmt::format("{0}: it was written with another optimizer, or other frozen layers. Change "
-                    "the graph back, or start a new run from its weights with --weights {0}.",
-                    file.path.string()));
+                    "the graph back, or start a new run from its weights with {1}.",
+                    file.path.string(), hint("weights", file.path.string())));
   }
   taken.merge(moments);
   start_from(0, file, taken);
@@ -287,7 +302,8 @@ WeightsReport ModelState::load_weights(const std::filesystem::path& path, bool p
   WeightsMatch match =
       partly ? match_partly(file, list_weights())
              : match_exactly(path, file.tensors, list_weights(),
-                             "To take only those that fit, call load_matching_weights.");
+                             "To take only those that fit, " +
+                                 hint_in_words("load_partly", "call load_matching_weights") + ".");
   for (const StateSpec& spec : state_) {
     if (!match.fitting.contains(spec.name)) continue;
     for_each_chunk(spec.shape, [&](std::int64_t first, std::span<float> values, std::span<float>) {

@@ -38,6 +38,9 @@ class ModelState {
   /// The same, with exactly the network's weights or with the initial ones.
   void initialize_to_predict(const std::optional<std::filesystem::path>& weights);
 
+  /// Takes the internal state among `specs` in place of its own, and gives it its initial values.
+  void replace_internal(std::span<const StateSpec> specs);
+
   /// Replaces the weights, or after an InputError none of them.
   WeightsReport load_weights(const std::filesystem::path& path, bool partly);
 

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/hints.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "data/results.h"
@@ -77,18 +78,34 @@ void summarize(const PlanSet& plans, const Budgets& budgets, std::span<const int
   summary.bottleneck = expected.bottleneck;
 }
 
+std::tuple<OpenBackend, Target, Budgets> open_machine(const PlanRequest& request,
+                                                      const MemorySettings& memory,
+                                                      const Options& options) {
+  if (request.earlier != nullptr) {
+    const PlanSummary& first = request.earlier->summary;
+    return {OpenBackend{nullptr, first.backend, first.backend_reason}, request.earlier->target,
+            Budgets{.device_bytes = first.device_budget_bytes,
+                    .host_bytes = first.host_budget_bytes,
+                    .kept_homes = request.earlier->kept_homes}};
+  }
+  const auto budgets = [&](std::optional<Bytes> free_on_card) {
+    return resolve_budgets(options.device_memory.value_or(memory.device),
+                           options.host_memory.value_or(memory.host), free_on_card);
+  };
+  if (const CardProfile* const card = request.card) {
+    return {OpenBackend{nullptr, Backend::cuda, fmt::format("the profile of a {}", card->name)},
+            card->target(), budgets(card->usable_bytes())};
+  }
+  OpenBackend backend = open_backend(options);
+  const Device& device = *backend.device;
+  return {std::move(backend), device.target(), budgets(device.free_bytes())};
+}
+
 }  // namespace
 
 Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const Options& options) {
   const CardProfile* const card = request.card;
-  OpenBackend backend =
-      card == nullptr
-          ? open_backend(options)
-          : OpenBackend{nullptr, Backend::cuda, fmt::format("the profile of a {}", card->name)};
-  Target target = card == nullptr ? backend.device->target() : card->target();
-  Budgets budgets = resolve_budgets(
-      options.device_memory.value_or(memory.device), options.host_memory.value_or(memory.host),
-      card == nullptr ? backend.device->free_bytes() : card->usable_bytes());
+  auto [backend, target, budgets] = open_machine(request, memory, options);
   budgets.one_batch = request.one_batch;
   // Weights and results never move at the same time.
   budgets.host_reserved_bytes =
@@ -108,9 +125,9 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
     notifier_of(options)(
         fmt::format("Warning: the spill folder {} is itself in RAM, so the spill file takes {} of "
                     "RAM beyond the "
-                    "budgets. Give a folder on a disk with --spill-dir.",
+                    "budgets. Give a folder on a disk with {}.",
                     std::filesystem::absolute(summary.spill_dir).lexically_normal().string(),
-                    describe_bytes(plans.disk_bytes)));
+                    describe_bytes(plans.disk_bytes), hint("spill_dir")));
   }
   if (card != nullptr) {
     warn_if_too_large(*card, plans.device_bytes, notifier_of(options));
@@ -121,10 +138,6 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
   summarize(plans, budgets, request.runs_per_step, target, summary);
   plans.in_core_plans.clear();
   return {std::move(backend.device), std::move(plans), std::move(summary), std::move(target)};
-}
-
-Notify notifier_of(const Options& options) {
-  return options.on_notice ? options.on_notice : [](std::string_view) {};
 }
 
 int checked_batch_size(int batch_size) {

@@ -13,6 +13,14 @@
 
 namespace ooc {
 
+/// For further plans of a session that runs already. The result then has no device.
+struct EarlierPlans {
+  PlanSummary summary;
+  Target target;
+  Homes kept_homes;
+  std::span<const StateSpec> state;
+};
+
 struct PlanRequest {
   std::vector<Program> programs;
   /// Not planned, but the minimum budgets must serve them too.
@@ -25,6 +33,7 @@ struct PlanRequest {
   const CardProfile* card = nullptr;  ///< In place of this machine. The result then has no device.
   bool one_batch = false;             ///< See `Budgets`.
   bool wants_true_times = false;      ///< Whether to simulate with measured rates.
+  const EarlierPlans* earlier = nullptr;
 };
 
 struct Planned {
@@ -36,9 +45,6 @@ struct Planned {
 
 /// Throws InputError or BudgetError.
 Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const Options& options);
-
-/// `Options::on_notice`, or one that does nothing.
-Notify notifier_of(const Options& options);
 
 /// Throws InputError unless it is in range.
 int checked_batch_size(int batch_size);

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/hints.h"
 #include "data/file_pairs.h"
 #include "data/loader.h"
 #include "data/sample_check.h"
@@ -189,7 +190,7 @@ class Prediction {
     } catch (const BudgetError& error) {
       if (inputs_.files().empty()) throw;
       throw BudgetError("for images of the size of " + inputs_.files()[group.sample(0)].front() +
-                        ", " + error.what());
+                        ", " + with_hints(error));
     }
   }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "base/hints.h"
 #include "base/text.h"
 #include "data/file_pairs.h"
 #include "ooc/error.h"
@@ -16,6 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string output_hint() { return hint_in_words("output", "the output path"); }
+
 /// Creates the folder that `file` goes in, and proves that the file can be written.
 void prepare_for(const fs::path& file) {
   std::error_code error;
@@ -25,8 +28,8 @@ void prepare_for(const fs::path& file) {
     if (fs::is_directory(file, error)) throw RunError(file.string() + " is a folder.");
     const platform::ReplacementFile never_committed(file);
   } catch (const RunError& failure) {
-    throw InputError(fmt::format("cannot write the results: {} Choose another place with --out.",
-                                 failure.what()));
+    throw InputError(fmt::format("cannot write the results: {} Choose another place with {}.",
+                                 with_hints(failure), output_hint()));
   }
 }
 
@@ -51,8 +54,8 @@ class KeptFiles {
     const auto found = roles_.find(resolved(result));
     if (found == roles_.end()) return;
     throw InputError(
-        fmt::format("{}: a result would replace this {}. Choose another place with --out.",
-                    result.string(), found->second));
+        fmt::format("{}: a result would replace this {}. Choose another place with {}.",
+                    result.string(), found->second, output_hint()));
   }
 
  private:
@@ -117,11 +120,12 @@ std::unique_ptr<ResultWriter> open_image_results(const Model& model, const Predi
   if (!is_paintable(output, meaning)) {
     throw InputError(fmt::format(
         "{}: the output is {}, which is neither a mask nor a picture. Write it to an HDF5 file, "
-        "with --out FILE.h5.",
-        model.source, describe_dims(output.dims())));
+        "with {} FILE.h5.",
+        model.source, describe_dims(output.dims()), output_hint()));
   }
   if (has_extension(folder, {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".npy"})) {
-    throw InputError(folder.string() + ": --out takes a folder for the images, or a .h5 file.");
+    throw InputError(folder.string() + ": " + output_hint() +
+                     " takes a folder for the images, or a .h5 file.");
   }
   if (!inputs.files().empty()) {
     const ImagePaths paths = paths_like(inputs.files(), folder);
@@ -148,8 +152,8 @@ std::unique_ptr<ResultWriter> open_hdf5_results(const Model& model, const Predic
       if (inputs.result_size(group, sample) == size) continue;
       throw InputError(fmt::format(
           "{} and {} give results of different sizes, which one HDF5 dataset cannot hold. Give "
-          "--out a folder, or predict each size on its own.",
-          inputs.files()[first.sample(0)].front(), inputs.files()[sample].front()));
+          "{} a folder, or predict each size on its own.",
+          inputs.files()[first.sample(0)].front(), inputs.files()[sample].front(), output_hint()));
     }
   }
   output.shape = output.shape.with(Axis::h, size.rows).with(Axis::w, size.columns);
@@ -168,7 +172,7 @@ std::unique_ptr<ResultWriter> open_results(const GraphFile& graph, const Predict
   const KeptFiles kept(graph, inputs, options);
   return names_hdf5(output)
              ? open_hdf5_results(graph.model, inputs, output, kept)
-             : open_image_results(graph.model, inputs, output, kept, options.on_notice);
+             : open_image_results(graph.model, inputs, output, kept, notifier_of(options));
 }
 
 }  // namespace ooc

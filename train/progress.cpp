@@ -28,6 +28,46 @@ std::int64_t read_count(const Fields& fields, const std::string& key, double lea
 
 }  // namespace
 
+bool EpochState::compare_with_best(double loss) {
+  const bool is_best = loss < best_loss.value_or(INFINITY);
+  if (is_best) best_loss = loss;
+  return is_best;
+}
+
+void EpochState::end_epoch(const RateSchedule& schedule, std::optional<double> validation_loss) {
+  ++done.epochs;
+  const double loss =
+      validation_loss.value_or(losses_in_epoch / static_cast<double>(steps_in_epoch));
+  losses_in_epoch = 0;
+  steps_in_epoch = 0;
+  if (std::isfinite(loss)) schedule.end_epoch(loss, plateau);
+}
+
+nlohmann::ordered_json epochs_json(const EpochState& state) {
+  const Plateau& plateau = state.plateau;
+  return {{"steps", state.done.steps},
+          {"epochs", state.done.epochs},
+          {"steps_in_epoch", state.steps_in_epoch},
+          {"losses_in_epoch", or_null(state.losses_in_epoch)},
+          {"plateau",
+           {{"factor", plateau.factor},
+            {"best_loss", or_null(plateau.best_loss)},
+            {"idle_epochs", plateau.idle_epochs},
+            {"cooldown_left", plateau.cooldown_left}}},
+          {"best_loss", or_null(state.best_loss)}};
+}
+
+EpochState read_epochs(const Fields& fields) {
+  constexpr Bounds kCount{0, INT_MAX - 1};
+  const Fields plateau = fields.object("plateau");
+  return {{read_count(fields, "steps"), fields.integer("epochs", kCount)},
+          read_count(fields, "steps_in_epoch"),
+          optional_number(fields, "losses_in_epoch").value_or(std::nan("")),
+          {plateau.number("factor", kFraction), optional_number(plateau, "best_loss"),
+           plateau.integer("idle_epochs", kCount), plateau.integer("cooldown_left", kCount)},
+          optional_number(fields, "best_loss")};
+}
+
 RunClock end_of_run(const Progress& progress, int epochs, std::optional<std::int64_t> steps) {
   const std::int64_t per_epoch = progress.layout.steps();
   // Earlier epochs may have had another length.
@@ -58,31 +98,25 @@ SavedSession read_saved_session(const Fields& fields) {
   const Fields steps = session.object("steps");
   for (const std::string& name : steps.keys()) {
     const Fields step = steps.object(name);
-    saved.steps[name] = {read_count(step, "steps"), read_count(step, "batches"),
+    saved.steps[name] = {read_count(step, "steps"),
+                         read_count(step, "batches"),
                          step.integer("accumulated", {0, limits::kBatchesPerStep}, 0),
-                         step.number("lr", kNonNegative)};
+                         {step.number("lr", kNonNegative)}};
+    if (!step.has("group_lrs")) continue;
+    std::ranges::copy(step.numbers("group_lrs", kNonNegative),
+                      std::back_inserter(saved.steps[name].rates));
   }
   return saved;
 }
 
 nlohmann::ordered_json position_json(const Progress& progress) {
-  const Plateau& plateau = progress.plateau;
-  nlohmann::ordered_json json{{"steps", progress.done.steps},
-                              {"epochs", progress.done.epochs},
-                              {"steps_in_epoch", progress.steps_in_epoch},
-                              {"losses_in_epoch", or_null(progress.losses_in_epoch)},
-                              {"seed", progress.seed},
-                              {"samples", progress.layout.samples},
-                              {"batch_size", progress.layout.batch_size},
-                              {"accumulate", progress.layout.batches_per_step},
-                              {"plan", progress.plan},
-                              {"plateau",
-                               {{"factor", plateau.factor},
-                                {"best_loss", or_null(plateau.best_loss)},
-                                {"idle_epochs", plateau.idle_epochs},
-                                {"cooldown_left", plateau.cooldown_left}}},
-                              {"best_loss", or_null(progress.best_loss)},
-                              {"validation_samples", progress.validation_samples}};
+  nlohmann::ordered_json json = epochs_json(progress);
+  json.update({{"seed", progress.seed},
+               {"samples", progress.layout.samples},
+               {"batch_size", progress.layout.batch_size},
+               {"accumulate", progress.layout.batches_per_step},
+               {"plan", progress.plan},
+               {"validation_samples", progress.validation_samples}});
   if (const auto& last = progress.validation) {
     json["validation"] = {{"loss", or_null(last->loss)},
                           {"accuracy", or_null(last->accuracy)},
@@ -98,22 +132,13 @@ nlohmann::ordered_json position_json(const Progress& progress) {
 }
 
 Progress read_progress(const Fields& fields) {
-  constexpr Bounds kCount{0, INT_MAX - 1};
   constexpr Bounds kSize{1, INT_MAX};
   const Fields run = fields.object("trainer");
-  const Fields plateau = run.object("plateau");
-  Progress progress{
-      run.unsigned_integer("seed", 0),
-      {read_count(run, "samples", 1), run.integer("batch_size", kSize),
-       run.integer("accumulate", kSize)},
-      run.text("plan"),
-      {read_count(run, "steps"), run.integer("epochs", kCount)},
-      read_count(run, "steps_in_epoch"),
-      optional_number(run, "losses_in_epoch").value_or(std::nan("")),
-      {plateau.number("factor", kFraction), optional_number(plateau, "best_loss"),
-       plateau.integer("idle_epochs", kCount), plateau.integer("cooldown_left", kCount)},
-      {},
-      optional_number(run, "best_loss")};
+  Progress progress{read_epochs(run),
+                    run.unsigned_integer("seed", 0),
+                    {read_count(run, "samples", 1), run.integer("batch_size", kSize),
+                     run.integer("accumulate", kSize)},
+                    run.text("plan")};
   if (progress.steps_in_epoch >= progress.layout.steps())
     run.fail("its position lies past the end of its epoch.");
   if (run.has("validation_samples"))

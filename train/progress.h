@@ -22,16 +22,39 @@ struct EpochLayout {
   friend bool operator==(const EpochLayout&, const EpochLayout&) = default;
 };
 
-struct Progress {
-  std::uint64_t seed = 0;  ///< With the position, this fixes every later random draw.
-  EpochLayout layout;
-  std::string plan;  ///< Tells plans apart that may round differently.
+/// What any loop that has epochs keeps of them.
+struct EpochState {
   RunClock done;
   std::int64_t steps_in_epoch = 0;
   double losses_in_epoch = 0;  ///< Their sum. NaN if another client took some of those steps.
   Plateau plateau;
-  std::optional<Validation> validation;  ///< The latest.
   std::optional<double> best_loss;
+
+  void add_step(double loss) {
+    ++done.steps;
+    ++steps_in_epoch;
+    losses_in_epoch += loss;
+  }
+  /// Returns whether this validation loss is the lowest so far.
+  bool compare_with_best(double loss);
+  /// The schedule sees the validation loss if there is one, and else the epoch's mean loss.
+  void end_epoch(const RateSchedule& schedule, std::optional<double> validation_loss);
+  void forget_best() {
+    best_loss.reset();
+    plateau.best_loss.reset();
+  }
+};
+
+nlohmann::ordered_json epochs_json(const EpochState& state);
+/// Throws InputError.
+EpochState read_epochs(const Fields& fields);
+
+/// A Trainer's position in its data.
+struct Progress : EpochState {
+  std::uint64_t seed = 0;  ///< With the position, this fixes every later random draw.
+  EpochLayout layout;
+  std::string plan;                      ///< Tells plans apart that may round differently.
+  std::optional<Validation> validation;  ///< The latest.
   std::int64_t validation_samples = 0;
   std::optional<HoldOutRule> held_out;
   /// Where the run was meant to end. Checkpoints from before `held_out` have none.
@@ -51,7 +74,7 @@ struct SavedSession {
     std::int64_t steps = 0;
     std::int64_t batches = 0;
     int accumulated = 0;
-    std::optional<double> learning_rate;
+    std::vector<double> rates;  ///< The optimizer's, and then each group's. It may be empty.
   };
   std::uint64_t seed = 0;
   std::map<std::string, Step> steps;

@@ -1,85 +1,116 @@
 #include "ooc/session.h"
 
-#include <fmt/format.h>
-
-#include "ooc/error.h"
-#include "train/session_core.h"
+#include "train/caller_loop.h"
 
 namespace ooc {
 
 Session::Session(const Graph& graph, const Options& options, const std::vector<StepSpec>& steps)
-    : core_(std::make_unique<SessionCore>(
-          *contents_of(graph), SessionJob(*contents_of(graph), options, steps), options)) {
-  if (!core_->changes().sentences.empty()) notifier_of(options)(core_->changes().describe());
-}
+    : loop_(std::make_unique<CallerLoop>(*contents_of(graph), options, steps)) {}
 Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
-const PlanSummary& Session::summary() const { return core_->summary; }
+const PlanSummary& Session::summary() const { return loop_->core().summary(); }
 
 void Session::feed(const std::string& input, std::span<const float> values) {
-  core_->feed(input, values);
+  loop_->core().feed(input, values);
 }
 void Session::feed(const std::string& input, std::span<const std::int64_t> values) {
-  core_->feed(input, values);
+  loop_->core().feed(input, values);
 }
 void Session::feed(const std::string& input, std::span<const std::int32_t> values) {
-  core_->feed(input, values);
+  loop_->core().feed(input, values);
 }
 void Session::feed(const std::string& input, std::span<const std::uint8_t> values) {
-  core_->feed(input, values);
+  loop_->core().feed(input, values);
+}
+void Session::feed_next(const std::string& input, std::span<const float> values) {
+  loop_->core().feed_next(input, values);
+}
+void Session::feed_next(const std::string& input, std::span<const std::int64_t> values) {
+  loop_->core().feed_next(input, values);
+}
+bool Session::take_next() { return loop_->core().take_next(); }
+void Session::switch_to(const Graph& graph, int batch_size, bool trains) {
+  loop_->switch_to(*contents_of(graph), batch_size, trains);
 }
 void Session::feed_gradient(const std::string& layer, std::span<const float> values) {
-  core_->feed_gradient(layer, values);
+  loop_->core().feed_gradient(layer, values);
 }
 
-double Session::step(const std::string& step) { return core_->step(core_->step_named(step)); }
-bool Session::update(const std::string& step) { return core_->update(core_->step_named(step)); }
+double Session::step(const std::string& step) {
+  return loop_->step(loop_->core().step_named(step));
+}
+bool Session::update(const std::string& step) {
+  return loop_->update(loop_->core().step_named(step));
+}
 std::optional<double> Session::evaluate(const std::string& step) {
-  return core_->evaluate(core_->step_named(step));
+  return loop_->core().evaluate(loop_->core().step_named(step));
 }
-double Session::forward(const std::string& step) { return core_->forward(core_->step_named(step)); }
-void Session::backward(const std::string& step) { core_->backward(core_->step_named(step)); }
+double Session::forward(const std::string& step) {
+  return loop_->forward(loop_->core().step_named(step));
+}
+void Session::backward(const std::string& step) { loop_->backward(loop_->core().step_named(step)); }
+void Session::report_loss(double loss) { loop_->report_loss(loss); }
 
-HostTensor Session::output(const std::string& layer) { return core_->output(layer); }
+HostTensor Session::output(const std::string& layer) { return loop_->core().output(layer); }
 HostTensor Session::gradient(const std::string& parameter, const std::string& step) {
-  return core_->gradient(parameter, core_->step_named(step));
+  return loop_->core().gradient(parameter, loop_->core().step_named(step));
 }
 
 std::vector<std::string> Session::parameter_names() const {
   std::vector<std::string> names;
-  for (const StateSpec& spec : core_->state().specs()) {
+  for (const StateSpec& spec : loop_->core().state().specs()) {
     if (spec.is_weight()) names.push_back(spec.name);
   }
   return names;
 }
 HostTensor Session::parameter(const std::string& name) {
-  return core_->copy_of(core_->weight_named(name));
+  return loop_->core().copy_of(loop_->core().weight_named(name));
 }
 void Session::set_parameter(const std::string& name, std::span<const float> values) {
-  core_->set_parameter(name, values);
+  loop_->core().set_parameter(name, values);
 }
 
 double Session::learning_rate(const std::string& step) const {
-  return core_->step_named(step).job.learning_rate;
+  return learning_rates(step).front();
+}
+std::vector<double> Session::learning_rates(const std::string& step) const {
+  return loop_->core().step_named(step).rates;
 }
 void Session::set_learning_rate(double rate, const std::string& step) {
-  if (!(rate >= 0 && rate <= kNonNegative.most))
-    throw InputError(fmt::format("the learning rate must be finite and at least 0, not {}.", rate));
-  core_->step_named(step).job.learning_rate = rate;
+  const std::optional<RateSchedule>& schedule = loop_->core().step_named(step).job->schedule;
+  std::vector<double> rates = schedule ? schedule->base_rates() : std::vector{rate};
+  const double base = rates.front();
+  for (double& group : rates) {
+    if (group == base || base > 0) group = group == base ? rate : group * (rate / base);
+  }
+  set_learning_rates(rates, step);
 }
+void Session::set_learning_rates(const std::vector<double>& rates, const std::string& step) {
+  loop_->set_rates(loop_->core().step_named(step), rates);
+}
+void Session::follow_schedule(std::int64_t epochs, std::int64_t steps) {
+  loop_->follow_schedule({steps, epochs});
+}
+bool Session::end_epoch(std::optional<double> validation_loss) {
+  return loop_->end_epoch(validation_loss);
+}
+std::int64_t Session::epochs_done() const { return loop_->epochs_done(); }
+void Session::finish() { loop_->finish(); }
 std::int64_t Session::steps_done(const std::string& step) const {
-  return core_->step_named(step).steps;
+  return loop_->core().step_named(step).steps;
 }
 
-void Session::save_weights(const std::filesystem::path& path) { core_->state().save_weights(path); }
+void Session::save_weights(const std::filesystem::path& path) {
+  loop_->core().state().save_weights(path);
+}
 void Session::load_weights(const std::filesystem::path& path) {
-  core_->load_weights(path, /*partly=*/false);
+  loop_->core().load_weights(path, /*partly=*/false);
 }
 WeightsReport Session::load_matching_weights(const std::filesystem::path& path) {
-  return core_->load_weights(path, /*partly=*/true);
+  return loop_->core().load_weights(path, /*partly=*/true);
 }
-void Session::save_checkpoint(const std::filesystem::path& path) { core_->save_checkpoint(path); }
+void Session::save_checkpoint(const std::filesystem::path& path) { loop_->save_checkpoint(path); }
 
 }  // namespace ooc

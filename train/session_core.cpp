@@ -7,11 +7,11 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/hints.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "data/host_batches.h"
 #include "ooc/error.h"
-#include "train/progress.h"
 #include "train/step_results.h"
 
 namespace ooc {
@@ -31,18 +31,15 @@ auto& named(Map& entries, const std::string& name, std::string_view what) {
 }  // namespace
 
 SessionCore::SessionCore(const GraphFile& file, SessionJob job, const Options& options)
-    : summary(std::move(job.planned.summary)),
-      results_(std::move(job.results)),
-      ignored_labels_(std::move(job.ignored_labels)),
-      batch_sizes_(std::move(job.batch_sizes)),
-      facts_(std::move(job.facts)),
+    : job_(&jobs_.emplace_back(std::move(job))),
+      facts_(std::move(job_->facts)),
       seed_(options.seed.value_or(file.train.seed)),
-      engine_(std::move(job.planned.device), std::move(job.planned.plans), summary.spill_dir),
-      state_(std::move(job.state), job.counters, engine_, file.model.file) {
-  for (const InputSpec& input : file.model.inputs) inputs_[input.name] = input;
-  for (auto& entry : job.steps) steps_[entry.first].job = std::move(entry.second);
-  for (const StateSpec& spec : state_.specs()) {
-    if (spec.is_weight()) weights_[spec.name] = &spec;
+      engine_(std::move(job_->planned.device), std::move(job_->planned.plans), summary().spill_dir),
+      state_(job_->state, job_->counters, engine_, file.model.file) {
+  index_job();
+  for (auto& entry : steps_) {
+    if (const auto& schedule = entry.second.job->schedule)
+      entry.second.rates = schedule->base_rates();
   }
   if (options.resume) {
     resume(open_checkpoint(*options.resume));
@@ -57,7 +54,7 @@ RunningStep& SessionCore::step_named(const std::string& name) {
 
 template <class T>
 void SessionCore::feed(const std::string& name, std::span<const T> values) {
-  write_input(named(inputs_, name, "input"), values);
+  write_input(named(job_->inputs, name, "input"), values);
   note_change({name});
 }
 
@@ -66,35 +63,54 @@ template void SessionCore::feed(const std::string&, std::span<const std::int64_t
 template void SessionCore::feed(const std::string&, std::span<const std::int32_t>);
 template void SessionCore::feed(const std::string&, std::span<const std::uint8_t>);
 
+template <class T>
+void SessionCore::feed_next(const std::string& name, std::span<const T> values) {
+  write_input(named(job_->inputs, name, "input"), values, /*is_next=*/true);
+}
+
+template void SessionCore::feed_next(const std::string&, std::span<const float>);
+template void SessionCore::feed_next(const std::string&, std::span<const std::int64_t>);
+
+bool SessionCore::take_next() {
+  if (next_.empty()) return false;
+  fed_ = std::exchange(next_, {});
+  slot_ = 1 - slot_;
+  for (auto& entry : steps_) entry.second.is_paused = false;
+  return true;
+}
+
 void SessionCore::feed_gradient(const std::string& layer, std::span<const float> values) {
   const auto waits_for_it = [&](const auto& entry) {
-    return entry.second.is_paused && std::ranges::count(entry.second.job.pauses_at, layer) > 0;
+    return entry.second.is_paused && std::ranges::count(entry.second.job->pauses_at, layer) > 0;
   };
   if (std::ranges::none_of(steps_, waits_for_it)) {
     throw InputError(fmt::format(
         R"(no step has paused at "{}". List it in pauses_at, and call forward first.)", layer));
   }
-  write_input({gradient_name_of(layer), results_.at(layer).dims()}, values);
+  write_input({gradient_name_of(layer), job_->results.at(layer).dims()}, values);
 }
 
 double SessionCore::step(RunningStep& step) {
-  if (!step.job.pauses_at.empty())
+  if (!step.job->pauses_at.empty())
     throw InputError(
         "this step pauses. Call forward, feed_gradient and backward in place of step.");
-  if (step.job.train.plans.empty())
-    throw InputError("this step has no loss or no optimizer, so it can only be evaluated.");
-  return train(step, {batch_size_of(step.job.train)});
+  if (step.job->train.plans.empty()) {
+    throw InputError(step.job->schedule
+                         ? "these sizes are planned for evaluate alone. Call switch_to."
+                         : "this step has no loss or no optimizer, so it can only be evaluated.");
+  }
+  return train(step, {batch_size_of(step.job->train), slot_});
 }
 
 double SessionCore::train(RunningStep& step, LoadedBatch batch) {
   const StepInputs inputs = inputs_of(step);
-  run(step.job.train, inputs, batch);
+  run(step.job->train, inputs, batch);
   step.accumulated = 0;
   step.has_gradients = false;
   const double loss = checked_loss(engine_, batch.slot, inputs.step);
   ++step.batches;
   step.has_gradients = true;
-  if (inputs.batch < step.job.batches_per_step) {
+  if (inputs.batch < step.job->batches_per_step) {
     step.accumulated = inputs.batch;
   } else {
     finish_step(step, inputs);
@@ -104,6 +120,7 @@ double SessionCore::train(RunningStep& step, LoadedBatch batch) {
 
 bool SessionCore::update(RunningStep& step) {
   if (step.accumulated == 0) return false;
+  if (step.job->train.plans.empty()) activate(jobs_.front(), false);
   StepInputs inputs = inputs_of(step);
   inputs.batch = std::exchange(step.accumulated, 0);
   finish_step(step, inputs);
@@ -111,7 +128,7 @@ bool SessionCore::update(RunningStep& step) {
 }
 
 std::optional<double> SessionCore::evaluate(const RunningStep& step) {
-  const StepJob& job = step.job;
+  const StepJob& job = *step.job;
   const StepInputs inputs{.random_key = Random(seed_).fork("evaluation").bits(evaluations_++)};
   const auto is_fed_alike = [&](const std::string& input) {
     return fed_.contains(input) && fed_.at(input) == batch_size_of(job.predict);
@@ -122,16 +139,18 @@ std::optional<double> SessionCore::evaluate(const RunningStep& step) {
     return {};
   }
   run(job.evaluate, inputs);
-  return read_scalar(engine_, kLossOutput, 0);
+  return read_scalar(engine_, kLossOutput, slot_);
 }
 
 double SessionCore::forward(RunningStep& step) {
-  if (step.job.pauses_at.empty())
+  if (step.job->pauses_at.empty())
     throw InputError("this step does not pause. List layers in its pauses_at, or call step.");
-  run(step.job.forward, inputs_of(step));
-  for (const std::string& layer : step.job.pauses_at) fed_.erase(gradient_name_of(layer));
+  if (step.job->forward.plans.empty())
+    throw InputError("these sizes are planned for evaluate alone. Call switch_to.");
+  run(step.job->forward, inputs_of(step));
+  for (const std::string& layer : step.job->pauses_at) fed_.erase(gradient_name_of(layer));
   step.is_paused = true;
-  return read_scalar(engine_, kLossOutput, 0);
+  return read_scalar(engine_, kLossOutput, slot_);
 }
 
 void SessionCore::backward(RunningStep& step) {
@@ -140,18 +159,19 @@ void SessionCore::backward(RunningStep& step) {
         "this step has not paused, or an input or a parameter that it reads has changed since. "
         "Call forward again.");
   }
-  train(step, {batch_size_of(step.job.train)});
+  train(step, {batch_size_of(step.job->train), slot_});
   step.is_paused = false;
 }
 
 HostTensor SessionCore::output(const std::string& layer) {
-  const OutputSpec& result = named(results_, layer, "layer among the steps' outputs");
+  const OutputSpec& result = named(job_->results, layer, "layer among the steps' outputs");
   if (!returned_.contains(layer))
     throw InputError(fmt::format("\"{}\" has no result yet. Run its step first.", layer));
-  HostTensor tensor{result.dims(), std::vector<float>(returned_[layer] * result.shape.elements())};
-  tensor.shape.insert(tensor.shape.begin(), returned_[layer]);
-  read_batch(engine_, engine_.homes().of(Role::output, output_name_of(layer)), result.shape,
-             tensor.values);
+  HostTensor tensor{result.dims(),
+                    std::vector<float>(returned_[layer].size * result.shape.elements())};
+  tensor.shape.insert(tensor.shape.begin(), returned_[layer].size);
+  read_batch(engine_, engine_.homes().of(Role::output, output_name_of(layer)),
+             returned_[layer].slot, result.shape, tensor.values);
   return tensor;
 }
 
@@ -168,9 +188,9 @@ HostTensor SessionCore::copy_of(const StateSpec& spec) {
 }
 
 HostTensor SessionCore::gradient(const std::string& parameter, const RunningStep& step) {
-  const auto spec = std::ranges::find(state_.specs(),
-                                      gradient_state_of(weight_named(parameter).name, step.job.tag),
-                                      &StateSpec::name);
+  const auto spec = std::ranges::find(
+      state_.specs(), gradient_state_of(weight_named(parameter).name, step.job->tag),
+      &StateSpec::name);
   if (spec == state_.specs().end()) {
     throw InputError(fmt::format(
         R"(this step keeps no gradient of "{}". It must train it, with keeps_gradients.)",
@@ -204,17 +224,20 @@ void SessionCore::set_position(const nlohmann::ordered_json& position) {
   position_ = position.dump();
 }
 
-void SessionCore::save_checkpoint(const std::filesystem::path& path) {
+void SessionCore::save_checkpoint(const std::filesystem::path& path, const EpochState* loop) {
   nlohmann::ordered_json steps;
   for (const auto& [name, step] : steps_) {
     steps[name] = {{"steps", step.steps},
                    {"batches", step.batches},
                    {"accumulated", step.accumulated},
-                   {"lr", step.job.learning_rate}};
+                   {"lr", step.rates.front()}};
+    if (step.rates.size() > 1)
+      steps[name]["group_lrs"] = std::vector(step.rates.begin() + 1, step.rates.end());
   }
   nlohmann::ordered_json progress{{"session", {{"seed", seed_}, {"steps", steps}}},
                                   {"facts", facts_json(facts_)}};
   if (!position_.empty()) progress["trainer"] = nlohmann::ordered_json::parse(position_);
+  if (loop != nullptr) progress["loop"] = epochs_json(*loop);
   state_.save_checkpoint(path, progress, is_amid_step());
 }
 
@@ -231,45 +254,51 @@ void SessionCore::resume(const Checkpoint& checkpoint) {
   for (auto& [name, step] : steps_) {
     const auto found = saved.steps.find(name);
     if (found == saved.steps.end()) {
-      progress.fail(
-          fmt::format("it was written by a session with {}. Start a new run from its weights "
-                      "with --weights.",
-                      name.empty() ? "named steps" : fmt::format("no step \"{}\"", name)));
+      progress.fail(fmt::format(
+          "it was written by a session with {}. Start a new run from its weights "
+          "with {}.",
+          name.empty() ? "named steps" : fmt::format("no step \"{}\"", name), hint("weights")));
     }
     step.steps = found->second.steps;
     step.batches = found->second.batches;
     step.accumulated = found->second.accumulated;
-    step.job.learning_rate = found->second.learning_rate.value_or(step.job.learning_rate);
+    const std::vector<double>& rates = found->second.rates;
+    std::copy_n(
+        rates.begin(),
+        rates.size() == step.rates.size() ? rates.size() : std::min<std::size_t>(rates.size(), 1),
+        step.rates.begin());
   }
   state_.initialize(checkpoint, is_amid_step());
   changes_ = changes_since(progress, facts_);
 }
 
 template <class T>
-void SessionCore::write_input(const InputSpec& input, std::span<const T> values) {
+void SessionCore::write_input(const InputSpec& input, std::span<const T> values, bool is_next) {
   const Shape sample = input.shape(1);
   const std::int64_t size = std::ssize(values) / sample.elements();
-  if (std::ssize(values) % sample.elements() != 0 || std::ranges::count(batch_sizes_, size) == 0) {
-    throw InputError(
-        fmt::format("\"{}\" takes {} samples of the shape {}, each of {} values, but was given "
-                    "{} values. For "
-                    "another batch size, list it in the step's other_batch_sizes.",
-                    input.name, fmt::join(batch_sizes_, " or "), describe_dims(input.dims),
-                    sample.elements(), values.size()));
+  if (std::ssize(values) % sample.elements() != 0 ||
+      std::ranges::count(job_->batch_sizes, size) == 0) {
+    throw InputError(fmt::format(
+        "\"{}\" takes {} samples of the shape {}, each of {} values, but was given "
+        "{} values. For "
+        "another batch size, call switch_to, or list it in the step's other_batch_sizes.",
+        input.name, fmt::join(job_->batch_sizes, " or "), describe_dims(input.dims),
+        sample.elements(), values.size()));
   }
-  fed_.erase(input.name);
-  const std::optional<int> ignored = SampleSpec{{input}, ignored_labels_}.ignored_label(0);
-  write_batch(engine_, engine_.homes().of(Role::input, input.name), sample, values,
-              [&](std::int64_t index, std::span<const float> band) {
+  std::map<std::string, int>& sizes = is_next ? next_ : fed_;
+  sizes.erase(input.name);
+  const std::optional<int> ignored = SampleSpec{{input}, job_->ignored_labels}.ignored_label(0);
+  write_batch(engine_, engine_.homes().of(Role::input, input.name), is_next ? 1 - slot_ : slot_,
+              sample, values, [&](std::int64_t index, std::span<const float> band) {
                 if (const auto problem = find_bad_value(input, ignored, band))
                   throw InputError(fmt::format("sample {} {}", index, *problem));
               });
-  fed_[input.name] = static_cast<int>(size);
+  sizes[input.name] = static_cast<int>(size);
 }
 
 void SessionCore::note_change(const std::set<std::string>& names) {
   for (auto& entry : steps_) {
-    const Pass& pass = entry.second.job.forward;
+    const Pass& pass = entry.second.job->forward;
     const auto is_read = [&](const std::string& name) {
       return pass.inputs.contains(name) || pass.state_read.contains(name);
     };
@@ -299,21 +328,22 @@ int SessionCore::batch_size_of(const Pass& pass) const {
 
 void SessionCore::run(const Pass& pass, const StepInputs& inputs, LoadedBatch batch) {
   engine_.run(pass.plans.at(batch.size), {inputs, batch.slot, batch.timeline});
-  for (const std::string& layer : pass.returned) returned_[layer] = batch.size;
+  for (const std::string& layer : pass.returned) returned_[layer] = batch;
   note_change(pass.state_written);
 }
 
 StepInputs SessionCore::inputs_of(const RunningStep& step) const {
-  return {step.job.learning_rate, step.steps + 1, step.accumulated + 1,
-          Random(seed_).fork("layers").fork(step.job.tag).bits(step.batches)};
+  return {step.rates.front(), step.steps + 1, step.accumulated + 1,
+          Random(seed_).fork("layers").fork(step.job->tag).bits(step.batches),
+          std::span(step.rates).subspan(1)};
 }
 
 void SessionCore::finish_step(RunningStep& step, const StepInputs& inputs) {
-  if (!step.job.update.plans.empty()) {
-    run(step.job.update, inputs);
-    require_open_gate(engine_, 0, inputs.step);
+  if (!step.job->update.plans.empty()) {
+    run(step.job->update, inputs);
+    require_open_gate(engine_, slot_, inputs.step);
   }
-  state_.count_batches(step.job.counters, inputs.batch);
+  state_.count_batches(step.job->counters, inputs.batch);
   ++step.steps;
 }
 

@@ -1,18 +1,21 @@
 // The one engine for training. `Session`, `Trainer`, `ooc-run` and Python are its clients.
 #pragma once
 
+#include <list>
 #include <nlohmann/json_fwd.hpp>
 
 #include "train/model_state.h"
+#include "train/progress.h"
 #include "train/session_job.h"
 
 namespace ooc {
 
 struct RunningStep {
-  StepJob job;
-  std::int64_t steps = 0;    ///< Updates so far.
-  std::int64_t batches = 0;  ///< So far. It keys the next batch's random draws.
-  int accumulated = 0;       ///< Batches since the last update.
+  const StepJob* job = nullptr;  ///< For the present sizes.
+  std::vector<double> rates{0};  ///< The optimizer's, and then each group's.
+  std::int64_t steps = 0;        ///< Updates so far.
+  std::int64_t batches = 0;      ///< So far. It keys the next batch's random draws.
+  int accumulated = 0;           ///< Batches since the last update.
   bool is_paused = false;
   bool has_gradients = false;
 };
@@ -30,13 +33,15 @@ class SessionCore {
   /// Takes the job's plans and state. Throws InputError or RunError.
   SessionCore(const GraphFile& file, SessionJob job, const Options& options);
 
-  const PlanSummary summary;
-
+  [[nodiscard]] const PlanSummary& summary() const { return job_->planned.summary; }
+  /// That the summary was simulated with.
+  [[nodiscard]] const Target& rates() const { return job_->planned.rates; }
   [[nodiscard]] Engine& engine() { return engine_; }
   [[nodiscard]] const Engine& engine() const { return engine_; }
   [[nodiscard]] ModelState& state() { return state_; }
   [[nodiscard]] std::uint64_t seed() const { return seed_; }
   [[nodiscard]] RunningStep& step_named(const std::string& name);
+  [[nodiscard]] std::map<std::string, RunningStep>& steps() { return steps_; }
   [[nodiscard]] const StateSpec& weight_named(const std::string& name) const;
   /// Since the checkpoint that it resumed from, if any.
   [[nodiscard]] const Changes& changes() const { return changes_; }
@@ -44,7 +49,14 @@ class SessionCore {
   /// For float, and for integers of 8, 32 and 64 bits.
   template <class T>
   void feed(const std::string& name, std::span<const T> values);
+  template <class T>
+  void feed_next(const std::string& name, std::span<const T> values);
+  bool take_next();
   void feed_gradient(const std::string& layer, std::span<const float> values);
+
+  /// `specs` and `options` are those that the first job was made with.
+  void switch_to(const GraphFile& file, Options options, std::vector<StepSpec> specs,
+                 int batch_size, bool trains);
 
   double step(RunningStep& step);
   /// The same on a batch that a loader has put in place. A failure drops the accumulated batches.
@@ -62,29 +74,33 @@ class SessionCore {
 
   /// A trainer's position in its data. Checkpoints hold it, and other clients pass it on unchanged.
   void set_position(const nlohmann::ordered_json& position);
-  void save_checkpoint(const std::filesystem::path& path);
+  /// `loop` is what a loop of the caller's own keeps of its epochs, if anything.
+  void save_checkpoint(const std::filesystem::path& path, const EpochState* loop = nullptr);
 
  private:
   [[nodiscard]] bool is_amid_step() const;
   void resume(const Checkpoint& checkpoint);
 
+  void activate(SessionJob& job, bool is_first_use);
+  void index_job();
+
   template <class T>
-  void write_input(const InputSpec& input, std::span<const T> values);
+  void write_input(const InputSpec& input, std::span<const T> values, bool is_next = false);
   /// Ends the pause of each step whose forward pass would now give other results.
   void note_change(const std::set<std::string>& names);
 
   /// What the pass's inputs were fed. Throws InputError if that is no batch that it can take.
   [[nodiscard]] int batch_size_of(const Pass& pass) const;
   void run(const Pass& pass, const StepInputs& inputs, LoadedBatch batch);
-  void run(const Pass& pass, const StepInputs& inputs) { run(pass, inputs, {batch_size_of(pass)}); }
+  void run(const Pass& pass, const StepInputs& inputs) {
+    run(pass, inputs, {batch_size_of(pass), slot_});
+  }
   [[nodiscard]] StepInputs inputs_of(const RunningStep& step) const;
   void finish_step(RunningStep& step, const StepInputs& inputs);
 
-  std::map<std::string, InputSpec> inputs_;
+  std::list<SessionJob> jobs_;  // One for each set of sizes. The engine has the plans of `job_`.
+  SessionJob* job_;
   std::map<std::string, RunningStep> steps_;
-  std::map<std::string, OutputSpec> results_;
-  std::map<std::string, int> ignored_labels_;
-  std::set<int> batch_sizes_;
   RunFacts facts_;
   Changes changes_;
   std::string position_;  // JSON, or empty.
@@ -93,7 +109,10 @@ class SessionCore {
   Engine engine_;
   ModelState state_;
   std::map<std::string, const StateSpec*> weights_;
-  std::map<std::string, int> fed_, returned_;  // The batch size that each input and result holds.
+  std::optional<Homes> lasting_homes_;
+  int slot_ = 0;                           // Of the present inputs.
+  std::map<std::string, int> fed_, next_;  // The batch size of each input, in the two slots.
+  std::map<std::string, LoadedBatch> returned_;
 };
 
 }  // namespace ooc

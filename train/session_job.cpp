@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "data/bands.h"
 #include "formats/json/json_file.h"
-#include "model/layers/parts.h"
 #include "model/warnings.h"
 #include "ooc/error.h"
 
@@ -47,15 +46,34 @@ Model model_of_step(Model model, const StepSpec& spec) {
   std::set<std::string> returned(spec.outputs.begin(), spec.outputs.end());
   const std::set<std::string> paused_at(spec.pauses_at.begin(), spec.pauses_at.end());
   returned.insert(paused_at.begin(), paused_at.end());
+  std::vector<std::string> withheld;
+  for (const std::string& layer : spec.evaluation_outputs) {
+    if (returned.insert(layer).second) withheld.push_back(layer);
+  }
   if (returned.empty() && model.losses.empty()) returned.insert(model.layers.back().name);
   model.session = {spec.name.empty() ? "" : "@" + spec.name,
                    spec.trains,
                    {returned.begin(), returned.end()},
                    {paused_at.begin(), paused_at.end()},
+                   withheld,
                    spec.keeps_gradients,
                    /*skips_unused_layers=*/true};
   check_trained_names(model, step);
   return model;
+}
+
+void require_same_state(std::span<const StateSpec> state, std::span<const StateSpec> earlier,
+                        const Model& model) {
+  for (const StateSpec& spec : state) {
+    if (spec.kind == StateSpec::Kind::internal) continue;
+    const auto known = std::ranges::find(earlier, spec.name, &StateSpec::name);
+    const bool is_known = known != earlier.end() && known->kind != StateSpec::Kind::internal;
+    if (is_known && known->shape == spec.shape) continue;
+    throw InputError(fmt::format(
+        R"({}: with these inputs, the model needs "{}" in the shape {}, but it {}. Keep the inputs' sizes.)",
+        model.source, spec.name, describe_dims(spec.dims),
+        is_known ? "has the shape " + describe_dims(known->dims) : "has none"));
+  }
 }
 
 void note_tensors(const Program& program, Pass& pass) {
@@ -87,7 +105,9 @@ StepJob SessionJob::add_training(PlanRequest& request, const Model& model,
     if (!step.pauses_at.empty())
       add_pass(request, build_forward(model, size, false), size, step.forward, runs);
   }
-  if (!sizes.empty()) step.learning_rate = read_learning_rate(*model.optimizer);
+  if (model.optimizer && (!model.losses.empty() || !step.pauses_at.empty()))
+    step.schedule.emplace(*model.optimizer);
+  for (const InputSpec& input : model.inputs) inputs[input.name] = input;
   return step;
 }
 
@@ -131,13 +151,14 @@ std::vector<CounterSpec> SessionJob::add_pass(PlanRequest& request, Network netw
 }
 
 SessionJob::SessionJob(const GraphFile& file, const Options& options,
-                       const std::vector<StepSpec>& specs) {
+                       const std::vector<StepSpec>& specs, const EarlierPlans* earlier,
+                       bool may_train) {
   if (specs.empty())
     throw InputError("a session needs a step. Leave the list out to take the graph's own.");
   for (const std::string& remark : file.model.remarks) notifier_of(options)(remark);
   for (const std::string& warning : warnings_about_losses(file.model))
     notifier_of(options)(warning);
-  PlanRequest request;
+  PlanRequest request{.earlier = earlier};
   std::vector<Model> trained;
   for (const StepSpec& spec : specs) {
     if (steps.contains(spec.name))
@@ -153,23 +174,33 @@ SessionJob::SessionJob(const GraphFile& file, const Options& options,
     const std::size_t training_sizes = sizes.size();
     add_sizes(spec.evaluation_batch_sizes);
     const Model model = model_of_step(file.model, spec);
-    const bool trains = !spec.pauses_at.empty() || (model.optimizer && !model.losses.empty());
+    const bool trains =
+        may_train && (!spec.pauses_at.empty() || (model.optimizer && !model.losses.empty()));
     steps[spec.name] =
         add_training(request, model, std::span(sizes).first(trains ? training_sizes : 0));
     add_evaluation(request, model, sizes, steps[spec.name]);
     if (trains) trained.push_back(model);
     add_step_facts(model, spec.name, facts);
-    if (model.optimizer && model.optimizer->has("schedule")) {
-      notifier_of(options)(
-          R"(A Session has no epochs, and follows no "schedule". Call set_learning_rate.)");
-    }
   }
   for (const std::string& warning : warnings_about_weights(trained)) notifier_of(options)(warning);
   add_network_facts(file.model, facts.measure);
   for (auto& entry : facts.training) entry.second.erase(R"("lr")");  // A checkpoint brings its own.
+  if (earlier != nullptr) require_same_state(state, earlier->state, file.model);
   request.state = state;
   request.loader_bytes = std::max(request.loader_bytes, largest_band_bytes(file.model.inputs));
   planned = plan_on_backend(std::move(request), file.memory, options);
+}
+
+bool SessionJob::serves(const Model& model, int batch_size, bool trains) const {
+  const auto is_planned = [&](const InputSpec& input) {
+    return inputs.contains(input.name) && inputs.at(input.name).dims == input.dims;
+  };
+  const auto has_plan = [&](const auto& entry) {
+    const StepJob& step = entry.second;
+    const Pass& forward = step.evaluate.plans.empty() ? step.predict : step.evaluate;
+    return (trains && step.schedule ? step.train : forward).plans.contains(batch_size);
+  };
+  return std::ranges::all_of(model.inputs, is_planned) && std::ranges::all_of(steps, has_plan);
 }
 
 }  // namespace ooc

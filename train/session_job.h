@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "model/rate_schedule.h"
 #include "ooc/session.h"
 #include "train/planning.h"
 #include "train/run_facts.h"
@@ -29,13 +30,17 @@ struct StepJob {
   std::vector<CounterSpec> counters;
   std::string tag;
   int batches_per_step = 1;
-  double learning_rate = 0;
+  std::optional<RateSchedule> schedule;  ///< Empty for a step that cannot train.
 };
 
 struct SessionJob {
   /// Throws InputError or BudgetError.
-  SessionJob(const GraphFile& file, const Options& options, const std::vector<StepSpec>& specs);
+  SessionJob(const GraphFile& file, const Options& options, const std::vector<StepSpec>& specs,
+             const EarlierPlans* earlier = nullptr, bool may_train = true);
 
+  [[nodiscard]] bool serves(const Model& model, int batch_size, bool trains) const;
+
+  std::map<std::string, InputSpec> inputs;
   std::map<std::string, StepJob> steps;
   std::map<std::string, OutputSpec> results;  ///< By returned layer.
   std::map<std::string, int> ignored_labels;

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/hints.h"
 #include "data/sample_check.h"
 #include "ooc/error.h"
 
@@ -43,8 +44,7 @@ SessionJob take_session(Job& job, const DataSplit& data) {
 }  // namespace
 
 Training::Training(Job job, const Options& options)
-    : rates_(job.planned.rates),
-      schedule_(*job.file->model.optimizer),
+    : schedule_(*job.file->model.optimizer),
       data_(std::move(job.data)),
       session_(*job.file, take_session(job, data_), options),
       step_(session_.step_named("")),
@@ -58,7 +58,8 @@ Training::Training(Job job, const Options& options)
 
 TrainSettings Training::start(const Job& job, const Options& options) {
   TrainSettings settings = job.settings;
-  progress_ = {settings.seed,
+  progress_ = {{},
+               settings.seed,
                {data_.train->size(), settings.batch_size, job.file->model.batches_per_step},
                fingerprint_of(summary())};
   if (validates()) progress_.validation_samples = data_.validation->size();
@@ -84,6 +85,7 @@ void Training::resume(const std::filesystem::path& path, const Options& options)
     notify(fmt::format("The run keeps its seed, {}.", progress_.seed));
   if (options.weights) notify("The checkpoint's weights take the place of those that were given.");
   report_changes(fresh, notify);
+  has_new_measure_ = has_new_measure_ || saved.has("loop");  // Its caller may have saved the best.
   progress_.plan = fresh.plan;
   progress_.validation_samples = fresh.validation_samples;
   may_lose_split_ = has_position && fresh.held_out && !progress_.end;
@@ -121,8 +123,14 @@ void Training::report_changes(const Progress& fresh, const Notify& notify) {
     notify("Validation now measures something else, so the best loss starts afresh.");
   }
   progress_.validation.reset();
-  progress_.best_loss.reset();
-  progress_.plateau.best_loss.reset();
+  progress_.forget_best();
+}
+
+std::vector<std::filesystem::path> Training::worth_keeping(const RunFolder& folder) const {
+  std::vector<std::filesystem::path> files;
+  if (has_new_measure_) files.push_back(folder.best());
+  if (may_lose_split_) files.push_back(folder.checkpoint());
+  return files;
 }
 
 void Training::set_end(const Job& job, const Options& options) {
@@ -137,15 +145,15 @@ void Training::set_end(const Job& job, const Options& options) {
                     end.steps));
   }
   if (other.steps == end.steps) return;
-  const double rate = schedule_.rate(progress_.done, end, progress_.plateau);
-  const double other_rate = schedule_.rate(progress_.done, other, progress_.plateau);
+  const double rate = schedule_.rates(progress_.done, end, progress_.plateau).front();
+  const double other_rate = schedule_.rates(progress_.done, other, progress_.plateau).front();
   std::string text =
       fmt::format("The cosine schedule now ends at step {} in place of {}", end.steps, other.steps);
   if (rate != other_rate)
     text += fmt::format(", so the next rate is {:.3g} in place of {:.3g}", rate, other_rate);
   if (options.steps && end.steps < end_of_run(progress_, job.settings.epochs, {}).steps) {
-    text +=
-        R"(. To stop early and leave it alone, use --stop-after, or give the schedule a "T_max")";
+    text += fmt::format(R"(. To stop early and leave it alone, {}, or give the schedule a "T_max")",
+                        hint_in_words("stop_early", "end your loop sooner"));
   }
   job.notify(text + ".");
 }
@@ -169,7 +177,7 @@ StepResult Training::step(Timeline* timeline) {
   const std::int64_t earlier = progress_.steps_in_epoch * layout.batches_per_step;
   const auto batches =
       static_cast<int>(std::min<std::int64_t>(layout.batches_per_step, layout.batches() - earlier));
-  const double rate = step_.job.learning_rate = next_rate();
+  step_.rates = next_rates();
   step_.batches = progress_.batches_done();
   step_.accumulated = 0;  // A step that failed starts again.
   double losses = 0;
@@ -180,40 +188,40 @@ StepResult Training::step(Timeline* timeline) {
   }
   session_.update(step_);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  StepResult result{++progress_.done.steps, progress_.done.epochs + 1, losses / batches,
-                    elapsed.count(), rate};
-  progress_.losses_in_epoch += result.loss;
-  if (++progress_.steps_in_epoch == layout.steps()) end_epoch(result);
+  progress_.add_step(losses / batches);
+  StepResult result{progress_.done.steps, progress_.done.epochs + 1, losses / batches,
+                    elapsed.count(), step_.rates.front()};
+  if (progress_.steps_in_epoch == layout.steps()) end_epoch(result);
   return result;
 }
 
-double Training::next_rate() const {
-  return schedule_.rate(progress_.done, *progress_.end, progress_.plateau);
+std::vector<double> Training::next_rates() const {
+  return schedule_.rates(progress_.done, *progress_.end, progress_.plateau);
 }
 
 void Training::end_epoch(StepResult& result) {
-  ++progress_.done.epochs;
-  double loss = std::exchange(progress_.losses_in_epoch, 0) /
-                static_cast<double>(std::exchange(progress_.steps_in_epoch, 0));
-  if (validates()) {
-    result.is_best = validate();
-    result.validation = progress_.validation;
-    loss = result.validation->loss;
+  std::optional<double> loss;
+  try {
+    if (validates()) {
+      result.is_best = validate();
+      result.validation = progress_.validation;
+      loss = result.validation->loss;
+    }
+  } catch (const Error&) {
+    progress_.end_epoch(schedule_, std::nan(""));  // A checkpoint may still be saved.
+    throw;
   }
-  if (std::isfinite(loss)) schedule_.end_epoch(loss, progress_.plateau);
+  progress_.end_epoch(schedule_, loss);
 }
 
 bool Training::validate(bool is_pause) {
   loader_.pause();
   const double loss = progress_.validation.emplace(scoring_.score().overall).loss;
-  if (is_pause) return !progress_.best_loss;
-  const bool is_best = loss < progress_.best_loss.value_or(INFINITY);
-  if (is_best) progress_.best_loss = loss;
-  return is_best;
+  return is_pause ? !progress_.best_loss : progress_.compare_with_best(loss);
 }
 
 void Training::save_checkpoint(const std::filesystem::path& path) {
-  step_.job.learning_rate = next_rate();
+  step_.rates = next_rates();
   step_.batches = progress_.batches_done();
   step_.accumulated = 0;
   session_.set_position(position_json(progress_));
@@ -223,23 +231,6 @@ void Training::save_checkpoint(const std::filesystem::path& path) {
 std::vector<Preview> Training::previews() {
   loader_.pause();
   return scoring_.previews(progress_.done.steps);  // They must not cost more than the run.
-}
-
-Trainer::Trainer(const Graph& graph, const Options& options)
-    : training_(std::make_unique<Training>(Job(graph, options), options)) {}
-Trainer::Trainer(Trainer&& other) noexcept = default;
-Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
-Trainer::~Trainer() = default;
-
-const PlanSummary& Trainer::summary() const { return training_->summary(); }
-std::int64_t Trainer::planned_steps() const { return training_->planned_steps(); }
-std::int64_t Trainer::steps_done() const { return training_->progress().done.steps; }
-StepResult Trainer::step() { return training_->step(); }
-void Trainer::save_weights(const std::filesystem::path& path) {
-  training_->state().save_weights(path);
-}
-void Trainer::save_checkpoint(const std::filesystem::path& path) {
-  training_->save_checkpoint(path);
 }
 
 }  // namespace ooc

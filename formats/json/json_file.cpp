@@ -66,9 +66,9 @@ std::string describe(const Json::exception& error) {
 
 Fields parse_json(const std::string& text, const std::string& source) {
   try {
-    return {std::make_shared<Json>(Json::parse(text, Guard(source), /*allow_exceptions=*/true,
-                                               /*ignore_comments=*/true)),
-            source};
+    return Fields::of_json(
+        Json::parse(text, Guard(source), /*allow_exceptions=*/true, /*ignore_comments=*/true),
+        source);
   } catch (const Json::exception& error) {
     throw InputError(
         fmt::format("{}: this is not valid JSON in UTF-8: {}. Correct it there; a file from "

@@ -8,7 +8,7 @@
 
 namespace ooc::onnx_import {
 
-Data mapped(Translation& node, const std::string& op, const Data& x, Settings settings) {
+Data mapped(Translation& node, const std::string& op, const Data& x, FieldValues settings) {
   return node.add(op, {x}, x.view.held, std::move(settings)).seen_as(x.view);
 }
 
@@ -23,11 +23,11 @@ namespace {
 
 constexpr double kWidest = std::numeric_limits<float>::max();
 
-void give_curve(Translation& node, const std::string& op, Settings settings = {}) {
+void give_curve(Translation& node, const std::string& op, FieldValues settings = {}) {
   node.give(mapped(node, op, node.data(0), std::move(settings)));
 }
 
-Operator plain(const char* name, const char* op, const Settings& settings = {}) {
+Operator plain(const char* name, const char* op, const FieldValues& settings = {}) {
   return {name, [=](Translation& node) { give_curve(node, op, settings); }};
 }
 

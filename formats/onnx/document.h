@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/hints.h"
 #include "formats/onnx/tensor.h"
 
 namespace ooc::onnx_import {
@@ -42,6 +43,10 @@ struct Port {
   Dims dims;  ///< With the batch. -1 where the file leaves a size open.
 };
 
+inline std::string and_export_again() {
+  return hint_in_words("export_again", ", and export it again");
+}
+
 struct Document {
   std::filesystem::path path;
   std::string producer;
@@ -53,6 +58,8 @@ struct Document {
   bool has_external_data = false;
   std::string skeleton;  ///< The serialised model, less its initializers' raw elements.
 
+  /// For messages. A front end that has exported the model itself has another word for it.
+  [[nodiscard]] std::string name() const { return hint_in_words("model_file", path.string()); }
   [[noreturn]] void fail(const std::string& message) const;
 };
 

@@ -141,7 +141,7 @@ std::optional<std::string> warn_of_folded_norms(const Document& document) {
   return fmt::format(
       "Warning: the export of {} has folded batch norms into fixed statistics, so it trains "
       "unlike the original. {}",
-      document.path.string(),
+      document.name(),
       is_from_keras(document)
           ? "Keras always exports them so, as if they were called with training=False. That suits "
             "fine-tuning; to train from scratch, use GroupNormalization in their place."
@@ -167,7 +167,7 @@ std::optional<std::string> warn_of_dropped_biases(const Document& document) {
       "Warning: the last layer of {} has no bias. Keras's export drops every bias that is all "
       "zeros, as a new model's are. To keep them, run this before the export: for w in "
       "model.trainable_weights: w.assign_add(1e-6 * keras.random.normal(w.shape))",
-      document.path.string());
+      document.name());
 }
 
 std::optional<std::string> threshold_of_softplus(const Producers& producers, const Node& choice) {

@@ -75,7 +75,7 @@ Slides read_slides(Translation& node, const Dims& kernel) {
   return slides;
 }
 
-Settings settings_of(const Slides& slides) {
+FieldValues settings_of(const Slides& slides) {
   const Slide& rows = slides[0];
   const Slide& columns = slides[1];
   return {{"kernel_size", {rows.kernel, columns.kernel}},
@@ -99,7 +99,7 @@ bool has_bias(Translation& node, std::size_t index) {
 }
 
 Data filtered(Translation& node, const std::string& op, const Data& x, const Dims& dims,
-              Settings settings, const Constant& filter, const Constant* bias) {
+              FieldValues settings, const Constant& filter, const Constant* bias) {
   std::map<std::string, GivenWeight> given{{"weight", node.weight(filter)}};
   if (bias != nullptr) given["bias"] = node.weight(*bias);
   settings.emplace_back("bias", bias != nullptr);
@@ -128,7 +128,7 @@ std::int64_t fit_growth(Slide& slide, std::int64_t extra, std::optional<std::int
 }
 
 /// Returns the result's rows and columns, and sets the padding that gives them.
-std::array<std::int64_t, 2> grow(Translation& node, Slides& slides, Settings& settings) {
+std::array<std::int64_t, 2> grow(Translation& node, Slides& slides, FieldValues& settings) {
   const std::size_t axes = spatial_axes(node);
   Dims extra = window_sizes(node, "output_padding", axes, 0);
   extra.resize(2);
@@ -166,7 +166,7 @@ void import_convolution(Translation& node) {
   if (x.dims()[0] != (grows ? filter.dims[0] : filter.dims[1] * groups)) refuse_misfit(node);
   const std::int64_t channels = grows ? filter.dims[1] * groups : filter.dims[0];
   Slides slides = read_slides(node, {filter.dims.begin() + 2, filter.dims.end()});
-  Settings settings = settings_of(slides);
+  FieldValues settings = settings_of(slides);
   const auto sizes = grows ? grow(node, slides, settings)
                            : std::array{slides[0].windows(false), slides[1].windows(false)};
   settings.insert(settings.end(), {{"out_channels", channels}, {"groups", groups}});
@@ -230,7 +230,7 @@ void import_pool(Translation& node) {
       read_slides(node, window_sizes(node, "kernel_shape", spatial_axes(node), 1));
   const bool rounds_up = node.flag("ceil_mode") && node.text("auto_pad", "NOTSET") == "NOTSET";
   const bool averages = node.op() == "AveragePool";
-  Settings settings = settings_of(slides);
+  FieldValues settings = settings_of(slides);
   if (averages) {
     if (slides[0].dilation != 1 || slides[1].dilation != 1)
       node.refuse("an average over a dilated window");

@@ -11,7 +11,7 @@ namespace {
 /// A layer that realises a view by itself.
 struct Shortcut {
   std::string op;
-  Settings settings;
+  FieldValues settings;
 };
 
 /// Nearest-neighbour scaling computes its positions in single precision, as PyTorch's does.

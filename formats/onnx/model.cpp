@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <climits>
 #include <mutex>
-#include <nlohmann/json.hpp>
 
 #include "base/limits.h"
 #include "base/text.h"
@@ -23,9 +22,9 @@ std::vector<LayerSpec> specs_of(const std::vector<Layer>& layers) {
   std::vector<LayerSpec> specs;
   specs.reserve(layers.size());
   for (const Layer& layer : layers) {
-    const auto json = std::make_shared<nlohmann::ordered_json>(
-        nlohmann::ordered_json::parse(setting_of({layer.op, layer.settings}).json()));
-    specs.push_back({layer.name, layer.inputs, {json, layer.where}, layer.given});
+    FieldValues attributes = layer.settings;
+    attributes.insert(attributes.begin(), {"op", layer.op});
+    specs.push_back({layer.name, layer.inputs, {std::move(attributes), layer.where}, layer.given});
   }
   return specs;
 }
@@ -121,8 +120,7 @@ void check_choices(const Fields& fields, const WeightChoices& choices, const Doc
   }
   for (const auto& entry : choices.learns) {
     if (known.contains(entry.first)) continue;
-    fields.fail(fmt::format(R"({} has no weight or module "{}". {})", document.path.string(),
-                            entry.first,
+    fields.fail(fmt::format(R"({} has no weight or module "{}". {})", document.name(), entry.first,
                             suggest(entry.first, std::vector(known.begin(), known.end()))));
   }
 }
@@ -167,7 +165,7 @@ OnnxPorts inspect_onnx(const std::filesystem::path& path, const std::vector<Dims
                               input_shapes.size()));
   }
   OnnxPorts ports;
-  Model model{path};
+  Model model{document.name()};
   bool is_settled = true;
   for (const onnx_import::Port& input : document.inputs) {
     OnnxPort& port = ports.inputs.emplace_back(port_of(document, input));

@@ -35,7 +35,7 @@ void import_batch_norm(Translation& node) {
   const GivenWeight mean = given.at("running_mean");
   given["num_batches_tracked"] = {counter_beside(mean.name)};
   // ONNX's is the share of the old statistics, in single precision, so 0.9 needs rounding.
-  Setting momentum = std::round((1 - node.number("momentum", 0.9)) * 1e7) / 1e7;
+  FieldValue momentum = std::round((1 - node.number("momentum", 0.9)) * 1e7) / 1e7;
   if (const auto seen = node.choices().cumulative.find(mean.name);
       seen != node.choices().cumulative.end()) {
     momentum = nullptr;
@@ -44,9 +44,9 @@ void import_batch_norm(Translation& node) {
       values.front() = static_cast<float>(count);
     };
   }
-  const Settings settings{{"eps", epsilon_of(node)},
-                          {"momentum", momentum},
-                          {"trainable", mean.use == GivenWeight::Use::trained}};
+  const FieldValues settings{{"eps", epsilon_of(node)},
+                             {"momentum", momentum},
+                             {"trainable", mean.use == GivenWeight::Use::trained}};
   node.give(restored(node, node.add("batch_norm", {x}, x.dims(), settings, given), order));
 }
 
@@ -96,7 +96,7 @@ void import_group_norm(Translation& node) {
 }
 
 Data along_channels(Translation& node, const std::string& op, const Data& x, int axis,
-                    Settings settings = {}) {
+                    FieldValues settings = {}) {
   const Axes order = cheapest_order(x, axis);
   return restored(node, mapped(node, op, held(node, x, order), std::move(settings)), order);
 }

@@ -41,7 +41,7 @@ bool closes_windows(const Node& node);
 // What the groups share.
 
 /// Applies a layer that treats each element alike, and so needs no particular order.
-Data mapped(Translation& node, const std::string& op, const Data& x, Settings settings = {});
+Data mapped(Translation& node, const std::string& op, const Data& x, FieldValues settings = {});
 Data scaled(Translation& node, const Data& x, double factor, double offset = 0);
 /// "add" or "mul" with a constant that broadcasts as in ONNX.
 Data combined_with_weight(Translation& node, const std::string& op, const Data& x,

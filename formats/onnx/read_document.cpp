@@ -262,9 +262,7 @@ std::string describe(Type type) {
                                                    : fmt::format("number {}", code);
 }
 
-void Document::fail(const std::string& message) const {
-  throw InputError(path.string() + ": " + message);
-}
+void Document::fail(const std::string& message) const { throw InputError(name() + ": " + message); }
 
 Document read_document(const fs::path& path) { return DocumentReader(path).read(); }
 

@@ -54,7 +54,7 @@ class AsImage {
   }
   [[nodiscard]] const Dims& dims() const { return image_.dims(); }
 
-  void give(const std::string& op, std::int64_t rows, std::int64_t columns, Settings settings) {
+  void give(const std::string& op, std::int64_t rows, std::int64_t columns, FieldValues settings) {
     Data y = restored(
         node_, node_.add(op, {image_}, {dims()[0], rows, columns}, std::move(settings)), order_);
     y.view.dims.erase(y.view.dims.begin(), y.view.dims.begin() + first_);
@@ -115,7 +115,8 @@ Sampling sampling_of(const Scaling& along, Kind kind, bool by_size) {
                            by_size ? std::nullopt : std::optional(along.scale));
 }
 
-Settings upsample_settings(Kind kind, bool by_size, const Scaling& rows, const Scaling& columns) {
+FieldValues upsample_settings(Kind kind, bool by_size, const Scaling& rows,
+                              const Scaling& columns) {
   // The layer rounds its product down in double precision.
   const auto factor = [](const Scaling& one) {
     return std::max(one.scale, (one.to + 1e-9) / one.from);
@@ -123,8 +124,8 @@ Settings upsample_settings(Kind kind, bool by_size, const Scaling& rows, const S
   const Sampling sampling{kind};
   const char* const nearest = kind == Kind::nearest ? "nearest" : "nearest-exact";
   const char* const blended = sampling.is_cubic() ? "bicubic" : "bilinear";
-  return {by_size ? Settings::value_type{"size", {rows.to, columns.to}}
-                  : Settings::value_type{"scale_factor", {factor(rows), factor(columns)}},
+  return {by_size ? FieldValues::value_type{"size", {rows.to, columns.to}}
+                  : FieldValues::value_type{"scale_factor", {factor(rows), factor(columns)}},
           {"mode", sampling.is_nearest() ? nearest : blended},
           {"align_corners", sampling.is_by_corners()}};
 }

@@ -207,8 +207,8 @@ void check_operators(const Document& document) {
   }
   document.fail(fmt::format(
       "ooc cannot import these operators. Replace them in the model with ones that docs/onnx.md "
-      "lists, and export it again.\n{}",
-      fmt::join(lines, "\n")));
+      "lists{}.\n{}",
+      and_export_again(), fmt::join(lines, "\n")));
 }
 
 OnnxPort port_of(const Document& document, const Port& input) {
@@ -249,8 +249,7 @@ Translated translate(const Document& document, const WeightChoices& choices,
   Translated result = translate_for(2, document, choices, inputs, taken_names);
   const Translated other = translate_for(3, document, choices, inputs, taken_names);
   const auto are_alike = [](const Layer& a, const Layer& b) {
-    return a.op == b.op && a.inputs == b.inputs &&
-           Setting(a.settings).json() == Setting(b.settings).json();
+    return a.op == b.op && a.inputs == b.inputs && a.settings == b.settings;
   };
   if (!std::ranges::equal(result.layers, other.layers, are_alike)) {
     document.fail("its arithmetic depends on the size of the batch. Move that part into the loss.");

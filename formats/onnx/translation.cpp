@@ -46,8 +46,8 @@ Translation::Translation(const Document& document, const WeightChoices& choices,
 }
 
 std::string Translation::where() const {
-  if (node_ == nullptr) return document_.path;
-  return fmt::format(R"({}: node "{}" ({}))", document_.path.string(), node_->name, node_->op);
+  if (node_ == nullptr) return document_.name();
+  return fmt::format(R"({}: node "{}" ({}))", document_.name(), node_->name, node_->op);
 }
 
 void Translation::fail(const std::string& message) const {
@@ -55,7 +55,7 @@ void Translation::fail(const std::string& message) const {
 }
 
 void Translation::refuse(const std::string& what) const {
-  fail(fmt::format("ooc cannot import {}. Change the model there, and export it again.", what));
+  fail(fmt::format("ooc cannot import {}. Change the model there{}.", what, and_export_again()));
 }
 
 bool Translation::has_input(std::size_t index) const {
@@ -195,8 +195,8 @@ std::int64_t Translation::afford(const Dims& dims) {
   if (constant_elements_ > limits::kOnnxConstants) {
     fail(
         fmt::format("the model computes more than the limit of {:.0f} elements from its constants. "
-                    "Store the results as buffers, and export it again.",
-                    limits::kOnnxConstants));
+                    "Store the results as buffers{}.",
+                    limits::kOnnxConstants, and_export_again()));
   }
   return product_of(dims);
 }
@@ -261,7 +261,7 @@ std::string Translation::free_name(const std::string& wanted) {
 }
 
 Data Translation::add(const std::string& op, const std::vector<Data>& inputs, const Dims& dims,
-                      Settings settings, std::map<std::string, GivenWeight> given) {
+                      FieldValues settings, std::map<std::string, GivenWeight> given) {
   check_dims(dims);
   const Dims held = held_form(dims);
   if (std::ranges::min(held) < 1 || std::ranges::max(held) > limits::kDimension) {
@@ -295,8 +295,9 @@ std::vector<Layer> Translation::finish(const std::vector<Data>& outputs) {
   for (const auto& [name, place] : held_fixed_) {
     if (!choices_.about(name).value_or(trained_.contains(name))) continue;
     throw InputError(fmt::format(
-        R"({}: it computes with the weight "{}" in a way that ooc cannot train through. Remove that, such as a weight norm, before the export, or list the weight as "frozen".)",
-        place, name));
+        R"({}: it computes with the weight "{}" in a way that ooc cannot train through. Remove that, such as a weight norm{}, or {}.)",
+        place, name, hint_in_words("before_export", ", before the export"),
+        hint_in_words("freeze", R"(list the weight as "frozen")")));
   }
   for (std::size_t index = outputs.size(); index-- > 0;) {
     const std::string& name = document_.outputs[index];
@@ -305,7 +306,7 @@ std::vector<Layer> Translation::finish(const std::vector<Data>& outputs) {
                        {outputs[index].layer},
                        {},
                        {},
-                       fmt::format(R"({}: output "{}")", document_.path.string(), name)});
+                       fmt::format(R"({}: output "{}")", document_.name(), name)});
   }
   std::set<std::string> needed(document_.outputs.begin(), document_.outputs.end());
   for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {

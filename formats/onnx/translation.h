@@ -4,10 +4,10 @@
 #include <map>
 #include <optional>
 
+#include "base/field_value.h"
 #include "formats/onnx/document.h"
 #include "formats/onnx/operand.h"
 #include "formats/onnx/weight_choices.h"
-#include "ooc/graph_builder.h"
 
 namespace ooc::onnx_import {
 
@@ -15,7 +15,7 @@ struct Layer {
   std::string name;
   std::string op;
   std::vector<std::string> inputs;
-  Settings settings;
+  FieldValues settings;
   std::map<std::string, GivenWeight> given;
   std::string where;
 };
@@ -108,7 +108,7 @@ class Translation {
 
   /// Adds a layer whose result has `dims`, in their held form.
   Data add(const std::string& op, const std::vector<Data>& inputs, const Dims& dims,
-           Settings settings = {}, std::map<std::string, GivenWeight> given = {});
+           FieldValues settings = {}, std::map<std::string, GivenWeight> given = {});
   /// Null for an input.
   [[nodiscard]] const Layer* layer_of(const Data& x) const;
 

@@ -9,6 +9,7 @@ namespace ooc {
 struct Objective {
   float sign = 1;  ///< -1 to maximise.
   float weight_decay = 0;
+  int group = 0;  ///< Whose learning rate it takes.
 };
 
 struct SgdSettings {

@@ -7,6 +7,8 @@
 #include <optional>
 #include <string_view>
 
+#include "ooc/error.h"
+
 namespace ooc {
 
 enum class Backend { automatic, cpu, cuda };
@@ -27,6 +29,13 @@ class Budget {
 
  private:
   std::optional<std::uint64_t> bytes_;
+};
+
+/// What a run does about the results of an earlier one in its folder.
+enum class EarlierRun {
+  refuse,     ///< Throws InputError.
+  resume,     ///< Goes on from its checkpoint, or starts afresh if there is none.
+  overwrite,  ///< Deletes them.
 };
 
 /// How to run a graph. Whatever is left empty comes from the graph's own settings.
@@ -54,6 +63,12 @@ struct Options {
   /// Takes from `weights` only what fits by name and shape, as for a new head. A notice names the
   /// rest.
   bool partial_weights = false;
+  /// A folder that a Trainer or a Session locks, and fills as ooc-run does: metrics.csv, timed
+  /// checkpoints, the best weights and the report. Call `finish` at the end.
+  std::optional<std::filesystem::path> out = {};
+  EarlierRun earlier_run = EarlierRun::refuse;
+  /// For the hints in notices. Those in an error go through `Error::worded`.
+  Wording wording = {};
 };
 
 }  // namespace ooc

@@ -14,7 +14,7 @@
 
 namespace ooc {
 
-class SessionCore;
+class CallerLoop;
 
 /// One way to train the graph. Whatever is left empty is the graph's own.
 struct StepSpec {
@@ -36,6 +36,8 @@ struct StepSpec {
   std::vector<int> other_batch_sizes = {};
   /// More sizes, for `Session::evaluate` alone.
   std::vector<int> evaluation_batch_sizes = {};
+  /// More outputs, which only `Session::evaluate` gives. Training does not download them.
+  std::vector<std::string> evaluation_outputs = {};
 };
 
 /// A copy in the caller's memory, in PyTorch's order.
@@ -53,7 +55,7 @@ struct WeightsReport {
 };
 
 /// Trains on batches from the caller's memory. Its steps share the parameters and the budgets, and
-/// each has its own optimizer. Use one from one thread at a time.
+/// each has its own optimizer. Use one from one thread at a time, except for `feed_next`.
 ///
 /// A wrong name, size or order of calls throws InputError, and changes no parameter. So does a loss
 /// or a clipped norm that is not finite, with RunError.
@@ -77,6 +79,20 @@ class Session {
   void feed(const std::string& input, std::span<const std::int32_t> values);
   void feed(const std::string& input, std::span<const std::uint8_t> values);
 
+  /// Copies in the batch after the present one. One other thread may call it while `step`,
+  /// `update`, `evaluate`, `forward` or `backward` runs.
+  void feed_next(const std::string& input, std::span<const float> values);
+  void feed_next(const std::string& input, std::span<const std::int64_t> values);
+  /// Makes those inputs the present ones, and forgets all others. Returns false, and does nothing,
+  /// if there are none.
+  bool take_next();
+
+  /// Goes on with another batch size, or with other input shapes, for which `graph` is the same
+  /// model with the same weights. Each is planned once, and the state stays where it is. Inputs
+  /// must then be fed again. Unless it `trains`, the size is planned for `evaluate` alone. If it
+  /// throws, the earlier sizes and the state remain.
+  void switch_to(const Graph& graph, int batch_size, bool trains = true);
+
   /// Trains on what was fed, and returns the loss. With `accumulate`, the last of every so many
   /// calls updates the parameters.
   double step(const std::string& step = {});
@@ -95,6 +111,8 @@ class Session {
   /// The second half. It repeats the forward pass, so that the pause holds no memory. Nothing that
   /// the pass reads may have changed meanwhile.
   void backward(const std::string& step = {});
+  /// Between the two halves: adds the caller's loss to what metrics.csv and a schedule see.
+  void report_loss(double loss);
 
   /// From the latest call that had this layer among its outputs.
   [[nodiscard]] HostTensor output(const std::string& layer);
@@ -107,9 +125,23 @@ class Session {
   void set_parameter(const std::string& name, std::span<const float> values);
 
   [[nodiscard]] double learning_rate(const std::string& step = {}) const;
+  /// The rates of the optimizer's "groups" follow, in the proportions that it gives them.
   void set_learning_rate(double rate, const std::string& step = {});
+  /// The optimizer's own rate, and then that of each of its "groups".
+  [[nodiscard]] std::vector<double> learning_rates(const std::string& step = {}) const;
+  void set_learning_rates(const std::vector<double>& rates, const std::string& step = {});
+  /// Lets each optimizer's "schedule" set its rates, until one is set by hand. The run is meant to
+  /// end after so many epochs and updates in all. Only "cosine" without "T_max" needs to know that.
+  void follow_schedule(std::int64_t epochs = 0, std::int64_t steps = 0);
   /// Updates so far.
   [[nodiscard]] std::int64_t steps_done(const std::string& step = {}) const;
+
+  /// Updates from any accumulated batches, and moves the schedules on. Returns whether the loss is
+  /// the lowest so far. With `Options::out`, such weights are saved as the best.
+  bool end_epoch(std::optional<double> validation_loss = {});
+  [[nodiscard]] std::int64_t epochs_done() const;
+  /// As `Trainer::finish`. The rows of metrics.csv are the updates of the first step that trains.
+  void finish();
 
   /// As `Trainer::save_weights`.
   void save_weights(const std::filesystem::path& path);
@@ -123,7 +155,7 @@ class Session {
   void save_checkpoint(const std::filesystem::path& path);
 
  private:
-  std::unique_ptr<SessionCore> core_;
+  std::unique_ptr<CallerLoop> loop_;
 };
 
 }  // namespace ooc

@@ -11,8 +11,6 @@
 
 namespace ooc {
 
-class Training;
-
 /// How the model does on the validation data. Which of the measures it has depends on the target.
 struct Validation {
   double loss = 0;
@@ -62,8 +60,12 @@ class Trainer {
   /// Writes all that `Options::resume` needs to go on with the same results, with the same care.
   void save_checkpoint(const std::filesystem::path& path);
 
+  /// With `Options::out`: saves the weights, a checkpoint and the report there. Steps may follow.
+  void finish();
+
  private:
-  std::unique_ptr<Training> training_;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace ooc

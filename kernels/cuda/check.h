@@ -10,7 +10,7 @@
 #include <string>
 #include <type_traits>
 
-#include "ooc/error.h"
+#include "base/hints.h"
 
 namespace ooc::kernels::cuda {
 
@@ -18,9 +18,9 @@ inline void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
   static_cast<void>(cudaGetLastError());  // Or a later launch would report it as its own.
   if (status == cudaErrorLaunchTimeout) {
-    throw RunError(
-        "the display's watchdog stopped a kernel that ran too long. Lower --device-memory, which "
-        "shortens the kernels, or use a card that drives no screen");
+    throw RunError("the display's watchdog stopped a kernel that ran too long. Lower " +
+                   hint("device_memory") +
+                   ", which shortens the kernels, or use a card that drives no screen");
   }
   throw RunError(std::string(call) + " failed: " + cudaGetErrorString(status));
 }
@@ -63,7 +63,7 @@ inline std::string describe_failure(cudnnStatus_t status, const std::string& det
   std::string text = cudnnGetErrorString(status) + (detail.empty() ? "" : ", " + detail);
   if (const char* fault = setup_fault(status)) return fault + (" (" + text + ")");
   if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
-    text += ", which a lower --device-memory may cure";
+    text += ", which a lower " + hint("device_memory") + " may cure";
   }
   return text;
 }

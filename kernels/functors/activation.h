@@ -143,4 +143,7 @@ void run(Launcher& launcher, const NormalNoise& op, const Call& call) {
   });
 }
 
+using ActivationKernels =
+    OpList<Activation, ActivationGradient, Leak, LeakSums, Dropout, NormalNoise>;
+
 }  // namespace ooc::kernels

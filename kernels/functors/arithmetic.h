@@ -97,4 +97,6 @@ void run(Launcher& launcher, const Broadcast& op, const Call& call) {
   launcher.for_each(call.output(), RepeatChannels{x, call.output(), op.repeats});
 }
 
+using ArithmeticKernels = OpList<Fill, Copy, Add, Multiply, Maximum, ShareOfMaximum, Broadcast>;
+
 }  // namespace ooc::kernels

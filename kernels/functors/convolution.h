@@ -86,4 +86,6 @@ void run(Launcher& launcher, const Convolution& op, const Call& call) {
   launcher.convolve(op, call);
 }
 
+using ConvolutionKernels = OpList<Convolution>;
+
 }  // namespace ooc::kernels

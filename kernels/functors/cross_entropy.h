@@ -147,4 +147,7 @@ void run(Launcher& launcher, const RatioGradient& op, const Call& call) {
                                                  op.factor, true});
 }
 
+using CrossEntropyKernels =
+    OpList<LogitGaps, CrossEntropy, CrossEntropyGradient, Ratio, RatioGradient>;
+
 }  // namespace ooc::kernels

@@ -108,4 +108,6 @@ void run(Launcher& launcher, const DiceGradient& op, const Call& call) {
   launcher.for_each(dy, DiceLossDerivative{call.operands[0], dy, call.output(), op.smooth});
 }
 
+using DiceKernels = OpList<DiceSums, DiceSumsGradient, Dice, DiceGradient>;
+
 }  // namespace ooc::kernels

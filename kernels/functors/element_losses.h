@@ -82,4 +82,6 @@ void run(Launcher& launcher, const ElementLossGradient& op, const Call& call) {
   });
 }
 
+using ElementLossesKernels = OpList<ElementLoss, ElementLossGradient>;
+
 }  // namespace ooc::kernels

@@ -53,4 +53,6 @@ void run(Launcher& launcher, const EmbeddingGradient& op, const Call& call) {
   });
 }
 
+using EmbeddingKernels = OpList<Embedding, EmbeddingGradient>;
+
 }  // namespace ooc::kernels

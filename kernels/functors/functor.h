@@ -25,6 +25,17 @@
 
 namespace ooc::kernels {
 
+/// Each header of functors ends with such a list of the operators that it has a `run` for.
+template <class... Ops>
+struct OpList {
+  static constexpr std::array kNames{Ops::kName...};
+
+  template <class... Others>
+  constexpr OpList<Ops..., Others...> operator+(OpList<Others...> /*others*/) const {
+    return {};
+  }
+};
+
 template <class T>
 OOC_HOST_DEVICE inline T load(const T* address) {
   return *OOC_ACCESS(address, false);

@@ -196,4 +196,7 @@ void run(Launcher& launcher, const NormalizeGradient& op, const Call& call) {
   });
 }
 
+using NormalizationKernels = OpList<Moments, BatchStatistics, RunningStatistics, TrackStatistics,
+                                    Normalize, NormalizeSums, NormalizeGradient>;
+
 }  // namespace ooc::kernels

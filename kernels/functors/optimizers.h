@@ -80,7 +80,7 @@ template <class Launcher>
 void run(Launcher& launcher, const Sgd& op, const Call& call) {
   const SgdSettings& sgd = op.settings;
   const SgdStep step{.objective = sgd.objective,
-                     .rate = static_cast<float>(call.step.learning_rate),
+                     .rate = static_cast<float>(call.step.rate_of(sgd.objective.group)),
                      .momentum = sgd.momentum,
                      .intake = call.step.step == 1 ? 1 : 1 - sgd.dampening,
                      .slope_share = sgd.nesterov ? 1.0F : 0,
@@ -92,7 +92,7 @@ template <class Launcher>
 void run(Launcher& launcher, const Adam& op, const Call& call) {
   const AdamSettings& adam = op.settings;
   const auto count = static_cast<double>(call.step.step);
-  const double rate = call.step.learning_rate;
+  const double rate = call.step.rate_of(adam.objective.group);
   const AdamStep step{
       .objective = adam.objective,
       .rate = static_cast<float>(rate / (1 - std::pow(adam.beta1, count))),
@@ -109,7 +109,7 @@ void run_rmsprop(Launcher& launcher, const RmsPropSettings& rms, const Call& cal
   descend<2 + int{kCentered} + int{kHasMomentum}>(
       launcher, call,
       RmsPropStep<kCentered, kHasMomentum>{
-          rms.objective, static_cast<float>(call.step.learning_rate),
+          rms.objective, static_cast<float>(call.step.rate_of(rms.objective.group)),
           static_cast<float>(1 - rms.alpha), rms.momentum, rms.eps});
 }
 
@@ -123,5 +123,7 @@ void run(Launcher& launcher, const RmsProp& op, const Call& call) {
   if (rms.centered) return run_rmsprop<true, false>(launcher, rms, call);
   run_rmsprop<false, false>(launcher, rms, call);
 }
+
+using OptimizersKernels = OpList<Sgd, Adam, RmsProp>;
 
 }  // namespace ooc::kernels

@@ -47,4 +47,6 @@ void run(Launcher& launcher, const PixelShuffle& op, const Call& call) {
   }
 }
 
+using PixelShuffleKernels = OpList<PixelShuffle>;
+
 }  // namespace ooc::kernels

@@ -148,4 +148,6 @@ void run(Launcher& launcher, const PoolGradient& op, const Call& call) {
                   UnPool<false>{op.geometry, sources[0], {}, sources.back(), dx, op.adds});
 }
 
+using PoolingKernels = OpList<Pool, PoolGradient>;
+
 }  // namespace ooc::kernels

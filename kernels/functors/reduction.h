@@ -66,4 +66,6 @@ void run(Launcher& launcher, const AxisMaximum& /*op*/, const Call& call) {
   launcher.reduce(Largest{}, axes_of(x.shape()), results_of(call), EachTerm{}, Read(x));
 }
 
+using ReductionKernels = OpList<ChannelSum, GroupSums, ScaledSum, AxisSum, AxisMaximum>;
+
 }  // namespace ooc::kernels

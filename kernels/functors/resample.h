@@ -123,4 +123,6 @@ void run(Launcher& launcher, const ResampleGradient& op, const Call& call) {
   launcher.gather(dx, {&dy, 1}, CollectShares<false>{op.geometry, dy, dx, call.accumulates}, cost);
 }
 
+using ResampleKernels = OpList<Resample, ResampleGradient>;
+
 }  // namespace ooc::kernels

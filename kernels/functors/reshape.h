@@ -58,4 +58,6 @@ void run(Launcher& launcher, const Reshape& op, const Call& call) {
   }
 }
 
+using ReshapeKernels = OpList<Reshape>;
+
 }  // namespace ooc::kernels

@@ -38,4 +38,6 @@ void run(Launcher& launcher, const StridedSlice& op, const Call& call) {
   }
 }
 
+using SlicingKernels = OpList<StridedSlice>;
+
 }  // namespace ooc::kernels

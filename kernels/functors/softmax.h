@@ -65,4 +65,6 @@ void run(Launcher& launcher, const SoftmaxGradient& /*op*/, const Call& call) {
   map_to(launcher, call, ApplySoftmaxDerivative{}, Read(views[0]), Read(views[1]), Read(views[2]));
 }
 
+using SoftmaxKernels = OpList<LargestChannel, ExponentialSum, Softmax, SoftmaxGradient>;
+
 }  // namespace ooc::kernels

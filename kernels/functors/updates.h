@@ -50,4 +50,6 @@ void run(Launcher& launcher, const Accumulate& /*op*/, const Call& call) {
   update_state(launcher, call, AddToState{}, Update(call.output()));
 }
 
+using UpdatesKernels = OpList<Gate, Assign, Accumulate>;
+
 }  // namespace ooc::kernels

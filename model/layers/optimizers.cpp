@@ -21,14 +21,15 @@ void add_update(Builder& optimizer, const Trained& trained, std::shared_ptr<cons
   optimizer.update(std::move(op), trained.gradient, state);
 }
 
-Objective read_objective(const Fields& fields, double default_decay = 0) {
+Objective read_objective(const Fields& fields, const Trained& trained, double default_decay = 0) {
   return {fields.flag("maximize", false) ? -1.0F : 1.0F,
-          fields.real("weight_decay", kNonNegative, default_decay)};
+          fields.real("weight_decay", kNonNegative, default_decay), trained.group};
 }
 
 void build_sgd(Builder& optimizer, const Trained& trained) {
   const Fields& fields = optimizer.fields();
-  const SgdSettings settings{read_objective(fields), fields.real("momentum", kNonNegative, 0),
+  const SgdSettings settings{read_objective(fields, trained),
+                             fields.real("momentum", kNonNegative, 0),
                              fields.real("dampening", {}, 0), fields.flag("nesterov", false)};
   if (settings.nesterov && (settings.momentum == 0 || settings.dampening != 0)) {
     fields.fail(R"("nesterov" needs a "momentum" above 0 and no "dampening".)");
@@ -41,7 +42,7 @@ void build_sgd(Builder& optimizer, const Trained& trained) {
 void build_adam(Builder& optimizer, const Trained& trained) {
   const Fields& fields = optimizer.fields();
   const bool is_adamw = fields.text("op") == "adamw";
-  AdamSettings settings{read_objective(fields, is_adamw ? 1e-2 : 0)};
+  AdamSettings settings{read_objective(fields, trained, is_adamw ? 1e-2 : 0)};
   if (is_adamw) std::swap(settings.decoupled_decay, settings.objective.weight_decay);
   if (fields.has("betas")) {
     const std::vector<double> betas = fields.numbers("betas", kFraction);
@@ -60,10 +61,10 @@ void build_adam(Builder& optimizer, const Trained& trained) {
 
 void build_rmsprop(Builder& optimizer, const Trained& trained) {
   const Fields& fields = optimizer.fields();
-  const RmsPropSettings settings{read_objective(fields), fields.number("alpha", kFraction, 0.99),
-                                 fields.real("eps", kNonNegative, 1e-8),
-                                 fields.real("momentum", kNonNegative, 0),
-                                 fields.flag("centered", false)};
+  const RmsPropSettings settings{
+      read_objective(fields, trained), fields.number("alpha", kFraction, 0.99),
+      fields.real("eps", kNonNegative, 1e-8), fields.real("momentum", kNonNegative, 0),
+      fields.flag("centered", false)};
   std::vector<std::string> slots{"square_avg"};
   if (settings.centered) slots.emplace_back("grad_avg");
   if (settings.momentum > 0) slots.emplace_back("momentum_buffer");

@@ -1,8 +1,8 @@
 """What ooc raises and warns of."""
 
-import re
 import sys
 import warnings
+from contextvars import ContextVar
 from types import FrameType
 
 
@@ -30,20 +30,26 @@ class Notice(UserWarning):
     """A remark on the model, the weights or the plan."""
 
 
-_FLAG = re.compile(
-    r"(?<!\S)--(device-memory|host-memory|backend|partial-weights|spill-dir|weights|device)\b"
-    r"(?: (\d+[KM]iB|cpu)\b)?"
-)
+# Whoever gave a module has seen no file, and has exported nothing.
+model_is_module = ContextVar("model_is_module", default=False)
+
+_ARGUMENTS = {"backend", "device", "device_memory", "host_memory", "out", "spill_dir", "weights"}
+_WORDS = {"load_partly": "give partial=True", "partial_weights": "partial_weights=True"}
+_WORDS_FOR_MODULES = {
+    "model_file": "the model",
+    "export_again": "",
+    "before_export": "",
+    "freeze": "call requires_grad_(False)",
+}
 
 
-def in_pythons_terms(message: str) -> str:
-    """Rewrites the flags of ooc-run that the library's messages suggest as keyword arguments."""
-
-    def keyword(flag: re.Match[str]) -> str:
-        return flag[1].replace("-", "_") + (f'="{flag[2]}"' if flag[2] else "")
-
-    message = message.replace("call load_matching_weights", "give partial=True or partial_weights")
-    return _FLAG.sub(keyword, message)
+def say_hint(name: str, value: str, text: str) -> str:
+    """Words a part of the library's message. See Hint in include/ooc/error.h."""
+    if name == "earlier_run":
+        return f"{value}=True"
+    if name in _ARGUMENTS:
+        return name if not value else f"{name}={value}" if name == "device" else f'{name}="{value}"'
+    return (_WORDS | (_WORDS_FOR_MODULES if model_is_module.get() else {})).get(name, text)
 
 
 def notify(message: str) -> None:
@@ -52,4 +58,4 @@ def notify(message: str) -> None:
     level = 1
     while frame is not None and frame.f_globals.get("__package__") == __package__:
         frame, level = frame.f_back, level + 1
-    warnings.warn(in_pythons_terms(message), Notice, stacklevel=level)
+    warnings.warn(message, Notice, stacklevel=level)

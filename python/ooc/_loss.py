@@ -64,7 +64,7 @@ def _from_terms(given: Sequence[object], ports: Ports, default_output: Port) -> 
     return Loss(terms, list(targets.values()))
 
 
-def read_loss(loss: Any, ports: Ports, outputs: Sequence[Port]) -> Loss:
+def read_loss(loss: Any, ports: Ports, outputs: Sequence[Port], is_first: bool = True) -> Loss:
     if loss is None:
         return Loss()
     if isinstance(loss, type):
@@ -79,9 +79,10 @@ def read_loss(loss: Any, ports: Ports, outputs: Sequence[Port]) -> Loss:
     if term is not None:
         return _from_terms([term], ports, outputs[0])
     name = getattr(loss, "__name__", type(loss).__name__)
-    notify(
-        f"The loss {name} runs in PyTorch on the CPU, so each step downloads the output, outside "
-        "the budgets, and runs the forward pass twice. ooc's own losses run on the device: give one "
-        'as a dict, such as {"op": "cross_entropy", "label_smoothing": 0.1}.'
-    )
+    if is_first:
+        notify(
+            f"The loss {name} runs in PyTorch on the CPU, so each step downloads the output, "
+            "outside the budgets, and runs the forward pass twice. ooc's own losses run on the "
+            'device: give one as a dict, such as {"op": "cross_entropy", "label_smoothing": 0.1}.'
+        )
     return Loss(function=ignoring_names(loss))

@@ -25,6 +25,7 @@ class Ports:
     inputs: list[Port]
     outputs: list[Port]
     example_size: int | None
+    has_open_sizes: bool = False
 
     def output(self, which: str | int) -> Port:
         names = [port.name for port in self.outputs]
@@ -85,4 +86,4 @@ def inspect(model: ModelFile) -> Ports:
         _port_of(port, model.output_shapes[index] if model.output_shapes else None)
         for index, port in enumerate(found.outputs)
     ]
-    return Ports(inputs, outputs, size)
+    return Ports(inputs, outputs, size, bool(open_ports))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ooc import _core
 from ooc._arrays import Array, as_floats
-from ooc._errors import InputError
+from ooc._errors import BudgetError, InputError
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,9 @@ class Plan:
 
 
 class Runner:
-    """Moves to another plan through a checkpoint, so that two sessions never hold memory at once.
+    """Moves to other budgets through a checkpoint, so that two sessions never hold memory at once.
 
-    Only a Worker's jobs use it.
+    Only a Worker's jobs use it, except for `feed_next`.
     """
 
     def __init__(
@@ -41,12 +41,18 @@ class Runner:
         self._options = options
         self._step = step
         self._parked = folder / "between-plans.h5"
+        self._schedule_end: tuple[int, int] | None = None
         self._session: _core.Session | None = None
         self._is_closed = False
+        self._in_use: tuple[_core.Graph, int] | None = None
         self.plan = plan
         self.notices: deque[str] = deque()
         # Whether the model file alone no longer gives the session's state.
-        self.has_changed = options.weights is not None or options.resume is not None
+        self.has_changed = (
+            options.weights is not None
+            or options.resume is not None
+            or options.earlier_run == _core.EarlierRun.resume
+        )
         options.send_notices_to(self.notices.append)
 
     @property
@@ -61,28 +67,50 @@ class Runner:
         options.batch_size, *self._step.other_batch_sizes = plan.batch_sizes
         self._step.evaluation_batch_sizes = list(plan.evaluation_sizes)
         self._session = _core.Session(self._graph, options, self._step)
-        self.plan = plan
+        self.plan, self._in_use = plan, None
         self._parked.unlink(missing_ok=True)
+        if self._schedule_end is not None:
+            self._session.follow_schedule(*self._schedule_end)
         return self._session
 
     def replan(self, plan: Plan) -> None:
         """If the new plan fails, the next use of `session` returns to the old one."""
+        options = self._options
         if self.has_changed:
-            self.session.save_checkpoint(self._parked)
-            self._options.weights, self._options.partial_weights = None, False
-            self._options.resume = self._parked
+            parked = self._parked if options.out is None else options.out / "checkpoint.h5"
+            self.session.save_checkpoint(parked)
+            options.weights, options.partial_weights, options.resume = None, False, parked
+            options.earlier_run = _core.EarlierRun.resume
+        elif self._session is not None:
+            options.earlier_run = _core.EarlierRun.overwrite  # Its own files, which are empty.
         self.session.close()
         self._session = None
         self._open(plan)
 
-    def require(self, sizes: Sequence[int]) -> None:
-        if not set(sizes) <= set(self.plan.batch_sizes):
-            self.replan(self.plan.with_sizes([*self.plan.batch_sizes, *sizes]))
+    def use(self, graph: _core.Graph, size: int, trains: bool) -> _core.Session:
+        """The session, ready for batches of this size and of the graph's shapes."""
+        plan = self.plan
+        if trains:
+            plan = plan.with_sizes([*plan.batch_sizes, size])
+        elif size not in plan.batch_sizes + plan.evaluation_sizes:
+            plan = replace(plan, evaluation_sizes=(*plan.evaluation_sizes, size))
+        try:
+            self.session.switch_to(graph, size, trains)
+        except BudgetError:
+            if graph is not self._graph:
+                raise
+            self.replan(plan)  # Which may move the state to the disk, to make room.
+        self.plan, self._in_use = plan, (graph, size)
+        return self.session
 
-    def require_to_evaluate(self, size: int) -> None:
-        sizes = self.plan.evaluation_sizes
-        if size not in self.plan.batch_sizes + sizes:
-            self.replan(replace(self.plan, evaluation_sizes=(*sizes, size)))
+    def follow_schedule(self, epochs: int, steps: int) -> None:
+        self.session.follow_schedule(epochs, steps)
+        self._schedule_end = epochs, steps
+
+    def set_learning_rate(self, rate: float) -> None:
+        self.session.set_learning_rate(rate)
+        self._schedule_end = None
+        self.has_changed = True
 
     def save_checkpoint(self, path: Path) -> None:
         if self.session.update():
@@ -96,6 +124,14 @@ class Runner:
         for name, array in batch.items():
             filled = array if len(array) == size else array[np.arange(size) % len(array)]
             self.session.feed(name, as_floats(filled))
+
+    def feed_next(self, graph: _core.Graph, batch: Mapping[str, Array], size: int) -> bool:
+        """Beside a step, and so not in a job. Returns False if the batch needs another plan."""
+        if self._in_use != (graph, size):
+            return False
+        for name, array in batch.items():
+            self.session.feed_next(name, as_floats(array))
+        return True
 
     def close(self) -> None:
         if self._session is not None:

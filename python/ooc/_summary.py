@@ -9,7 +9,7 @@ def _size(count: int) -> str:
 
 @dataclass(frozen=True)
 class PlanSummary:
-    """Memory is the peak over all planned batch sizes. The rest is for one step of the first."""
+    """For the example's shapes and the first batch size, and the sizes planned with it."""
 
     backend: str  # "cpu" or "cuda".
     backend_reason: str

@@ -37,7 +37,9 @@ class TorchModule:
             )
         self.learning = self._learning_parameters()
         self._edits = self._count_edits()
+        self._modes = {layer: layer.training for layer in self._module.modules()}
         self._in_use: set[int] = set()  # The tensors that the export reads.
+        self._read_names: set[str] = set()
         self._unused: dict[str, torch.Tensor] = {}  # Loaded from a file, for the others.
         # ooc counts batches from 0, unless a file of weights says otherwise.
         self._earlier_counts = {
@@ -117,6 +119,23 @@ class TorchModule:
             )
 
     def export(self, example: Any, path: Path, trains: bool) -> ModelFile:
+        """In the modes that its layers had at first."""
+        with contextlib.ExitStack() as patches:
+            for layer, mode in self._modes.items():
+                patches.callback(setattr, layer, "training", layer.training)
+                layer.training = mode
+            return self._export(example, path, trains)
+
+    def names_in_use(self, names: Collection[str]) -> dict[int, list[str]]:
+        """Those of the names that the export reads, by their tensor's identity."""
+        tensors = self._tensors()
+        found: dict[int, list[str]] = {}
+        for name in names:
+            if name in self._read_names:
+                found.setdefault(id(tensors[name]), []).append(name)
+        return found
+
+    def _export(self, example: Any, path: Path, trains: bool) -> ModelFile:
         live = self._live_statistics()
         averaging = [
             layer
@@ -141,6 +160,7 @@ class TorchModule:
         for name, value in program.model.graph.initializers.items():
             if value.uses() and name in tensors:
                 self._in_use.add(id(tensors[name]))
+                self._read_names.add(name)
             if name in learning and learning[name] not in cut_off:
                 trained.append(name)
             elif id(tensors.get(name)) not in live:

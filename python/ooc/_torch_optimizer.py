@@ -1,5 +1,6 @@
 """A PyTorch optimizer as a source of settings. It never takes a step itself."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -34,45 +35,53 @@ class TorchOptimizer:
                 "Give a new one, or resume from a checkpoint of ooc's."
             )
         self._optimizer = optimizer
-        self.settings = self._read()
+        self._settings = self._read()
 
     def held(self) -> set[int]:
         """The identities of its parameters."""
         return {id(p) for group in self._optimizer.param_groups for p in group["params"]}
 
-    def _read(self) -> dict[str, Any]:
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for group in self._optimizer.param_groups if group["params"]]
+
+    def _read(self) -> list[dict[str, Any]]:
         op, keys = _OPS[type(self._optimizer)]
-        groups = [
+        if not self._groups():
+            raise InputError("the optimizer holds no parameters. Give it the model's.")
+        return [
             {
                 "op": "adamw" if op == "adam" and group.get("decoupled_weight_decay") else op,
                 **{key: _plain(group[key]) for key in ("lr", "weight_decay", "maximize", *keys)},
             }
-            for group in self._optimizer.param_groups
-            if group["params"]
+            for group in self._groups()
         ]
-        if not groups:
-            raise InputError("the optimizer holds no parameters. Give it the model's.")
-        for key, value in groups[0].items():
-            if any(group[key] != value for group in groups):
-                raise InputError(
-                    f'the optimizer\'s groups differ in "{key}", but ooc has one setting for all '
-                    "parameters. Make them equal."
-                )
-        return groups[0]
 
-    def current_rate(self) -> float:
+    def settings(self, names: Mapping[int, Sequence[str]]) -> dict[str, Any]:
+        """As in graph.json. `names` has those in the exported model of each tensor, by identity."""
+        others = [
+            {**settings, "params": [name for p in group["params"] for name in names.get(id(p), ())]}
+            for settings, group in zip(self._settings[1:], self._groups()[1:], strict=True)
+        ]
+        return {**self._settings[0], **({"groups": others} if others else {})}
+
+    def current_rates(self) -> list[float]:
         """Which a scheduler may have changed. A change of anything else is refused."""
-        now = self._read()
-        for key, value in self.settings.items():
-            if key != "lr" and now[key] != value:
-                raise InputError(
-                    f'the optimizer\'s "{key}" has changed from {value} to {now[key]}, but ooc '
-                    'follows only "lr". Give a cyclic scheduler cycle_momentum=False.'
-                )
-        return float(now["lr"])
+        groups = self._read()
+        if len(groups) != len(self._settings):
+            raise InputError(
+                "the optimizer has a new group. Call write_back(), and make a new trainer."
+            )
+        for before, now in zip(self._settings, groups, strict=True):
+            for key, value in before.items():
+                if key != "lr" and now[key] != value:
+                    raise InputError(
+                        f'the optimizer\'s "{key}" has changed from {value} to {now[key]}, but ooc '
+                        'follows only "lr". Give a cyclic scheduler cycle_momentum=False.'
+                    )
+        return [float(group["lr"]) for group in groups]
 
-    def set_rate(self, rate: float) -> None:
-        for group in self._optimizer.param_groups:
+    def set_rates(self, rates: Sequence[float]) -> None:
+        for group, rate in zip(self._groups(), rates, strict=True):
             group["lr"] = rate
 
     def note_step(self) -> None:

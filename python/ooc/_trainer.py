@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
+import contextlib
+import contextvars
 import math
 import operator
 import os
-import re
 import shutil
 import sys
 import tempfile
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -30,11 +29,13 @@ from ooc._arrays import (
     one_for_each,
     take_all,
 )
-from ooc._errors import InputError, notify
+from ooc._errors import InputError, model_is_module, notify
 from ooc._loss import read_loss
 from ooc._model import ModelFile, inspect
+from ooc._progress import mean_loss
 from ooc._runner import Plan, Runner
 from ooc._summary import PlanSummary
+from ooc._variant import Batch, Variant, graph_text
 from ooc._weights import WeightsReport, load_into, map_saved_weights
 from ooc._worker import Result, Worker
 
@@ -46,8 +47,6 @@ if TYPE_CHECKING:
 
 FilePath = str | os.PathLike[str]
 OpSpec = str | Mapping[str, Any]
-
-_SECONDS_BETWEEN_REPORTS = 30
 
 
 def _absolute(path: FilePath | None) -> Path | None:
@@ -74,11 +73,22 @@ def _names(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _as_json(value: Any) -> Any:
-    """For NumPy's and PyTorch's numbers among the settings."""
-    if not hasattr(value, "tolist"):
-        raise InputError(f"a setting must be a number, a text or a list, not {value!r}.")
-    return value.tolist()
+def _choose_start(
+    options: _core.Options, out: FilePath | None, resume: FilePath | bool | None, overwrite: bool
+) -> None:
+    if out is None and (resume is True or overwrite):
+        raise InputError("resume=True and overwrite=True are about the folder in out. Name one.")
+    if resume is True and overwrite:
+        raise InputError("give either resume=True or overwrite=True, not both.")
+    options.out = _absolute(out)
+    if resume is True:
+        options.earlier_run = _core.EarlierRun.resume
+        checkpoint = Path(out or "") / "checkpoint.h5"
+        options.resume = _absolute(checkpoint) if checkpoint.exists() else None
+    elif resume:
+        options.resume = _absolute(resume)
+    if overwrite:
+        options.earlier_run = _core.EarlierRun.overwrite
 
 
 def _remove_folder(folder: Path, process: int) -> None:
@@ -115,7 +125,10 @@ class Trainer:
         trained: Sequence[str] = (),
         weights: FilePath | None = None,
         partial_weights: bool = False,
-        resume: FilePath | None = None,
+        resume: FilePath | bool | None = None,
+        out: FilePath | None = None,
+        overwrite: bool = False,
+        checkpoint_minutes: float = 10,
     ) -> None:
         if backend not in _core.Backend.__members__:
             raise InputError(f'the backend is "auto", "cpu" or "cuda", not {backend!r}.')
@@ -125,60 +138,89 @@ class Trainer:
         options.backend, options.device = _core.Backend[backend], device
         options.allow_tf32 = bool(allow_tf32)
         options.spill_dir = _absolute(spill_dir or ".")
-        options.resume = _absolute(resume)
+        _choose_start(options, out, resume, overwrite)
         budgets = _budget("device_memory", device_memory), _budget("host_memory", host_memory)
 
-        self._worker = Worker()
+        context = contextvars.Context()
+        context.run(model_is_module.set, not isinstance(model, str | os.PathLike))
+        self._worker = Worker(context)
         self._turn = threading.RLock()  # Keeps the jobs of one call together.
         self._said: set[str] = set()
         self._make_folder(spill_dir)
         self._trains = optimizer is not None
         settings = self._read_optimizer(optimizer)
-        file = self._read_model(model, example, _names(frozen), _names(trained))
-        loads_later = self._module is not None and weights is not None and resume is None
+        self._file = file = self._read_model(model, example, _names(frozen), _names(trained))
+        resumes = options.resume is not None
+        loads_later = self._module is not None and weights is not None and not resumes
         if not loads_later:
             options.weights, options.partial_weights = _absolute(weights), bool(partial_weights)
-        self._ports = self._import(lambda: inspect(file))
         self._gives_dict = isinstance(output, list | tuple)
-        chosen = output if isinstance(output, list | tuple) else [output]
-        self._outputs = list(dict.fromkeys(map(self._ports.output, chosen)))
-        if not self._outputs:
-            raise InputError("the list of outputs is empty. Name at least one.")
-        self._loss = read_loss(loss, self._ports, self._outputs)
+        self._chosen = output if isinstance(output, list | tuple) else [output]
+        self._given_loss = loss
+        self._settings: dict[str, Any] = {
+            "train": {
+                "seed": seed,
+                "accumulate": accumulate,
+                "checkpoint_minutes": checkpoint_minutes,
+                **({} if clip_grad_norm is None else {"clip_grad_norm": clip_grad_norm}),
+            }
+        }
+        if self._optimizer is not None and self._module is not None:
+            settings = self._optimizer.settings(self._module.names_in_use(file.trained))
+        if settings is not None:
+            self._settings["optimizer"] = settings
+        self._variants: list[Variant] = []
+        self._first = self._add_variant(file)
 
-        train: dict[str, Any] = {"seed": seed, "accumulate": accumulate}
-        if clip_grad_norm is not None:
-            train["clip_grad_norm"] = clip_grad_norm
-        text = self._graph_text(file, settings, train)
-        graph = self._import(lambda: _core.Graph.parse(text))
         step = _core.StepSpec()
-        step.outputs = [port.name for port in self._outputs]
-        if self._trains and self._loss.function is not None:
-            step.pauses_at = step.outputs
+        step.evaluation_outputs = [port.name for port in self._first.outputs]
+        if self._trains and self._first.loss.function is not None:
+            step.pauses_at = step.evaluation_outputs
         self._size_is_a_guess = batch_size is None
-        usual = (self._ports.example_size or 1) if batch_size is None else batch_size
+        usual = (self._first.ports.example_size or 1) if batch_size is None else batch_size
         plan = Plan((), *budgets).with_sizes(_batch_sizes([usual, *other_batch_sizes]))
-        self._runner = Runner(graph, options, step, plan, self._folder)
-        self._rate = self._call(self._first_plan)
-        if self._optimizer is not None and resume is not None:
-            self._optimizer.set_rate(self._rate)
+        self._runner = Runner(self._first.graph, options, step, plan, self._folder)
+        rates = self._call(self._first_plan)
+        if self._optimizer is not None and resumes:
+            self._optimizer.set_rates(rates)
+        self._follows_schedule = "schedule" in (settings or {})
+        if self._follows_schedule:
+            with contextlib.suppress(InputError):  # Then only `fit` knows where it ends.
+                self._call(lambda runner: runner.follow_schedule(0, 0))
         if loads_later and weights is not None:
             report = self.load_weights(weights, partial=partial_weights)
             if str(report):
                 notify(f"{weights} was loaded in part. {report}")
 
-    def _import(self, job: Callable[[], Result]) -> Result:
-        """Whoever gave a module has seen no file, and has exported nothing."""
-        try:
-            return self._worker.run(job)
-        except InputError as error:
-            if self._module is None:
-                raise
-            message = str(error).replace(str(self._folder / "model.onnx"), "the model")
-            message = message.replace('list the weight as "frozen"', "call requires_grad_(False)")
-            raise InputError(
-                re.sub(", and export it again|,? before the export", "", message)
-            ) from None
+    def _add_variant(self, file: ModelFile) -> Variant:
+        ports = self._worker.run(lambda: inspect(file))
+        outputs = list(dict.fromkeys(map(ports.output, self._chosen)))
+        if not outputs:
+            raise InputError("the list of outputs is empty. Name at least one.")
+        loss = read_loss(self._given_loss, ports, outputs, is_first=not self._variants)
+        text = graph_text(file, ports, loss, self._settings)
+        graph = self._worker.run(lambda: _core.Graph.parse(text))
+        self._variants.append(Variant(ports, outputs, loss, graph))
+        return self._variants[-1]
+
+    def _variant_for(self, x: Any) -> Variant:
+        """Images of a new size get their own. For any other misfit, the first names the cause."""
+        with self._turn:
+            for variant in self._variants:
+                if variant.takes(x):
+                    return variant
+            if not self._first.differs_only_in_image_size(x):
+                return self._first
+            names = [port.name for port in self._first.ports.inputs]
+            values = one_for_each(names, x)
+            if self._module is not None:
+                by_keyword = isinstance(self._file.example, Mapping)
+                example = dict(zip(names, values, strict=True)) if by_keyword else tuple(values)
+                path = self._folder / f"model-{len(self._variants)}.onnx"
+                return self._add_variant(self._module.export(example, path, self._trains))
+            if self._first.ports.has_open_sizes:
+                return self._add_variant(replace(self._file, example=tuple(values)))
+            return self._first
 
     def _make_folder(self, parent: FilePath | None) -> None:
         try:
@@ -199,7 +241,7 @@ class Trainer:
         from ooc._torch_optimizer import TorchOptimizer
 
         self._optimizer = TorchOptimizer(optimizer)
-        return self._optimizer.settings
+        return None  # Its groups need the names of the exported parameters.
 
     def _read_model(
         self, model: Any, example: Any, frozen: list[str], trained: list[str]
@@ -226,42 +268,15 @@ class Trainer:
             self._module.warn_if_in_eval_mode()
         return self._module.export(example, self._folder / "model.onnx", self._trains)
 
-    def _graph_text(
-        self, file: ModelFile, optimizer: dict[str, Any] | None, train: dict[str, Any]
-    ) -> str:
-        graph: dict[str, Any] = {
-            "model": {"file": str(file.path), "frozen": file.frozen, "trained": file.trained},
-            "inputs": {
-                port.name: {
-                    "shape": port.shape,
-                    **({"classes": port.classes} if port.classes else {}),
-                }
-                for port in self._ports.inputs + self._loss.targets
-            },
-            "train": train,
-        }
-        if file.cumulative:
-            graph["model"]["cumulative"] = file.cumulative
-        if self._loss.terms:
-            graph["loss"] = self._loss.terms
-        if optimizer is not None:
-            graph["optimizer"] = optimizer
+    def _first_plan(self, runner: Runner) -> list[float]:
         try:
-            return json.dumps(graph, default=_as_json, allow_nan=False)
-        except InputError:
-            raise
-        except ValueError:
-            raise InputError("a setting is NaN or infinite. Give a number.") from None
-
-    def _first_plan(self, runner: Runner) -> float:
-        try:
-            return runner.session.learning_rate()
+            return runner.session.learning_rates()
         except InputError:
             if not self._size_is_a_guess or runner.plan.batch_sizes[0] != 1:
                 raise
         # Batch norm may refuse one sample, and nobody has asked to train on one.
         runner.plan = runner.plan.with_sizes([2, *runner.plan.batch_sizes[1:]])
-        return runner.session.learning_rate()
+        return runner.session.learning_rates()
 
     def _call(self, job: Callable[[Runner], Result]) -> Result:
         runner = self._runner
@@ -278,21 +293,28 @@ class Trainer:
     @property
     def inputs(self) -> dict[str, Shape]:
         """The shape of one sample of each of the model's inputs."""
-        return {port.name: port.outer_shape for port in self._ports.inputs}
+        return {port.name: port.outer_shape for port in self._first.ports.inputs}
 
     @property
     def outputs(self) -> dict[str, Shape]:
         """The shape of one sample of each of the model's outputs."""
-        return {port.name: port.outer_shape for port in self._ports.outputs}
+        return {port.name: port.outer_shape for port in self._first.ports.outputs}
 
     @property
     def summary(self) -> PlanSummary:
         """What the current plan takes of each tier of memory."""
-        return self._call(
-            lambda runner: PlanSummary(
-                **runner.session.summary(), batch_sizes=runner.plan.batch_sizes
-            )
-        )
+
+        def job(runner: Runner) -> PlanSummary:
+            sizes = runner.plan.batch_sizes
+            session = runner.use(self._first.graph, sizes[0], trains=True)
+            return PlanSummary(**session.summary(), batch_sizes=sizes)
+
+        return self._call(job)
+
+    @property
+    def epochs_done(self) -> int:
+        """With those before a resumed checkpoint."""
+        return self._call(lambda runner: runner.session.epochs_done())
 
     @property
     def steps_done(self) -> int:
@@ -301,16 +323,23 @@ class Trainer:
 
     @property
     def learning_rate(self) -> float:
-        """That of the next step. With PyTorch's optimizer, it is the optimizer's own."""
-        return self._rate if self._optimizer is None else self._optimizer.current_rate()
+        """That of the next step, in the first group. With PyTorch's optimizer, it is that one's."""
+        if self._optimizer is not None:
+            return self._optimizer.current_rates()[0]
+        return self._call(lambda runner: runner.session.learning_rates()[0])
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
         rate = float(rate)
-        self._call(lambda runner: runner.session.set_learning_rate(rate))
-        self._rate = rate
+
+        def job(runner: Runner) -> list[float]:
+            runner.set_learning_rate(rate)
+            return runner.session.learning_rates()
+
+        rates = self._call(job)
+        self._follows_schedule = False
         if self._optimizer is not None:
-            self._optimizer.set_rate(rate)
+            self._optimizer.set_rates(rates)
 
     def replan(
         self, *, device_memory: int | str | None = None, host_memory: int | str | None = None
@@ -320,26 +349,19 @@ class Trainer:
         budgets: dict[str, Any] = {k: _budget(k, v) for k, v in given.items() if v is not None}
         self._call(lambda runner: runner.replan(replace(runner.plan, **budgets)))
 
-    def _plan_training(self, runner: Runner, sizes: Sequence[int]) -> None:
+    def _plan_training(self, runner: Runner, variant: Variant, sizes: Sequence[int]) -> None:
+        """Until the state has changed, it costs nothing to plan all sizes together afresh."""
         planned = runner.plan.batch_sizes
-        if self._size_is_a_guess and planned[0] not in sizes:
-            runner.replan(runner.plan.with_sizes([*sizes, *planned[1:]]))
+        if variant is self._first and not runner.has_changed and not set(sizes) <= set(planned):
+            replaces_guess = self._size_is_a_guess and planned[0] not in sizes
+            together = [*sizes, *planned[1:]] if replaces_guess else [*planned, *sizes]
+            runner.replan(runner.plan.with_sizes(together))
         self._size_is_a_guess = False
-        runner.require(sizes)
+        for size in dict.fromkeys(sizes):
+            runner.use(variant.graph, size, trains=True)
 
-    def _take(self, x: Any, y: Any) -> tuple[dict[str, Array], int]:
-        batch = take_all(self._ports.inputs, x)
-        if self._loss.function is None:
-            batch |= take_all(self._loss.targets, y)
-        size = count_samples(batch)
-        if size == 0:
-            raise InputError("the batch is empty. Give at least one sample.")
-        return batch, size
-
-    def _split(self, batch: Any) -> tuple[Any, Any]:
-        targets = None if self._loss.function is not None else len(self._loss.targets)
-        x, y = _batches.split(batch, len(self._ports.inputs), targets)
-        return x, y if self._loss.targets or self._loss.function is not None else None
+    def _take(self, x: Any, y: Any) -> Batch:
+        return self._variant_for(x).take(x, y)
 
     def _require_optimizer(self) -> None:
         if not self._trains:
@@ -348,129 +370,198 @@ class Trainer:
     def step(self, x: Any, y: Any = None) -> float:
         """Trains on one batch, and returns its loss."""
         self._require_optimizer()
-        if self._module is not None:
-            self._module.check_unchanged()
-        batch, size = self._take(x, y)
-        rate = self.learning_rate
-        function = self._loss.function
-
-        def begin(runner: Runner) -> _core.Session:
-            self._plan_training(runner, [size])
-            runner.has_changed = True
-            runner.session.set_learning_rate(rate)
-            runner.feed(batch, size)
-            return runner.session
-
-        if function is None:
-            loss = self._call(lambda runner: begin(runner).step())
-        else:
-            loss = self._step_through(function, begin, y)
-        if self._optimizer is not None:
-            self._optimizer.note_step()
+        batch = self._take(x, y)
+        function = batch.variant.loss.function
+        with self._turn:
+            feed = self._feeding(batch)
+            if function is None:
+                loss = self._call(lambda runner: feed(runner).step())
+            else:
+                self._call(feed)
+                loss = self._step_through(function, batch)
+        self._note_step()
         return loss
 
-    def _step_through(
-        self, function: Callable[..., Any], begin: Callable[[Runner], _core.Session], y: Any
-    ) -> float:
+    def _feeding(
+        self, batch: Batch, is_fed_ahead: bool = False
+    ) -> Callable[[Runner], _core.Session]:
+        """The job that makes a session ready to train on the batch."""
+        if self._module is not None:
+            self._module.check_unchanged()
+        rates = None if self._optimizer is None else self._optimizer.current_rates()
+
+        def job(runner: Runner) -> _core.Session:
+            self._plan_training(runner, batch.variant, [batch.size])
+            runner.has_changed = True
+            if rates is not None:
+                runner.session.set_learning_rates(rates)
+            if not (is_fed_ahead and runner.session.take_next()):
+                runner.feed(batch.arrays, batch.size)
+            return runner.session
+
+        return job
+
+    def _note_step(self) -> None:
+        if self._optimizer is not None:
+            self._optimizer.note_step()
+
+    def _step_through(self, function: Callable[..., Any], batch: Batch) -> float:
         """A step that pauses for the caller's loss, which runs on the caller's thread."""
         from ooc._torch_loss import differentiate
 
+        ports = batch.variant.outputs
+
         def forward(runner: Runner) -> dict[str, Array]:
-            session = begin(runner)
-            session.forward()
-            return {port.name: port.give(session.output(port.name)) for port in self._outputs}
+            runner.session.forward()
+            return {port.name: port.give(runner.session.output(port.name)) for port in ports}
 
         def backward(runner: Runner) -> None:
-            for port in self._outputs:
+            for port in ports:
                 runner.session.feed_gradient(port.name, as_floats(port.take(gradients[port.name])))
+            runner.session.report_loss(loss)
             runner.session.backward()
 
-        with self._turn:
-            weights = [] if self._module is None else list(self._module.learning.values())
-            outputs = self._call(forward)
-            loss, gradients = differentiate(function, outputs, self._gives_dict, y, weights)
-            self._call(backward)
+        weights = [] if self._module is None else list(self._module.learning.values())
+        outputs = self._call(forward)
+        loss, gradients = differentiate(function, outputs, self._gives_dict, batch.target, weights)
+        self._call(backward)
         return loss
 
-    def fit(self, loader: Iterable[Any], epochs: int = 1, *, verbose: bool = True) -> list[float]:
+    def _train_on(self, loader: Iterable[Any]) -> Iterator[tuple[float, int]]:
+        """The loss and size of each batch. The next one is loaded and fed while a step runs."""
+        pairs = map(self._first.split, loader)
+        if self._first.loss.function is not None:
+            for x, y in pairs:
+                yield self.step(x, y), self._take(x, y).size
+            return
+        batches = (self._take(x, y) for x, y in pairs)
+        batch, is_fed_ahead = next(batches, None), False
+        while batch is not None:
+            with self._turn:
+                session = self._call(self._feeding(batch, is_fed_ahead))
+                running = self._worker.begin(session.step)
+            self._note_step()
+            try:
+                upcoming = next(batches, None)
+                with self._turn:
+                    is_fed_ahead = upcoming is not None and self._runner.feed_next(
+                        upcoming.variant.graph, upcoming.arrays, upcoming.size
+                    )
+                    running.result()
+            except Exception:
+                running.result()  # A failed step comes first, and a good one is finished.
+                raise
+            yield running.result(), batch.size
+            batch = upcoming
+
+    def fit(
+        self,
+        loader: Iterable[Any],
+        epochs: int = 1,
+        *,
+        validation: Iterable[Any] | None = None,
+        verbose: bool = True,
+    ) -> list[float]:
         """Trains on each `(x, y)` of the loader, and returns each epoch's mean loss."""
         self._require_optimizer()
         if not isinstance(epochs, int | np.integer):
             raise InputError("fit takes batches and a number of epochs, as in fit([(x, y)], 10).")
-        if epochs > 1 and isinstance(loader, Iterator):
+        if epochs > 1 and (isinstance(loader, Iterator) or isinstance(validation, Iterator)):
             raise InputError("an iterator lasts for one epoch. Give a DataLoader or a list.")
-        sizes = _batches.foreseen_sizes(loader)
-        if isinstance(loader, list):
-            sizes = [self._take(*self._split(batch))[1] for batch in loader]
-        if sizes and epochs > 0:
-            self._call(lambda runner: self._plan_training(runner, sizes))
-        return [
-            self._run_epoch(loader, f"{i + 1}/{epochs}" if verbose else None) for i in range(epochs)
-        ]
+        if epochs <= 0:
+            return []
+        self._prepare_for(loader, int(epochs))
+        losses = []
+        for epoch in range(epochs):
+            label = f"Epoch {epoch + 1}/{epochs}" if verbose else None
+            losses.append(mean_loss(self._train_on(loader), label))
+            self._call(lambda runner: runner.session.update())
+            score = None if validation is None else self.evaluate(iter(validation))
+            is_best = self.end_epoch(score)
+            if label is not None and score is not None:
+                print(f"{label}: validation loss {score:.4g}{' (best)' * is_best}", file=sys.stderr)
+        self.finish()
+        return losses
 
-    def _run_epoch(self, loader: Iterable[Any], label: str | None) -> float:
-        total, samples = 0.0, 0
-        start = reported = time.monotonic()
+    def _prepare_for(self, loader: Iterable[Any], epochs: int) -> None:
+        """Plans for the batches that can be foreseen, so that a fault shows at once."""
+        sizes = {self._first: _batches.foreseen_sizes(loader)}
+        for pair in loader if isinstance(loader, list) else ():
+            batch = self._take(*self._first.split(pair))
+            sizes.setdefault(batch.variant, []).append(batch.size)
 
-        def report() -> None:
-            if label is not None:
-                seconds = time.monotonic() - start
-                figures = f"loss {total / samples:.4g}, {samples} samples, {seconds:.0f} s"
-                print(f"Epoch {label}: {figures}", file=sys.stderr, flush=True)
+        def job(runner: Runner) -> None:
+            for variant, seen in sizes.items():
+                if seen:
+                    self._plan_training(runner, variant, seen)
+            if self._follows_schedule:
+                steps = -(-operator.length_hint(loader) // self._settings["train"]["accumulate"])
+                session = runner.session
+                last_step = session.steps_done() + epochs * steps if steps else 0
+                runner.follow_schedule(session.epochs_done() + epochs, last_step)
 
-        for batch in loader:
-            if samples > 0 and time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
-                report()
-                reported = time.monotonic()
-            x, y = self._split(batch)
-            size = count_samples(take_all(self._ports.inputs, x))
-            total += size * self.step(x, y)
-            samples += size
-        if samples == 0:
-            raise InputError("the loader gave no batch.")
-        self._call(lambda runner: runner.session.update())
-        report()
-        return total / samples
+        self._call(job)
+
+    def end_epoch(self, validation_loss: float | None = None) -> bool:
+        """For a loop of `step` calls. Returns whether the loss is the lowest so far."""
+        self._require_optimizer()
+        loss = None if validation_loss is None else float(validation_loss)
+        return self._call(lambda runner: runner.session.end_epoch(loss))
+
+    def finish(self) -> None:
+        """Saves the weights, a checkpoint and the report in `out`, if there is one."""
+        self._pass_on_rates()
+        self._call(lambda runner: runner.session.finish())
+
+    def _pass_on_rates(self) -> None:
+        if self._optimizer is not None:
+            rates = self._optimizer.current_rates()
+            self._call(lambda runner: runner.session.set_learning_rates(rates))
 
     def _parts(self, batch: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
         most = max(self._runner.plan.batch_sizes)
         for first in range(0, count_samples(batch), most):
             yield {name: array[first : first + most] for name, array in batch.items()}
 
-    def _predict_part(self, part: Mapping[str, Array]) -> dict[str, Array]:
+    def _predict_part(self, variant: Variant, part: Mapping[str, Array]) -> dict[str, Array]:
         count = count_samples(part)
 
         def job(runner: Runner) -> dict[str, Array]:
-            runner.feed(part, min(size for size in runner.plan.batch_sizes if size >= count))
+            size = min(size for size in runner.plan.batch_sizes if size >= count)
+            runner.use(variant.graph, size, trains=False)
+            runner.feed(part, size)
             runner.session.evaluate()
-            return {p.name: p.give(runner.session.output(p.name)[:count]) for p in self._outputs}
+            return {p.name: p.give(runner.session.output(p.name)[:count]) for p in variant.outputs}
 
         return self._call(job)
 
     def predict(self, x: Any) -> Any:
         """The output for any number of samples, in eval mode. Tensors give tensors."""
-        batch = take_all(self._ports.inputs, x)
+        variant = self._variant_for(x)
+        batch = take_all(variant.ports.inputs, x)
         count = count_samples(batch)
         results: dict[str, Any] = {
-            port.name: np.empty((count, *port.outer_shape), np.float32) for port in self._outputs
+            port.name: np.empty((count, *port.outer_shape), np.float32) for port in variant.outputs
         }
         done = 0
         with self._turn:
             for part in self._parts(batch):
-                for name, array in self._predict_part(part).items():
+                for name, array in self._predict_part(variant, part).items():
                     results[name][done : done + len(array)] = array
                 done += count_samples(part)
         if is_tensor(one_for_each(list(batch), x)[0]):
             results = {name: sys.modules["torch"].from_numpy(a) for name, a in results.items()}
-        return results if self._gives_dict else results[self._outputs[0].name]
+        return results if self._gives_dict else results[variant.outputs[0].name]
 
-    def _evaluate_part(self, part: Mapping[str, Array], may_repeat: bool) -> float:
+    def _evaluate_part(
+        self, variant: Variant, part: Mapping[str, Array], may_repeat: bool
+    ) -> float:
         count = count_samples(part)
 
         def job(runner: Runner) -> float:
             fitting = [size for size in runner.plan.batch_sizes if size % count == 0]
             size = min(fitting) if fitting and may_repeat else count
-            runner.require_to_evaluate(size)
+            runner.use(variant.graph, size, trains=False)
             runner.feed(part, size)
             loss = runner.session.evaluate()
             assert loss is not None, "every target has been fed"
@@ -479,22 +570,23 @@ class Trainer:
         return self._call(job)
 
     def _evaluate_batch(self, x: Any, y: Any) -> Iterator[tuple[float, int]]:
-        batch, size = self._take(x, y)
-        if self._loss.function is not None:
+        batch = self._take(x, y)
+        variant = batch.variant
+        if variant.loss.function is not None:
             from ooc._torch_loss import evaluate
 
-            yield evaluate(self._loss.function, self.predict(x), y), size
+            yield evaluate(variant.loss.function, self.predict(x), y), batch.size
             return
-        is_mean = self._loss.is_mean_of_samples(batch)
-        for part in self._parts(batch) if is_mean else [batch]:
-            yield self._evaluate_part(part, may_repeat=is_mean), count_samples(part)
+        is_mean = variant.loss.is_mean_of_samples(batch.arrays)
+        for part in self._parts(batch.arrays) if is_mean else [batch.arrays]:
+            yield self._evaluate_part(variant, part, may_repeat=is_mean), count_samples(part)
 
     def evaluate(self, x: Any, y: Any = None) -> float:
         """The mean loss in eval mode: of the samples x and y, or of all batches of a loader x."""
-        if not self._loss.terms and self._loss.function is None:
+        if not self._first.loss.terms and self._first.loss.function is None:
             raise InputError("this trainer has no loss. Make it with one.")
         is_loader = y is None and not (hasattr(x, "shape") or isinstance(x, tuple | Mapping))
-        pairs = map(self._split, x) if is_loader else [(x, y)]
+        pairs = map(self._first.split, x) if is_loader else [(x, y)]
         losses = [loss for pair in pairs for loss in self._evaluate_batch(*pair)]
         if not losses:
             raise InputError("the loader gave no batch.")
@@ -555,13 +647,9 @@ class Trainer:
 
     def save_checkpoint(self, path: FilePath) -> None:
         """Writes the weights and the optimizer's state, for `Trainer(..., resume=path)`."""
-        target, rate = Path(path).absolute(), self.learning_rate
-
-        def job(runner: Runner) -> None:
-            runner.session.set_learning_rate(rate)
-            runner.save_checkpoint(target)
-
-        self._call(job)
+        target = Path(path).absolute()
+        self._pass_on_rates()
+        self._call(lambda runner: runner.save_checkpoint(target))
 
     def close(self) -> None:
         """Releases the memory and the disk now, and not only when the trainer is collected."""

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/hints.h"
 #include "base/text.h"
 #include "kernels/cuda/cudnn_engines.h"
 #include "kernels/cuda/kernels.h"
@@ -58,14 +59,12 @@ class CudaDevice final : public Device {
  public:
   /// The card must be current.
   CudaDevice(Card card, const Options& options)
-      : card_(std::move(card)),
-        allows_tf32_(options.allow_tf32),
-        notify_(options.on_notice ? options.on_notice : [](std::string_view) {}) {
+      : card_(std::move(card)), allows_tf32_(options.allow_tf32), notify_(notifier_of(options)) {
     try {
       kernels_.emplace(handle(Stream::compute), card_.architecture(), allows_tf32_);
       if (!kernels_->warm_up()) throw RunError(kernels_->cudnn_troubles().gravest());
     } catch (const RunError& error) {
-      throw RunError(card_.explain_library_failure(error.what()));
+      throw RunError(card_.explain_library_failure(with_hints(error)));
     }
   }
 
@@ -104,16 +103,13 @@ class CudaDevice final : public Device {
   }
 
   Arenas reserve(Bytes device_bytes, Bytes host_bytes) override {
+    card_.make_current();
+    device_arena_.reset();
     require_room(device_bytes);
     device_arena_ = cuda::try_allocate(device_bytes);
     if (!device_arena_) throw_no_room();
-    host_arena_.emplace(host_bytes, card_.largest_pitch());
-    if (const auto& failure = host_arena_->pinning_failure()) {
-      notify_(fmt::format(
-          "Cannot pin {} of host memory ({}), so copies take a slower way. Training with a "
-          "--host-memory of 512MiB or less may be faster, above all on WSL2.",
-          describe_bytes(host_bytes), *failure));
-    }
+    const Bytes page_bytes = align_up(std::max<Bytes>(host_bytes, 1), kPageBytes);
+    if (!host_arena_ || host_pages_.bytes().size() != page_bytes) pin(page_bytes);
     return {static_cast<std::byte*>(device_arena_.get()), host_arena_->data()};
   }
 
@@ -200,6 +196,18 @@ class CudaDevice final : public Device {
   void end_range() override { nvtxRangePop(); }
 
  private:
+  void pin(Bytes host_bytes) {
+    host_arena_.reset();
+    host_pages_.resize(host_bytes);
+    host_arena_.emplace(host_pages_.bytes(), card_.largest_pitch());
+    if (const auto& failure = host_arena_->pinning_failure()) {
+      notify_(fmt::format(
+          "Cannot pin {} of host memory ({}), so copies take a slower way. Training with a "
+          "{} of 512MiB or less may be faster, above all on WSL2.",
+          describe_bytes(host_bytes), *failure, hint("host_memory")));
+    }
+  }
+
   /// What must stay free once every kernel is loaded, for the driver and a desktop.
   [[nodiscard]] Bytes least_headroom() const { return (card_.drives_display() ? 64 : 32) * kMiB; }
 
@@ -207,8 +215,9 @@ class CudaDevice final : public Device {
   [[noreturn]] void throw_no_room() const {
     throw RunError(fmt::format(
         "the plan does not fit on the card beside cuDNN's and cuBLAS's kernels: only {} is free, "
-        "and some must stay so. Give --device-memory {}MiB or less.",
-        describe_bytes(card_.free_bytes()), *free_bytes() / kMiB));
+        "and some must stay so. Give {} or less.",
+        describe_bytes(card_.free_bytes()),
+        hint("device_memory", fmt::format("{}MiB", *free_bytes() / kMiB))));
   }
 
   void warn_of_cudnn(bool all_served) {
@@ -239,6 +248,7 @@ class CudaDevice final : public Device {
   Pacer pacer_;
   std::optional<cuda::Kernels> kernels_;
   cuda::DeviceMemory device_arena_;
+  platform::Pages host_pages_{0};
   std::optional<HostArena> host_arena_;
 };
 

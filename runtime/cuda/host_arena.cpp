@@ -34,10 +34,9 @@ struct Portion {
 
 }  // namespace
 
-HostArena::HostArena(Bytes bytes, Bytes largest_pitch)
-    : pages_(align_up(std::max<Bytes>(bytes, 1), kPageBytes)), largest_pitch_(largest_pitch) {
-  const cudaError_t status =
-      cudaHostRegister(data(), pages_.bytes().size(), cudaHostRegisterDefault);
+HostArena::HostArena(std::span<std::byte> pages, Bytes largest_pitch)
+    : pages_(pages), largest_pitch_(largest_pitch) {
+  const cudaError_t status = cudaHostRegister(data(), pages_.size(), cudaHostRegisterDefault);
   if (status == cudaSuccess) {
     pinning_.reset(data());
     return;

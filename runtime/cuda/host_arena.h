@@ -16,9 +16,11 @@ class HostArena {
  public:
   static constexpr Bytes kRingBytes = kPinnedRingBytes;
 
-  HostArena(Bytes bytes, Bytes largest_pitch);
+  /// The caller's pages are registered in place of cudaHostAlloc's, since direct I/O is known to
+  /// work with them.
+  HostArena(std::span<std::byte> pages, Bytes largest_pitch);
 
-  [[nodiscard]] std::byte* data() const { return pages_.bytes().data(); }
+  [[nodiscard]] std::byte* data() const { return pages_.data(); }
   /// Why it is not pinned, if it is not.
   [[nodiscard]] const std::optional<std::string>& pinning_failure() const { return failure_; }
 
@@ -37,8 +39,7 @@ class HostArena {
   void copy_pinned(std::byte* device, std::byte* host, const Runs& runs, cudaMemcpyKind kind,
                    cudaStream_t stream) const;
 
-  // Our own pages, registered, and not cudaHostAlloc's: direct I/O is known to work with them.
-  platform::Pages pages_;
+  std::span<std::byte> pages_;
   Bytes largest_pitch_;
   kernels::cuda::Owned<void*, cudaHostUnregister> pinning_;
   std::optional<std::string> failure_;

@@ -1,4 +1,5 @@
 #include "runtime/cuda/tuning.h"
+#include "base/hints.h"
 
 #include <fmt/format.h>
 
@@ -26,7 +27,7 @@ void Tuning::keep(const std::string& kind) {
     if (can_keep_) file_.save({{kind, rankings_.by_kind.at(kind)}});
   } catch (const Error& error) {
     can_keep_ = false;
-    notify_(fmt::format("The timings cannot be kept for later runs: {}", error.what()));
+    notify_(fmt::format("The timings cannot be kept for later runs: {}", with_hints(error)));
   }
 }
 

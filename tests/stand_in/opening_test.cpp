@@ -93,7 +93,7 @@ TEST(CudaOpening, AutoIsSizedAfterTheWarmUpAndLeavesRoomForADesktop) {
 TEST(CudaOpening, APlanLargerThanTheCardSaysWhatIsFree) {
   EXPECT_THAT([] { open_backend({}).device->reserve(2 * kGiB, kMiB); },
               testing::ThrowsMessage<RunError>(
-                  AllOf(HasSubstr("only 1.51 GiB"), HasSubstr("--device-memory"))));
+                  AllOf(HasSubstr("only 1.51 GiB"), HasSubstr("Options::device_memory"))));
 }
 
 TEST(CudaOpening, EveryThreadUsesTheCardThatIsNamed) {
@@ -105,9 +105,10 @@ TEST(CudaOpening, EveryThreadUsesTheCardThatIsNamed) {
   EXPECT_GT(rig.step(0.1), 0);
   EXPECT_EQ(stand_in::report().failed_allocations, 0);
 
-  EXPECT_THAT(input_error_of([] { open_backend({.device = 2}); }), HasSubstr("--device 0 to 1"));
+  EXPECT_THAT(input_error_of([] { open_backend({.device = 2}); }),
+              HasSubstr("Options::device = 0 to 1"));
   EXPECT_THAT(input_error_of([] { open_backend({.backend = Backend::cpu, .device = 0}); }),
-              HasSubstr("--device"));
+              HasSubstr("Options::device"));
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ class CudaRehearsal : public testing::Test {
       static_cast<void>(start(device_bytes));
     } catch (const RunError& error) {
       const std::string text = error.what();
-      const std::string option = "--device-memory ";
+      const std::string option = "Options::device_memory = ";
       EXPECT_THAT(text, testing::ContainsRegex(option + "[0-9]+MiB"));
       return std::stoull(text.substr(text.find(option) + option.size())) * kMiB;
     }

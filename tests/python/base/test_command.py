@@ -143,3 +143,11 @@ def test_prediction_takes_the_models_own_weights_at_another_size():
     x = np.moveaxis(np.asarray(Image.open("images/0.png"), np.float32) / 255, -1, 0)[None]
     wanted = 255 * run_reference("net.onnx", x)[0].argmax(0)
     assert np.array_equal(Image.open("out/0.png"), wanted)
+
+
+def test_the_worked_example_shows_the_plan_that_is_printed():
+    page = (Path(__file__).parents[3] / "docs/architecture.md").read_text()
+    graph, command, listing = page.split("## A worked example")[1].split("```")[1:6:2]
+    Path("two.json").write_text(graph.removeprefix("json"))
+    subprocess.run([sys.executable, "-m", "ooc", *command.split()[2:]], check=True)
+    assert Path("plan.txt").read_text() == listing.removeprefix("text\n")

@@ -297,3 +297,31 @@ def test_a_batch_norm_with_no_momentum_goes_on_averaging(model, samples):
         twin(factor * x)
     trainer.write_back()
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
+
+
+def test_groups_with_their_own_settings_and_mixed_image_sizes_match_a_loop(model):
+    def optimizer_of(net):
+        groups = [
+            {"params": net[0].parameters(), "lr": 0.01},
+            {"params": net[1].parameters(), "weight_decay": 0},
+            {"params": net[3].parameters(), "momentum": 0.5},
+        ]
+        optimizer = torch.optim.SGD(groups, 0.1, momentum=0.9, weight_decay=0.1)
+        factors = [lambda i: 1, lambda i: 0.5**i, lambda i: 1 + i]
+        return optimizer, torch.optim.lr_scheduler.LambdaLR(optimizer, factors)
+
+    twin = copy.deepcopy(model)
+    (ours, our_scheduler), (theirs, their_scheduler) = optimizer_of(model), optimizer_of(twin)
+    batches = [torch.randn(2, 3, *size) for size in [(8, 8), (6, 12), (8, 8), (6, 12)]]
+    trainer = ooc.Trainer(model, batches[0], loss=nn.CrossEntropyLoss(), optimizer=ours)
+    model.eval()  # A later export must not see it.
+    for x in batches:
+        theirs.zero_grad()
+        loss = nn.functional.cross_entropy(twin(x), x.argmax(1))
+        loss.backward()
+        theirs.step()
+        assert trainer.step(x, x.argmax(1)) == pytest.approx(loss.item(), 1e-5)
+        our_scheduler.step()
+        their_scheduler.step()
+    trainer.write_back()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())

@@ -6,13 +6,13 @@
 
 #include "train/scoring.h"
 
-namespace ooc::cli {
+namespace ooc::report {
 
 struct Report {
   std::string graph;
   std::string status;
   const PlanSummary& plan;
-  std::int64_t planned_steps = 0;
+  std::optional<std::int64_t> planned_steps;
   std::filesystem::path metrics;
   std::span<const Preview> previews;
   bool previews_are_unseen = false;  ///< Of validation samples.
@@ -21,4 +21,4 @@ struct Report {
 
 std::string report_html(const Report& report);
 
-}  // namespace ooc::cli
+}  // namespace ooc::report

@@ -8,7 +8,7 @@
 #include "ooc/plan.h"
 #include "train/scores.h"
 
-namespace ooc::cli {
+namespace ooc::report {
 
 const char* name_of(Backend backend);
 
@@ -38,4 +38,4 @@ std::string with_commas(std::uint64_t number);
 /// "85 ms", "12.3 s", "4 min 05 s" or "2 h 10 min".
 std::string describe_seconds(double seconds);
 
-}  // namespace ooc::cli
+}  // namespace ooc::report

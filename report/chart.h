@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace ooc::cli {
+namespace ooc::report {
 
 /// Any number of points in bounded memory: once there are many, neighbours are averaged.
 class Curve {
@@ -34,4 +34,4 @@ class Curve {
 std::string chart_html(std::string_view title, std::span<const Curve> curves,
                        bool may_use_logarithm);
 
-}  // namespace ooc::cli
+}  // namespace ooc::report

@@ -1,25 +1,29 @@
-#include "cli/output_folder.h"
+#include "train/run_folder.h"
 
 #include <fmt/format.h>
 
-#include "cli/console.h"
+#include "base/hints.h"
 #include "formats/metrics_file.h"
 #include "ooc/error.h"
 
-namespace ooc::cli {
+namespace ooc {
 namespace {
 
 namespace fs = std::filesystem;
 
 [[noreturn]] void refuse_unwritable(const std::string& cause) {
-  throw InputError(
-      fmt::format("cannot write to the output folder: {} Choose another with --out.", cause));
+  throw InputError(fmt::format("cannot write to the output folder: {} Choose another with {}.",
+                               cause, hint("out")));
 }
 
 }  // namespace
 
-OutputFolder::OutputFolder(const Arguments& arguments)
-    : arguments_(arguments), folder_(arguments.out_folder()), lock_(claim()) {
+RunFolder::RunFolder(const Options& options)
+    : earlier_run_(options.earlier_run),
+      starting_weights_(options.weights ? options.weights : options.resume),
+      notify_(notifier_of(options)),
+      folder_(options.out.value()),
+      lock_(claim()) {
   std::error_code ignored;
   for (const fs::path& path : results()) {
     if (fs::is_directory(path, ignored)) refuse_unwritable(path.string() + " is a folder.");
@@ -30,17 +34,19 @@ OutputFolder::OutputFolder(const Arguments& arguments)
   } catch (const RunError& failure) {
     refuse_unwritable(failure.what());
   }
-  if (arguments.resume || arguments.overwrite) return;
+  if (earlier_run_ != EarlierRun::refuse) return;
   for (const fs::path& path : {checkpoint(), weights(), best()}) {
     if (!fs::exists(path)) continue;
-    throw InputError(
-        fmt::format("{} is from an earlier run. Give {}--out with another folder, or --overwrite "
-                    "to delete that run's results.",
-                    path.string(), path == checkpoint() ? "--resume to go on with it, " : ""));
+    throw InputError(fmt::format(
+        "{} is from an earlier run. Give {}{} with another folder, or {} "
+        "to delete that run's results.",
+        path.string(),
+        path == checkpoint() ? hint("earlier_run", "resume") + " to go on with it, " : "",
+        hint("out"), hint("earlier_run", "overwrite")));
   }
 }
 
-platform::File OutputFolder::claim() const {
+platform::File RunFolder::claim() const {
   std::error_code error;
   fs::create_directories(folder_, error);
   if (error) refuse_unwritable(fmt::format("{}: {}.", folder_.string(), error.message()));
@@ -48,21 +54,24 @@ platform::File OutputFolder::claim() const {
   if (!lock) {
     throw InputError(folder_.string() +
                      ": another run is using this output folder. Wait for it to end, or choose "
-                     "another with --out.");
+                     "another with " +
+                     hint("out") + ".");
   }
   return *std::move(lock);
 }
 
-std::vector<fs::path> OutputFolder::results() const {
+std::vector<fs::path> RunFolder::results() const {
   // The checkpoint goes first, so that none is ever left without its run's other files.
   return {checkpoint(), weights(), best(), metrics(), report()};
 }
 
-std::optional<fs::path> OutputFolder::resumed() const {
-  return arguments_.resume && fs::exists(checkpoint()) ? std::optional(checkpoint()) : std::nullopt;
+std::optional<fs::path> RunFolder::resumed() const {
+  return earlier_run_ == EarlierRun::resume && fs::exists(checkpoint())
+             ? std::optional(checkpoint())
+             : std::nullopt;
 }
 
-void OutputFolder::set_aside(const std::vector<fs::path>& files, bool keeps_originals) const {
+void RunFolder::set_aside(const std::vector<fs::path>& files, bool keeps_originals) const {
   fs::path aside;
   for (int number = 1; aside.empty() || fs::exists(aside); ++number)
     aside = folder_ / "earlier" / std::to_string(number);
@@ -79,10 +88,11 @@ void OutputFolder::set_aside(const std::vector<fs::path>& files, bool keeps_orig
         "an earlier run's results could not be set aside, so this run has not started: {}",
         failure.what()));
   }
-  say("What an earlier run left, and this one may replace, is kept in {}.\n", aside.string());
+  notify_(fmt::format("What an earlier run left, and this one may replace, is kept in {}.",
+                      aside.string()));
 }
 
-std::vector<fs::path> OutputFolder::beyond_checkpoint() const {
+std::vector<fs::path> RunFolder::beyond_checkpoint() const {
   const auto is_later = [](const fs::path& path, const fs::path& other) {
     return fs::exists(path) && fs::last_write_time(path) > fs::last_write_time(other);
   };
@@ -95,7 +105,7 @@ std::vector<fs::path> OutputFolder::beyond_checkpoint() const {
   return files;
 }
 
-void OutputFolder::make_room(const std::vector<fs::path>& worth_keeping) const {
+void RunFolder::make_room(const std::vector<fs::path>& worth_keeping) const {
   if (resumed()) {
     std::vector<fs::path> files = beyond_checkpoint();
     for (const fs::path& path : worth_keeping) {
@@ -104,18 +114,18 @@ void OutputFolder::make_room(const std::vector<fs::path>& worth_keeping) const {
     if (!files.empty()) set_aside(files, true);
     return;
   }
-  if (arguments_.resume)
-    say("There is no checkpoint in {} yet, so the run starts afresh.\n", folder_.string());
+  if (earlier_run_ == EarlierRun::resume)
+    notify_(fmt::format("There is no checkpoint in {} yet, so the run starts afresh.",
+                        folder_.string()));
   std::vector<fs::path> earlier = results();
   std::erase_if(earlier, [](const fs::path& path) { return !fs::exists(path); });
-  if (arguments_.overwrite) {
+  if (earlier_run_ == EarlierRun::overwrite) {
     // The weights that the run starts from may be the only copy.
     std::erase_if(earlier, [&](const fs::path& path) {
-      const auto& start = arguments_.options.weights;
-      return !(start && fs::equivalent(*start, path)) && fs::remove(path);
+      return !(starting_weights_ && fs::equivalent(*starting_weights_, path)) && fs::remove(path);
     });
   }
   if (!earlier.empty()) set_aside(earlier, false);
 }
 
-}  // namespace ooc::cli
+}  // namespace ooc

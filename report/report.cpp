@@ -1,16 +1,16 @@
-#include "cli/report.h"
+#include "report/report.h"
 
 #include <fmt/format.h>
 
 #include <array>
 
 #include "base/text.h"
-#include "cli/chart.h"
-#include "cli/summary.h"
 #include "data/png_writer.h"
 #include "formats/metrics_file.h"
+#include "report/chart.h"
+#include "report/summary.h"
 
-namespace ooc::cli {
+namespace ooc::report {
 namespace {
 
 constexpr std::string_view kStyle = R"(
@@ -81,8 +81,8 @@ std::string headline_html(const Report& report, const History& history) {
   const auto add = [&](std::string_view name, const std::string& value) {
     html += fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", name, value);
   };
-  add("Steps", fmt::format("{} of {}", with_commas(history.last ? history.last->step : 0),
-                           with_commas(report.planned_steps)));
+  add("Steps", with_commas(history.last ? history.last->step : 0) +
+                   (report.planned_steps ? " of " + with_commas(*report.planned_steps) : ""));
   if (history.last) {
     add("Time in steps", describe_seconds(history.total_seconds));
     add("Last loss", fmt::format("{:.4g}", history.last->loss));
@@ -170,4 +170,4 @@ std::string report_html(const Report& report) {
                      report.timeline_svg);
 }
 
-}  // namespace ooc::cli
+}  // namespace ooc::report

@@ -1,11 +1,11 @@
-#include "cli/chart.h"
+#include "report/chart.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-namespace ooc::cli {
+namespace ooc::report {
 namespace {
 
 constexpr double kLeft = 62, kRight = 462, kTop = 12, kBottom = 212;
@@ -142,4 +142,4 @@ std::string chart_html(std::string_view title, std::span<const Curve> curves,
       title, legend, svg);
 }
 
-}  // namespace ooc::cli
+}  // namespace ooc::report

@@ -4,17 +4,17 @@
 #include <optional>
 #include <vector>
 
-#include "cli/commands.h"
+#include "base/hints.h"
 #include "platform/file.h"
 
-namespace ooc::cli {
+namespace ooc {
 
 /// The files that a training run leaves. No other run can have the folder while this lives.
-class OutputFolder {
+class RunFolder {
  public:
-  /// Creates the folder and proves that it can be written, but changes no earlier result. Throws
-  /// InputError if it cannot, or if the arguments do not say what becomes of earlier weights.
-  explicit OutputFolder(const Arguments& arguments);
+  /// Creates `options.out` and proves that it can be written, but changes no earlier result. Throws
+  /// InputError if it cannot, or if the options do not say what becomes of earlier weights.
+  explicit RunFolder(const Options& options);
 
   [[nodiscard]] std::filesystem::path weights() const { return folder_ / "weights.safetensors"; }
   [[nodiscard]] std::filesystem::path best() const { return folder_ / "best.safetensors"; }
@@ -24,6 +24,11 @@ class OutputFolder {
 
   /// The checkpoint, if it was asked for and is there.
   [[nodiscard]] std::optional<std::filesystem::path> resumed() const;
+  /// The options, with that checkpoint to resume from.
+  [[nodiscard]] Options resuming(Options options) const {
+    if (resumed()) options.resume = resumed();
+    return options;
+  }
 
   /// For when the run is sure to start: deletes or sets aside what it would otherwise overwrite.
   /// A resumed run also sets aside copies of the files that are `worth_keeping`.
@@ -36,9 +41,11 @@ class OutputFolder {
   [[nodiscard]] platform::File claim() const;
   void set_aside(const std::vector<std::filesystem::path>& files, bool keeps_originals) const;
 
-  const Arguments& arguments_;
+  EarlierRun earlier_run_;
+  std::optional<std::filesystem::path> starting_weights_;
+  Notify notify_;
   std::filesystem::path folder_;
   platform::File lock_;
 };
 
-}  // namespace ooc::cli
+}  // namespace ooc

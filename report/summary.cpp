@@ -1,4 +1,4 @@
-#include "cli/summary.h"
+#include "report/summary.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace ooc::cli {
+namespace ooc::report {
 namespace {
 
 nlohmann::ordered_json json_of(const auto& figure) { return figure; }
@@ -161,4 +161,4 @@ std::string summary_json(const PlanSummary& plan, const Figures& run) {
   return json.dump(2);
 }
 
-}  // namespace ooc::cli
+}  // namespace ooc::report

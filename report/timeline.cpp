@@ -4,10 +4,11 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "cli/summary.h"
-#include "cli/trace.h"
+#include "report/summary.h"
+#include "report/timeline.h"
+#include "scheduler/simulate.h"
 
-namespace ooc::cli {
+namespace ooc::report {
 namespace {
 
 constexpr int kColumns = 760;
@@ -100,6 +101,13 @@ class TimelinePicture {
 
 }  // namespace
 
+std::vector<Trace> traces_of(const Plan& plan, const Target& rates, const Timeline& measured) {
+  std::vector<Trace> traces{{"Simulated"}};
+  simulate(plan, plan.body, rates, &traces.front().timeline);
+  if (!measured.empty()) traces.push_back({"Measured", measured});
+  return traces;
+}
+
 std::string timeline_svg(const Plan& plan, std::span<const Trace> traces) {
   double seconds = 0;
   for (const Trace& trace : traces) seconds = std::max(seconds, length_of(trace.timeline));
@@ -108,4 +116,4 @@ std::string timeline_svg(const Plan& plan, std::span<const Trace> traces) {
   return picture.svg();
 }
 
-}  // namespace ooc::cli
+}  // namespace ooc::report

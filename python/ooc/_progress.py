@@ -1,0 +1,32 @@
+"""An epoch's loss, told to the terminal as it goes."""
+
+import sys
+import time
+from collections.abc import Iterable
+
+from ooc._errors import InputError
+
+_SECONDS_BETWEEN_REPORTS = 30
+
+
+def mean_loss(steps: Iterable[tuple[float, int]], label: str | None) -> float:
+    """Of losses with their batch sizes. With no label, it prints nothing."""
+    total, samples = 0.0, 0
+    start = reported = time.monotonic()
+
+    def report() -> None:
+        if label is not None:
+            seconds = time.monotonic() - start
+            figures = f"loss {total / samples:.4g}, {samples} samples, {seconds:.0f} s"
+            print(f"{label}: {figures}", file=sys.stderr, flush=True)
+
+    for loss, size in steps:
+        if samples > 0 and time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+            report()
+            reported = time.monotonic()
+        total += size * loss
+        samples += size
+    if samples == 0:
+        raise InputError("the loader gave no batch.")
+    report()
+    return total / samples
