@@ -50,8 +50,10 @@ find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
 add_library(ooc_internal INTERFACE)
 target_include_directories(ooc_internal INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(ooc_internal INTERFACE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-set(cxx_options -Wall -Wextra -Wpedantic -Wno-missing-field-initializers
-  $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+set(cxx_options -Wall -Wextra -Wpedantic -Wno-missing-field-initializers)
+if(OOC_UNITY)
+  list(APPEND cxx_options $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endif()
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   list(APPEND cxx_options -O2)  # As inside a project that names no build type.
 endif()

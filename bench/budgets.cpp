@@ -45,6 +45,7 @@ class Contender {
     double total = 0;
     for (const Node& node : training_.usual_plan().graph->tiling.program->nodes) {
       std::vector<Box> regions;
+      regions.reserve(node.shapes.size());
       for (const Shape shape : node.shapes) regions.push_back(Box::of(shape));
       total += node.op->flops(regions);
     }

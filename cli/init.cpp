@@ -88,6 +88,7 @@ Settings mask_settings(const InputSpec& labels, Extent size) {
   if (labels.class_colors.empty()) return settings;
   const bool are_greys = std::ranges::all_of(labels.class_colors, is_grey);
   std::vector<Setting> entries;
+  entries.reserve(labels.class_colors.size());
   for (const Color& color : labels.class_colors)
     entries.push_back(are_greys ? Setting(color[0]) : Setting{color[0], color[1], color[2]});
   settings.emplace_back(are_greys ? "values" : "colors", entries);

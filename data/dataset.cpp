@@ -73,6 +73,7 @@ std::optional<std::string> find_bad_value(const InputSpec& input, std::optional<
 
 std::unique_ptr<Dataset> open_image_files(const FileSamples& samples, const SampleSpec& spec) {
   std::vector<std::unique_ptr<Column>> columns;
+  columns.reserve(spec.inputs.size());
   for (std::size_t input = 0; input < spec.inputs.size(); ++input) {
     columns.push_back(open_image_column(files_at(samples, input), spec, input));
   }
@@ -83,6 +84,7 @@ std::unique_ptr<Dataset> open_dataset(const DataSource& source, const SampleSpec
                                       std::int64_t samples_per_step, const Notify& notify) {
   if (const auto* file = std::get_if<ArraySource>(&source)) {
     std::vector<std::unique_ptr<Column>> columns;
+    columns.reserve(spec.inputs.size());
     for (std::size_t input = 0; input < spec.inputs.size(); ++input) {
       columns.push_back(open_array_column(file->path, spec, input));
     }

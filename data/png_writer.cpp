@@ -50,6 +50,7 @@ void write_png_rows(const std::filesystem::path& path, const Image& form, const 
                PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
   if (!form.palette.empty()) {
     std::vector<png_color> entries;
+    entries.reserve(form.palette.size());
     for (const Color& color : form.palette) {
       entries.push_back({static_cast<png_byte>(color[0]), static_cast<png_byte>(color[1]),
                          static_cast<png_byte>(color[2])});

@@ -30,8 +30,8 @@ class Backward {
   [[nodiscard]] bool wants(std::size_t index) const { return leads_to_parameter_[input(index)]; }
 
   template <class T>
-  TensorId apply(T op, std::vector<TensorId> inputs, Shape shape) {
-    return program_.apply(std::move(op), std::move(inputs), shape, node_.layer);
+  TensorId apply(T op, const std::vector<TensorId>& inputs, Shape shape) {
+    return program_.apply(std::move(op), inputs, shape, node_.layer);
   }
 
   /// Adds `gradient` to that of an input.
@@ -39,8 +39,8 @@ class Backward {
 
   /// If the input wants a gradient, it is `op` applied to `inputs`.
   template <class T>
-  void give(std::size_t index, T op, std::vector<TensorId> inputs) {
-    if (wants(index)) give(index, apply(std::move(op), std::move(inputs), input_shape(index)));
+  void give(std::size_t index, T op, const std::vector<TensorId>& inputs) {
+    if (wants(index)) give(index, apply(std::move(op), inputs, input_shape(index)));
   }
 
  private:

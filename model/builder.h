@@ -74,14 +74,14 @@ class Builder {
   [[nodiscard]] Value read_sample_shape(const std::string& key) const;
 
   template <class T>
-  TensorId apply(T op, std::vector<TensorId> inputs, Shape shape) {
+  TensorId apply(T op, const std::vector<TensorId>& inputs, Shape shape) {
     check_size(shape);
-    return network().program.apply(std::move(op), std::move(inputs), shape, name_);
+    return network().program.apply(std::move(op), inputs, shape, name_);
   }
   /// The same, as a layer's result with the arrangement of its first input.
   template <class T>
-  Value result(T op, std::vector<TensorId> inputs, Shape shape) {
-    return {apply(std::move(op), std::move(inputs), shape), shape, inputs_.front().axes};
+  Value result(T op, const std::vector<TensorId>& inputs, Shape shape) {
+    return {apply(std::move(op), inputs, shape), shape, inputs_.front().axes};
   }
 
   /// `<owner>.<suffix>`, unless the layer was given that weight.

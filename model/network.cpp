@@ -148,6 +148,7 @@ class Lowering {
   [[nodiscard]] Value find(const std::string& name, const Fields& reader) const {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
     std::vector<std::string> known;
+    known.reserve(values_.size());
     for (const auto& entry : values_) known.push_back(entry.first);
     reader.fail(
         fmt::format("no input or earlier layer is named \"{}\". {}", name, suggest(name, known)));
@@ -236,6 +237,7 @@ class Lowering {
           program().apply(Fill(fields.real("target", {}, 0)), {}, wanted.shape, kLossOutput);
     } else {
       std::vector<std::string> input_names;
+      input_names.reserve(model_.inputs.size());
       for (const InputSpec& input : model_.inputs) input_names.push_back(input.name);
       target = input_names[fields.choice("target", input_names)];
       wanted = find(target, fields);

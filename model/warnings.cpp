@@ -13,6 +13,15 @@ std::string layer_read_by(const Fields& loss, const Model& model) {
   return loss.text("input", model.layers.back().name);
 }
 
+std::set<std::string> read_by_losses(const Model& step) {
+  std::set<std::string> read(step.session.paused_at.begin(), step.session.paused_at.end());
+  for (const Fields& loss : step.losses) {
+    read.insert(layer_read_by(loss, step));
+    if (loss.kind("target") == Fields::Kind::text) read.insert(loss.text("target"));
+  }
+  return read;
+}
+
 void add_loose_ends(const Model& model, std::vector<std::string>& warnings) {
   constexpr std::size_t kMostNamed = 5;
   std::set<std::string> read{model.layers.back().name};
@@ -49,11 +58,7 @@ std::vector<std::string> warnings_about_weights(std::span<const Model> steps) {
   std::set<std::string> reached;
   std::set<std::string> idle;
   for (const Model& step : steps) {
-    std::set<std::string> read(step.session.paused_at.begin(), step.session.paused_at.end());
-    for (const Fields& loss : step.losses) {
-      read.insert(layer_read_by(loss, step));
-      if (loss.kind("target") == Fields::Kind::text) read.insert(loss.text("target"));
-    }
+    std::set<std::string> read = read_by_losses(step);
     for (std::size_t index = step.layers.size(); index-- > 0;) {
       const LayerSpec& layer = step.layers[index];
       const bool is_read = read.contains(layer.name);

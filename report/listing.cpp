@@ -26,6 +26,7 @@ class Listing {
   [[nodiscard]] std::string line_of(const Node& node) const {
     const auto names = [&](const std::vector<TensorId>& tensors) {
       std::vector<std::string> all;
+      all.reserve(tensors.size());
       for (const TensorId tensor : tensors) all.push_back(name_of(tensor));
       return fmt::format("{}", fmt::join(all, ", "));
     };

@@ -156,7 +156,7 @@ std::string summary_json(const PlanSummary& plan, const Figures& run) {
       {"rates", plan.rates_are_measured ? "measured" : "assumed"},
   };
   for (const auto& figure : run) {
-    std::visit([&](auto value) { json[figure.first] = json_of(value); }, figure.second);
+    std::visit([&](const auto& value) { json[figure.first] = json_of(value); }, figure.second);
   }
   return json.dump(2);
 }

@@ -44,6 +44,7 @@ double transfer_seconds(const Target& target, Stream stream, Bytes bytes, std::i
 
 Effort whole_effort(const Node& node) {
   std::vector<Box> regions;
+  regions.reserve(node.shapes.size());
   for (const Shape shape : node.shapes) regions.push_back(Box::of(shape));
   return Effort::of(*node.op, regions);
 }

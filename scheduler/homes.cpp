@@ -4,9 +4,10 @@
 #include "scheduler/target.h"
 
 namespace ooc {
+namespace {
 
-Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier batches,
-                    bool one_batch, Homes kept) {
+std::map<std::pair<Role, std::string>, Shape> largest_shapes(
+    std::span<const Program* const> programs) {
   std::map<std::pair<Role, std::string>, Shape> largest;
   for (const Program* program : programs) {
     for (const Tensor& tensor : program->tensors) {
@@ -15,6 +16,14 @@ Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier b
       if (tensor.shape.bytes() > shape.bytes()) shape = tensor.shape;
     }
   }
+  return largest;
+}
+
+}  // namespace
+
+Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier batches,
+                    bool one_batch, Homes kept) {
+  const auto largest = largest_shapes(programs);
   Homes homes = std::move(kept);
   const auto add = [&](const std::pair<Role, std::string>& key, const Shape& shape) {
     if (homes.by_tensor.contains(key)) return;

@@ -36,8 +36,9 @@ std::vector<int> order_of_loops(const Split& split) {
     const auto columns = std::ranges::find(order, *columns_loop(split.nest));
     if (rows != order.end() && columns != order.end()) std::iter_swap(rows, columns);
   }
-  std::ranges::stable_partition(
-      order, [&](int loop) { return is_slice(split.nest.cuts[loop]) == split.weights_outermost; });
+  std::stable_partition(order.begin(), order.end(), [&](int loop) {
+    return is_slice(split.nest.cuts[loop]) == split.weights_outermost;
+  });
   return order;
 }
 

@@ -59,7 +59,7 @@ class Kernel:
         return [range(start, end + 1) for start, end in ends.items()]
 
     def instructions_per_element(self) -> float:
-        """For a thread of a large launch, with rows of two axes. Both sides of every branch count."""
+        """For a thread of a large launch, with rows of two axes. Both sides of a branch count."""
         gathers = "gather_kernel" in self.name
         if gathers:
             passes, lanes = launch_size("kRunsPerThread"), 4
@@ -104,7 +104,7 @@ def parse(listing: str) -> list[Kernel]:
 def disassemble(library: Path, tools: Path) -> dict[str, list[Kernel]]:
     by_architecture: dict[str, list[Kernel]] = {}
     with tempfile.TemporaryDirectory() as folder:
-        extract = [tools / "cuobjdump", "--extract-elf", "all", library]
+        extract: list[str | Path] = [tools / "cuobjdump", "--extract-elf", "all", library]
         subprocess.run(extract, cwd=folder, check=True, capture_output=True)
         for cubin in sorted(Path(folder).glob("*.cubin")):
             listing = subprocess.check_output([tools / "nvdisasm", "-c", cubin], text=True)
@@ -137,7 +137,7 @@ def check_ceilings(kernels: list[Kernel]) -> Iterator[str]:
     print(f"Instructions an element on {COUNTED_ARCHITECTURE}: vector path, general path")
     for op, functor, *ceilings in re.findall(r'\{"(\w+)", "([\w ]+)", (\d+), (\d+)', table):
         cells = []
-        for is_vector_path, ceiling in zip((True, False), map(int, ceilings)):
+        for is_vector_path, ceiling in zip((True, False), map(int, ceilings), strict=True):
             count = max(
                 kernel.instructions_per_element()
                 for kernel in kernels

@@ -204,8 +204,9 @@ TEST_P(OneTrainer, ABatchFedBesideAStepGivesTheSameBits) {
   feed_next(0);
   for (int seed = 0; seed < 4; ++seed) {
     ASSERT_TRUE(ahead.take_next());
-    const std::future<void> loading = std::async(std::launch::async, feed_next, seed + 1);
+    std::future<void> loading = std::async(std::launch::async, feed_next, seed + 1);
     EXPECT_EQ(ahead.step(), Samples(1, 32, seed).train(plain));
+    loading.get();
   }
 }
 

@@ -38,7 +38,7 @@ class Stages : public testing::Test {
   }
 
   static constexpr Bytes kTileBytes = 8 * kKiB;
-  const Target target;
+  const Target target{};
   const Ladder ladder{build_training_step(small_unet().model(), 1).program, target};
   const FusedProgram& plain = ladder.plain_program();
 };

@@ -75,7 +75,7 @@ TEST_P(ElementTypes, PassThroughAllTiersAtTheirOwnSize) {
 
     Values values = random_values(x.elements(), 0);
     for (float& value : values)
-      value = std::floor((value + 1) * (type == ElementType::boolean ? 1 : 128));
+      value = std::floor((value + 1) * (type == ElementType::boolean ? 1.0F : 128.0F));
     engine.write({engine.homes().of(Role::input, "x")}, values);
     engine.run(0, {});
     Values actual(values.size());

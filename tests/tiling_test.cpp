@@ -48,7 +48,7 @@ Tensors two_steps(Trainer&& trainer, const std::vector<StateSpec>& state) {
     outcome["the loss"].push_back(trainer.step(kLearningRate));
   for (const StateSpec& spec : state) {
     if (!spec.is_weight() && !spec.is_optimizers(false)) continue;
-    const auto values = trainer.get(spec.name);
+    const auto& values = trainer.get(spec.name);
     outcome[spec.name].assign(values.begin(), values.end());
   }
   return outcome;

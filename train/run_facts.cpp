@@ -77,6 +77,7 @@ std::string checksum_of_files(const Dataset& data, std::size_t input) {
 }
 
 /// Nested objects are taken apart, so that the order of their keys does not count.
+// NOLINTNEXTLINE(misc-no-recursion): the reader bounds the nesting.
 void add_fields(const Fields& fields, ValuesByKey& settings, const std::string& prefix = "") {
   for (const std::string& key : fields.keys()) {
     if (fields.kind(key) == Fields::Kind::object) {

@@ -97,7 +97,7 @@ std::uint8_t level_in(std::uint32_t pixel, std::uint32_t mask) {
 }
 
 void read_plain_rows(std::FILE* stream, const BmpHeader& header, Image& image) {
-  const Bytes row_bytes = ceil_div<Bytes>(Bytes{header.bits} * image.width, 8);
+  const auto row_bytes = ceil_div<Bytes>(Bytes{header.bits} * image.width, 8);
   std::vector<std::uint8_t> stored(align_up(row_bytes, 4));
   for (int row = 0; row < image.height; ++row) {
     // Some programs leave out the last row's padding.
@@ -126,8 +126,15 @@ void read_runs(std::FILE* stream, const BmpHeader& header, Image& image) {
   int row = 0;
   int column = 0;
   const auto put = [&](int byte, int place) {
-    const int index = per_byte == 1 ? byte : byte >> (place % 2 == 0 ? 4 : 0) & 0xf;
+    const int index = byte >> (per_byte - 1 - place % per_byte) * 4 & ((1 << header.bits) - 1);
     if (column < image.width) start_of_row(image, header, row)[column++] = index;
+  };
+  const auto put_plain = [&](int count) {
+    for (int place = 0, byte = 0; place < count; ++place) {
+      if (place % per_byte == 0) byte = next();
+      put(byte, place);
+    }
+    if (ceil_div(count, per_byte) % 2 == 1) next();
   };
   while (row < image.height && (row + 1 < image.height || column < image.width)) {
     const int count = next();
@@ -143,11 +150,7 @@ void read_runs(std::FILE* stream, const BmpHeader& header, Image& image) {
       column = std::min(column + next(), image.width);
       row += next();
     } else {
-      for (int place = 0, byte = 0; place < code; ++place) {
-        if (place % per_byte == 0) byte = next();
-        put(byte, place);
-      }
-      if (ceil_div(code, per_byte) % 2 == 1) next();
+      put_plain(code);
     }
   }
 }

@@ -146,6 +146,7 @@ Model read_model(const Fields& root, const fs::path& folder) {
 
 PatternSource read_patterns(const Fields& fields, const Model& model, const fs::path& folder) {
   std::vector<std::string> names;
+  names.reserve(model.inputs.size());
   for (const InputSpec& input : model.inputs) names.push_back(input.name);
   fields.allow_only(names);
   PatternSource source{folder};

@@ -104,7 +104,7 @@ void sum_tap(const ConvolutionCall& call, Pixel place, Count count) {
     });
   }
   float* const stored = &call.w.at(place)[call.w.box().c.begin];
-  for (int c = 0; c < count; ++c) call.store(stored[c * call.taps()], sums[c]);
+  for (int c = 0; c < count; ++c) call.store(stored[c * call.taps()], static_cast<float>(sums[c]));
 }
 
 void sum_each_tap(const ConvolutionCall& call) {

@@ -52,7 +52,7 @@ struct Cutting {
 };
 
 /// Where a strip's elements are in one array.
-struct Block {
+struct StripPlace {
   std::int64_t offset = 0;
   std::int64_t row_stride = 0;
   std::int64_t column_stride = 0;
@@ -82,7 +82,7 @@ struct Block {
 };
 
 template <std::size_t kBytes>
-void exchange_elements(const Block block, std::byte* array, std::byte* buffer, bool writes) {
+void exchange_elements(const StripPlace block, std::byte* array, std::byte* buffer, bool writes) {
   vectorized([&] {
     if (writes) {
       block.each_element([=](int place, std::int64_t offset) {
@@ -99,7 +99,7 @@ void exchange_elements(const Block block, std::byte* array, std::byte* buffer, b
 /// Stands in for the part of an array that is not side by side.
 class Buffer {
  public:
-  void* fill(const Array& array, const Block& block) {
+  void* fill(const Array& array, const StripPlace& block) {
     const bool holds_it = block.offset == held_.offset && block.rows <= held_.rows &&
                           block.columns == held_.columns && array.use != Use::update;
     if (holds_it || array.use == Use::write) return bytes_.data();
@@ -121,10 +121,10 @@ class Buffer {
     return bytes_.data();
   }
 
-  void write_back(const Array& array, const Block& block) { exchange(array, block, true); }
+  void write_back(const Array& array, const StripPlace& block) { exchange(array, block, true); }
 
  private:
-  void exchange(const Array& array, const Block& block, bool writes) {
+  void exchange(const Array& array, const StripPlace& block, bool writes) {
     static constexpr std::array kBySize{exchange_elements<1>, exchange_elements<2>,
                                         exchange_elements<4>, exchange_elements<8>};
     kBySize.at(std::countr_zero(static_cast<unsigned>(array.element_bytes)))(
@@ -132,7 +132,7 @@ class Buffer {
   }
 
   alignas(64) std::array<std::byte, kStripLength * sizeof(void*)> bytes_;
-  Block held_;
+  StripPlace held_;
 };
 
 /// Presents strips to a body. For one thread.
@@ -171,7 +171,7 @@ class Walker {
     const auto block_of = [&](std::size_t i) {
       const std::int64_t down = cutting_.inner.strides[i];
       const std::int64_t across = nest.columns.strides[i];
-      return Block{first[i] + row * down + column * across, down, across, rows, columns};
+      return StripPlace{first[i] + row * down + column * across, down, across, rows, columns};
     };
     std::array<void*, kMostArrays> starts;
     unsigned to_write_back = 0;

@@ -84,6 +84,7 @@ inline void check(cudnnStatus_t status, const char* call) {
 template <auto kDestroy>
 struct Destroyer {
   template <class T>
+  // NOLINTNEXTLINE(bugprone-exception-escape): the functions are C's.
   void operator()(T* handle) const noexcept {
     static_cast<void>(kDestroy(handle));
   }

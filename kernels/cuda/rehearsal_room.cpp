@@ -21,9 +21,9 @@ std::vector<std::int64_t> signature_of(const Call& call) {
                                     a.pitch,
                                     b.pitch,
                                     c.pitch,
-                                    int{a.transposed},
-                                    int{b.transposed},
-                                    int{accumulates},
+                                    static_cast<int>(a.transposed),
+                                    static_cast<int>(b.transposed),
+                                    static_cast<int>(accumulates),
                                     static_cast<std::int64_t>(call.scratch_bytes)};
   for (const std::vector<Repeat>& repeats : {products.batches, products.terms}) {
     for (const auto& [count, strides] : repeats)

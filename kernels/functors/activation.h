@@ -62,7 +62,7 @@ struct DrawNormal {
     const float s = x * x;
     return x * (1 - s * (1.0F / 6 -
                          s * (1.0F / 120 -
-                              s * (1.0F / 5040 - s * (1.0F / 362880 - s * (1.0F / 39916800))))));
+                              s * (1.0F / 5040 - s * (1.0F / 362880 - s * (1.0F / 39916800.0F))))));
   }
 
   OOC_HOST_DEVICE auto operator()(Pixel p) const {

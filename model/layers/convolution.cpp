@@ -44,7 +44,7 @@ Value apply_filter(Builder& layer, const Convolution& op, const Dims& filter, Sh
   const double fan_in = std::accumulate(filter.begin() + 1, filter.end(), 1.0, std::multiplies<>());
   const auto spread = static_cast<float>(1 / std::sqrt(fan_in));
   const TensorId weight = layer.parameter("weight", filter, {.spread = spread});
-  const Value product = layer.result(op, {layer.input().id, weight}, output);
+  Value product = layer.result(op, {layer.input().id, weight}, output);
   if (!layer.fields().flag("bias", true)) return product;
   return layer.result(Add(), {product.id, layer.parameter("bias", {output.c}, {.spread = spread})},
                       output);

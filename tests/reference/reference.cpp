@@ -6,7 +6,6 @@
 #include "graph/ops/normalization.h"
 #include "graph/ops/optimizers.h"
 #include "graph/ops/reduction.h"
-#include "tests/reference/operators.h"
 
 namespace ooc::test {
 namespace {
@@ -76,6 +75,7 @@ double Reference::run_batch(int batch, Tensors& gradients) {
   Number loss;
   for (const Node& node : program_.nodes) {
     std::vector<const Numbers*> inputs;
+    inputs.reserve(node.inputs.size());
     for (const TensorId input : node.inputs) inputs.push_back(&values[input]);
     const TensorId output = node.outputs.front();
     values[output] = evaluate(
@@ -86,7 +86,11 @@ double Reference::run_batch(int batch, Tensors& gradients) {
     if (program_.tensors[output].role == Role::output) break;
   }
   tape.differentiate(loss);
+  collect(tape, values, gradients);
+  return loss.value;
+}
 
+void Reference::collect(Tape& tape, const std::vector<Numbers>& values, Tensors& gradients) {
   for (const Node& node : program_.nodes) {
     if (!program_.updates_state(node)) continue;
     const bool tracks = node.op->name() == TrackStatistics::kName;
@@ -98,7 +102,6 @@ double Reference::run_batch(int batch, Tensors& gradients) {
       sums[i] += tracks ? source[i].value : tape.gradient(source[i]);
     if (tracks) track(node, moments);
   }
-  return loss.value;
 }
 
 void Reference::track(const Node& node, const Doubles& moments) {
@@ -116,6 +119,7 @@ void Reference::track(const Node& node, const Doubles& moments) {
 
 void Reference::update(const Node& node, const Doubles& gradient, double factor, double rate) {
   std::vector<double*> slots;
+  slots.reserve(node.outputs.size());
   for (const TensorId output : node.outputs) slots.push_back(tensor(output).data());
   const auto apply = [&](const auto* op) {
     for (std::size_t i = 0; op != nullptr && i < gradient.size(); ++i) {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "model/network.h"
+#include "tests/reference/operators.h"
 
 namespace ooc::test {
 
@@ -28,6 +29,7 @@ class Reference {
  private:
   /// Adds to the gradients, tracks the running statistics, and returns the loss.
   double run_batch(int batch, Tensors& gradients);
+  void collect(Tape& tape, const std::vector<Numbers>& values, Tensors& gradients);
   void track(const Node& node, const Doubles& moments);
   void update(const Node& node, const Doubles& gradient, double factor, double rate);
   Doubles& tensor(TensorId id) { return tensors_.at(program_.tensors[id].name); }

@@ -42,7 +42,8 @@ struct BlasSizes {
 };
 
 std::vector<float> as_read(const float* values, const Access& range, bool tf32) {
-  std::vector<float> copy(values, values + range.bytes / sizeof(float));
+  const std::size_t count = range.bytes / sizeof(float);
+  std::vector<float> copy(values, values + count);
   if (tf32) std::ranges::transform(copy, copy.begin(), as_tf32);
   return copy;
 }
@@ -91,7 +92,7 @@ cublasStatus_t multiply(const char* name, cublasHandle_t handle, const BlasSizes
 
 }  // namespace
 
-// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name,readability-non-const-parameter)
 extern "C" {
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
@@ -140,7 +141,6 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t form_a,
                   {{{a, form_a, m, k, lda}, {b, form_b, k, n, ldb}, {c, CUBLAS_OP_N, m, n, ldc}}});
 }
 
-// NOLINTBEGIN(google-runtime-int): cuBLAS's own types.
 cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_t form_a,
                                          cublasOperation_t form_b, int m, int n, int k,
                                          const float* alpha, const float* a, int lda,
@@ -152,9 +152,8 @@ cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_
                     {b, form_b, k, n, ldb, stride_b},
                     {c, CUBLAS_OP_N, m, n, ldc, stride_c}}});
 }
-// NOLINTEND(google-runtime-int)
 
 }  // extern "C"
-// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name,readability-non-const-parameter)
 
 }  // namespace ooc::stand_in

@@ -149,5 +149,5 @@ def test_the_worked_example_shows_the_plan_that_is_printed():
     page = (Path(__file__).parents[3] / "docs/architecture.md").read_text()
     graph, command, listing = page.split("## A worked example")[1].split("```")[1:6:2]
     Path("two.json").write_text(graph.removeprefix("json"))
-    subprocess.run([sys.executable, "-m", "ooc", *command.split()[2:]], check=True)
+    ooc_run(*command.split()[2:])
     assert Path("plan.txt").read_text() == listing.removeprefix("text\n")

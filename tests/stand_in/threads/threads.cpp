@@ -102,7 +102,7 @@ class RunningGrid {
     }
   }
 
-  void* access(std::uintptr_t address, std::size_t bytes, bool writes) const {
+  [[nodiscard]] void* access(std::uintptr_t address, std::size_t bytes, bool writes) const {
     require((address & (bytes - 1)) == 0, "a misaligned access in a kernel");
     for (const Region& region : grid_.regions) {
       const std::uintptr_t offset = address - region.begin;
