@@ -4,6 +4,7 @@ FUZZ_SECONDS ?= 600
 PYTHON = $(CURDIR)/build/python-env/bin/python
 KERNELS12 = build-cuda12/CMakeFiles/ooc-cuda-functors.dir/kernels/cuda/functors.cu.o
 PYTEST = PYTHONPATH=$(CURDIR)/build/python $(PYTHON) -m pytest -q
+IN_PARALLEL = --numprocesses=$(JOBS) --dist=worksteal
 
 .PHONY: build all cuda12 check-cuda12 demo test lint check-full check-address check-thread fuzz package packages clean
 .PHONY: check-machine-code check-stand-in with-python check-pytorch check-zoo wheel check-wheel
@@ -43,12 +44,12 @@ with-python: packages
 test: with-python all
 	ctest --preset release -j $(JOBS)
 	@grep -ho 'CUDA test skipped: .*' build/Testing/Temporary/LastTest.log | sort | uniq -c
-	$(PYTEST) tests/python/base
+	$(PYTEST) $(IN_PARALLEL) tests/python/base
 
 check-pytorch check-zoo: check-%: with-python
 	scripts/python-env.sh $*
 	cmake --build --preset release -j $(JOBS) --target ooc-python
-	$(PYTEST) --disable-warnings $(if $(filter zoo,$*),--capture=no) tests/python/$*
+	$(PYTEST) --disable-warnings $(if $(filter zoo,$*),--capture=no,$(IN_PARALLEL)) tests/python/$*
 
 wheel: packages
 	rm -rf build/dist

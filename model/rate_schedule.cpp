@@ -53,6 +53,15 @@ std::vector<double> RateSchedule::rates(RunClock now, RunClock end, const Platea
   return rates;
 }
 
+std::vector<double> RateSchedule::in_proportion_to(double rate) const {
+  const double base = base_rates_.front();
+  std::vector<double> rates = base_rates_;
+  for (double& group : rates) {
+    if (group == base || base > 0) group = group == base ? rate : group * (rate / base);
+  }
+  return rates;
+}
+
 double RateSchedule::scheduled(double rate, RunClock now, RunClock end,
                                const Plateau& plateau) const {
   const std::int64_t time = counts_steps_ ? now.steps : now.epochs;

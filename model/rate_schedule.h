@@ -31,6 +31,8 @@ class RateSchedule {
   [[nodiscard]] std::vector<double> rates(RunClock now, RunClock end, const Plateau& plateau) const;
   /// The same with no schedule.
   [[nodiscard]] const std::vector<double>& base_rates() const { return base_rates_; }
+  /// Those, scaled so that the first is `rate`.
+  [[nodiscard]] std::vector<double> in_proportion_to(double rate) const;
   [[nodiscard]] bool is_given() const { return is_given_; }
 
   /// Whether the rates depend on where the run ends.

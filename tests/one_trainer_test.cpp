@@ -121,6 +121,40 @@ TEST(Folder, ASessionKeepsItAsOocRunDoes) {
   EXPECT_EQ(session.parameter("a.weight").values, best);
 }
 
+TEST(Groups, TakeTheRateOfACheckpointThatHasNone) {
+  const TemporaryFolder folder;
+  Session plain(unet_with(R"({"op": "sgd", "lr": 1})"), {Backend::cpu});
+  plain.set_learning_rate(0.25);
+  plain.save_checkpoint(folder / "saved.h5");
+  const Session grouped(unet_with(R"({"op": "sgd", "lr": 1, "groups": {"params": "a"}})"),
+                        {.backend = Backend::cpu, .resume = folder / "saved.h5"});
+  EXPECT_THAT(grouped.learning_rates(), ElementsAre(0.25, 0.25));
+}
+
+TEST(Folder, HasTheLossOfAStepThatWasResumedHalfway) {
+  const TemporaryFolder folder;
+  const Graph graph = unet_with(R"({"op": "sgd"})", 32, R"(, "train": {"accumulate": 3})");
+  Session first(graph, {Backend::cpu});
+  const double loss = Samples(1, 32, 0).train(first);
+  first.save_checkpoint(folder / "saved.h5");
+  Session(graph, {.backend = Backend::cpu, .resume = folder / "saved.h5", .out = folder / "run"})
+      .update();
+  EXPECT_NEAR(rows_in(folder / "run").at(0).loss, loss, 1e-8);
+}
+
+TEST(OtherSizes, ThatTheDiskCannotTakeLeaveEachParameterUnderItsName) {
+  const TemporaryFolder folder;
+  GraphText text = small_unet();
+  text.layers += R"(, {"op": "batch_norm", "momentum": null}, {"name": "last", "op": "prelu"})";
+  const Graph graph = Graph::parse(text.json());
+  Session session(graph, {Backend::cpu, Budget(kMiB), Budget(2 * kMiB), folder / "spill"});
+  write_text(folder / "spill", "not a folder");
+  EXPECT_THAT([&] { session.switch_to(graph, 200); },
+              testing::ThrowsMessage<InputError>(HasSubstr("spill folder")));
+  EXPECT_THAT(session.parameter("last.weight").values, ElementsAre(0.25));
+  EXPECT_GT(Samples(1, 32, 0).train(session), 0);
+}
+
 TEST(Folder, ATrainerKeepsItAndResumes) {
   const TemporaryFolder folder;
   const Options options{.backend = Backend::cpu,

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 namespace ooc {
@@ -33,6 +35,10 @@ void CallerLoop::resume(const Fields& progress) {
   if (is_own || progress.has("trainer"))
     epochs_ = read_epochs(progress.object(is_own ? "loop" : "trainer"));
   epochs_.done.steps = first_.steps;
+  if (is_own && progress.object("loop").has("accumulated_loss")) {
+    open_loss_ = progress.object("loop").number("accumulated_loss", {});
+    open_batches_ = first_.accumulated;
+  }
   has_new_measure_ = !is_own || changes.in_measure;
   if (has_new_measure_) epochs_.forget_best();
 }
@@ -46,17 +52,19 @@ std::vector<std::filesystem::path> CallerLoop::worth_keeping(const RunFolder& fo
 }
 
 void CallerLoop::save_checkpoint(const std::filesystem::path& path) {
-  core_.save_checkpoint(path, &epochs_);
+  nlohmann::ordered_json loop = epochs_json(epochs_);
+  if (first_.accumulated > 0 && std::isfinite(open_loss_)) loop["accumulated_loss"] = open_loss_;
+  core_.save_checkpoint(path, &loop);
 }
 
 void CallerLoop::timed(RunningStep& step, const std::function<void()>& part) {
   if (!has_chosen_rates_ && step.job->schedule && step.job->schedule->is_given()) {
     has_chosen_rates_ = true;
-    notifier_of(options_)(
-        R"(The rate stays the same: call follow_schedule to follow the "schedule".)");
+    notifier_of(options_)(R"(The rate stays the same. To follow the "schedule", )" +
+                          hint_in_words("follow_schedule", "call follow_schedule") + ".");
   }
   if (&step == &first_ && step.accumulated == 0 && !step.is_paused) {
-    open_ = {};
+    open_loss_ = open_seconds_ = 0;
     open_batches_ = 0;
   }
   const std::int64_t before = step.steps;
@@ -64,11 +72,11 @@ void CallerLoop::timed(RunningStep& step, const std::function<void()>& part) {
   const Clock::time_point start = Clock::now();
   part();
   if (&step == &first_)
-    open_.seconds += std::chrono::duration<double>(Clock::now() - start).count();
+    open_seconds_ += std::chrono::duration<double>(Clock::now() - start).count();
   if (step.steps == before) return;
   apply_schedules();
   if (&step != &first_) return;
-  last_ = {step.steps, epochs_.done.epochs + 1, open_.loss / open_batches_, open_.seconds, rate};
+  last_ = {step.steps, epochs_.done.epochs + 1, open_loss_ / open_batches_, open_seconds_, rate};
   epochs_.add_step(last_.loss);
   if (!record_) return;
   record_->add(last_);
@@ -80,7 +88,7 @@ double CallerLoop::step(RunningStep& step) {
   timed(step, [&] {
     loss = core_.step(step);
     if (&step != &first_) return;
-    open_.loss += loss;
+    open_loss_ += loss;
     ++open_batches_;
   });
   return loss;
@@ -103,7 +111,7 @@ void CallerLoop::backward(RunningStep& step) {
   timed(step, [&] {
     core_.backward(step);
     if (&step != &first_) return;
-    open_.loss += paused_loss_;
+    open_loss_ += paused_loss_;
     ++open_batches_;
   });
 }

@@ -51,7 +51,9 @@ class CallerLoop final : public RecordedLoop {
   std::optional<RunClock> end_;  // Set while the schedules are followed.
   bool has_chosen_rates_ = false;
   bool has_new_measure_ = false;
-  StepResult open_, last_;  // The update under way, with the sum of its losses, and the one before.
+  StepResult last_;
+  double open_loss_ = 0;  // Summed over the batches of the update under way.
+  double open_seconds_ = 0;
   int open_batches_ = 0;
   double paused_loss_ = 0;
   std::optional<RunRecord> record_;

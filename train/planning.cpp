@@ -111,6 +111,7 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
   budgets.host_reserved_bytes =
       request.loader_bytes + SpillFile::kStagingBytes + target.host_staging_bytes +
       std::max(ModelState::staging_bytes(request.state), result_writing_bytes(request.result));
+  if (request.earlier != nullptr) budgets.host_reserved_bytes += request.earlier->plan_bytes;
   PlanSet plans = plan_programs(std::move(request.programs), target, budgets,
                                 std::move(request.covered), request.runs_per_step);
 

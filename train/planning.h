@@ -19,6 +19,7 @@ struct EarlierPlans {
   Target target;
   Homes kept_homes;
   std::span<const StateSpec> state;
+  Bytes plan_bytes = 0;  ///< Of the host budget, which the large ones among them keep.
 };
 
 struct PlanRequest {

@@ -32,7 +32,7 @@ RunFolder::RunFolder(const Options& options)
   try {
     const platform::ReplacementFile never_committed(metrics());
   } catch (const RunError& failure) {
-    refuse_unwritable(failure.what());
+    refuse_unwritable(with_hints(failure));
   }
   if (earlier_run_ != EarlierRun::refuse) return;
   for (const fs::path& path : {checkpoint(), weights(), best()}) {
@@ -86,7 +86,7 @@ void RunFolder::set_aside(const std::vector<fs::path>& files, bool keeps_origina
     fs::remove(aside, is_not_empty);
     throw RunError(fmt::format(
         "an earlier run's results could not be set aside, so this run has not started: {}",
-        failure.what()));
+        with_hints(failure)));
   }
   notify_(fmt::format("What an earlier run left, and this one may replace, is kept in {}.",
                       aside.string()));

@@ -80,12 +80,7 @@ std::vector<double> Session::learning_rates(const std::string& step) const {
 }
 void Session::set_learning_rate(double rate, const std::string& step) {
   const std::optional<RateSchedule>& schedule = loop_->core().step_named(step).job->schedule;
-  std::vector<double> rates = schedule ? schedule->base_rates() : std::vector{rate};
-  const double base = rates.front();
-  for (double& group : rates) {
-    if (group == base || base > 0) group = group == base ? rate : group * (rate / base);
-  }
-  set_learning_rates(rates, step);
+  set_learning_rates(schedule ? schedule->in_proportion_to(rate) : std::vector{rate}, step);
 }
 void Session::set_learning_rates(const std::vector<double>& rates, const std::string& step) {
   loop_->set_rates(loop_->core().step_named(step), rates);

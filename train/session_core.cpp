@@ -120,7 +120,6 @@ double SessionCore::train(RunningStep& step, LoadedBatch batch) {
 
 bool SessionCore::update(RunningStep& step) {
   if (step.accumulated == 0) return false;
-  if (step.job->train.plans.empty()) activate(jobs_.front(), false);
   StepInputs inputs = inputs_of(step);
   inputs.batch = std::exchange(step.accumulated, 0);
   finish_step(step, inputs);
@@ -224,7 +223,8 @@ void SessionCore::set_position(const nlohmann::ordered_json& position) {
   position_ = position.dump();
 }
 
-void SessionCore::save_checkpoint(const std::filesystem::path& path, const EpochState* loop) {
+void SessionCore::save_checkpoint(const std::filesystem::path& path,
+                                  const nlohmann::ordered_json* loop) {
   nlohmann::ordered_json steps;
   for (const auto& [name, step] : steps_) {
     steps[name] = {{"steps", step.steps},
@@ -237,7 +237,7 @@ void SessionCore::save_checkpoint(const std::filesystem::path& path, const Epoch
   nlohmann::ordered_json progress{{"session", {{"seed", seed_}, {"steps", steps}}},
                                   {"facts", facts_json(facts_)}};
   if (!position_.empty()) progress["trainer"] = nlohmann::ordered_json::parse(position_);
-  if (loop != nullptr) progress["loop"] = epochs_json(*loop);
+  if (loop != nullptr) progress["loop"] = *loop;
   state_.save_checkpoint(path, progress, is_amid_step());
 }
 
@@ -263,10 +263,10 @@ void SessionCore::resume(const Checkpoint& checkpoint) {
     step.batches = found->second.batches;
     step.accumulated = found->second.accumulated;
     const std::vector<double>& rates = found->second.rates;
-    std::copy_n(
-        rates.begin(),
-        rates.size() == step.rates.size() ? rates.size() : std::min<std::size_t>(rates.size(), 1),
-        step.rates.begin());
+    if (rates.empty() || !step.job->schedule) continue;
+    step.rates = rates.size() == step.rates.size()
+                     ? rates
+                     : step.job->schedule->in_proportion_to(rates.front());
   }
   state_.initialize(checkpoint, is_amid_step());
   changes_ = changes_since(progress, facts_);

@@ -75,7 +75,8 @@ class SessionCore {
   /// A trainer's position in its data. Checkpoints hold it, and other clients pass it on unchanged.
   void set_position(const nlohmann::ordered_json& position);
   /// `loop` is what a loop of the caller's own keeps of its epochs, if anything.
-  void save_checkpoint(const std::filesystem::path& path, const EpochState* loop = nullptr);
+  void save_checkpoint(const std::filesystem::path& path,
+                       const nlohmann::ordered_json* loop = nullptr);
 
  private:
   [[nodiscard]] bool is_amid_step() const;
@@ -98,7 +99,8 @@ class SessionCore {
   [[nodiscard]] StepInputs inputs_of(const RunningStep& step) const;
   void finish_step(RunningStep& step, const StepInputs& inputs);
 
-  std::list<SessionJob> jobs_;  // One for each set of sizes. The engine has the plans of `job_`.
+  std::list<SessionJob>
+      jobs_;  // The first, and then the others by last use. The engine has `job_`'s plans.
   SessionJob* job_;
   std::map<std::string, RunningStep> steps_;
   RunFacts facts_;

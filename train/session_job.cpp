@@ -65,10 +65,10 @@ Model model_of_step(Model model, const StepSpec& spec) {
 void require_same_state(std::span<const StateSpec> state, std::span<const StateSpec> earlier,
                         const Model& model) {
   for (const StateSpec& spec : state) {
-    if (spec.kind == StateSpec::Kind::internal) continue;
     const auto known = std::ranges::find(earlier, spec.name, &StateSpec::name);
     const bool is_known = known != earlier.end() && known->kind != StateSpec::Kind::internal;
-    if (is_known && known->shape == spec.shape) continue;
+    if (spec.kind == StateSpec::Kind::internal ? !is_known : is_known && known->shape == spec.shape)
+      continue;
     throw InputError(fmt::format(
         R"({}: with these inputs, the model needs "{}" in the shape {}, but it {}. Keep the inputs' sizes.)",
         model.source, spec.name, describe_dims(spec.dims),
@@ -179,6 +179,9 @@ SessionJob::SessionJob(const GraphFile& file, const Options& options,
     steps[spec.name] =
         add_training(request, model, std::span(sizes).first(trains ? training_sizes : 0));
     add_evaluation(request, model, sizes, steps[spec.name]);
+    // Batches may have been accumulated at other sizes. The update does not depend on theirs.
+    if (StepJob& step = steps[spec.name]; !trains && step.schedule && model.batches_per_step > 1)
+      step.counters = add_pass(request, build_update(model, 2), sizes.front(), step.update, 0);
     if (trains) trained.push_back(model);
     add_step_facts(model, spec.name, facts);
   }

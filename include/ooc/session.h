@@ -88,9 +88,9 @@ class Session {
   bool take_next();
 
   /// Goes on with another batch size, or with other input shapes, for which `graph` is the same
-  /// model with the same weights. Each is planned once, and the state stays where it is. Inputs
-  /// must then be fed again. Unless it `trains`, the size is planned for `evaluate` alone. If it
-  /// throws, the earlier sizes and the state remain.
+  /// model with the same weights. The state stays where it is, and the plans of 32 sizes are kept.
+  /// Unless it `trains`, the size is planned for `evaluate` alone. If it throws, the earlier sizes
+  /// and the state remain. Either way, inputs must be fed again.
   void switch_to(const Graph& graph, int batch_size, bool trains = true);
 
   /// Trains on what was fed, and returns the loss. With `accumulate`, the last of every so many

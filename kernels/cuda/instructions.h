@@ -40,7 +40,7 @@ inline constexpr std::array kInstructionCeilings{
     InstructionCeiling{"pool", "MaxPool", 24, 37, true},
     InstructionCeiling{"pool_gradient", "UnPool", 64, 87, true},
     InstructionCeiling{"resample", "BlendPixels", 34, 71, true},
-    InstructionCeiling{"resample_gradient", "CollectShares", 115, 150, true},
+    InstructionCeiling{"resample_gradient", "CollectShares", 122, 158, true},
     InstructionCeiling{"largest_channel", "FiniteTerm", 15, 29},
     InstructionCeiling{"exponential_sum", "ExponentialTerm", 32, 46},
     InstructionCeiling{"softmax", "ApplySoftmax", 45, 82},

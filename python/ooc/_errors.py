@@ -34,7 +34,11 @@ class Notice(UserWarning):
 model_is_module = ContextVar("model_is_module", default=False)
 
 _ARGUMENTS = {"backend", "device", "device_memory", "host_memory", "out", "spill_dir", "weights"}
-_WORDS = {"load_partly": "give partial=True", "partial_weights": "partial_weights=True"}
+_WORDS = {
+    "follow_schedule": 'call fit, or give it a "T_max"',
+    "load_partly": "give partial=True",
+    "partial_weights": "partial_weights=True",
+}
 _WORDS_FOR_MODULES = {
     "model_file": "the model",
     "export_again": "",

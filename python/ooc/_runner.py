@@ -1,7 +1,7 @@
 """A session whose batch sizes and budgets can change."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -44,6 +44,7 @@ class Runner:
         self._schedule_end: tuple[int, int] | None = None
         self._session: _core.Session | None = None
         self._is_closed = False
+        self._sizes_of_other_graphs: dict[_core.Graph, set[int]] = {}
         self._in_use: tuple[_core.Graph, int] | None = None
         self.plan = plan
         self.notices: deque[str] = deque()
@@ -89,19 +90,32 @@ class Runner:
 
     def use(self, graph: _core.Graph, size: int, trains: bool) -> _core.Session:
         """The session, ready for batches of this size and of the graph's shapes."""
+        if graph is self._graph:
+            self._use_own_graph(size, trains)
+        else:
+            self.session.switch_to(graph, size, trains)
+            if trains:
+                self._sizes_of_other_graphs.setdefault(graph, set()).add(size)
+        self._in_use = graph, size
+        return self.session
+
+    def _use_own_graph(self, size: int, trains: bool) -> None:
         plan = self.plan
         if trains:
             plan = plan.with_sizes([*plan.batch_sizes, size])
         elif size not in plan.batch_sizes + plan.evaluation_sizes:
             plan = replace(plan, evaluation_sizes=(*plan.evaluation_sizes, size))
         try:
-            self.session.switch_to(graph, size, trains)
+            self.session.switch_to(self._graph, size, trains)
         except BudgetError:
-            if graph is not self._graph:
-                raise
             self.replan(plan)  # Which may move the state to the disk, to make room.
-        self.plan, self._in_use = plan, (graph, size)
-        return self.session
+        self.plan = plan
+
+    def sizes_of(self, graph: _core.Graph) -> Collection[int]:
+        """The batch sizes to predict in: those that it trains in, or else 1."""
+        if graph is self._graph:
+            return self.plan.batch_sizes
+        return self._sizes_of_other_graphs.get(graph, {1})
 
     def follow_schedule(self, epochs: int, steps: int) -> None:
         self.session.follow_schedule(epochs, steps)

@@ -4,7 +4,8 @@ import contextlib
 import io
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -132,3 +133,28 @@ def convert(module: Any, example: Any) -> tuple[Any, Any]:
         ) from error
     _name_nodes_after_layers(program.model.graph)
     return traced, program
+
+
+def share_weights(model: Any, first: Path, weights: Collection[str], prefix: str) -> None:
+    """Points a later export at the first one's file of weights, so that it needs no copy.
+
+    Its other tensors may depend on the input's size, and so become constants of its own.
+    """
+    from onnxscript import ir
+
+    stored = ir.load(first).graph.initializers
+    for name, value in list(model.graph.initializers.items()):
+        if name not in weights:
+            node = ir.node("Constant", [], {"value": value.const_value})
+            node.outputs[0].name = f"{prefix}.{name}"
+            model.graph.insert_before(model.graph[0], node)
+            ir.convenience.replace_all_uses_with(value, node.outputs[0])
+            del model.graph.initializers[name]
+        elif name in stored:
+            value.const_value = stored[name].const_value
+
+
+def save_beside_first(model: Any, path: Path) -> None:
+    from onnxscript import ir
+
+    ir.save(model, path)

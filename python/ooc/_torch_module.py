@@ -18,7 +18,7 @@ from torch.nn.modules.instancenorm import _InstanceNorm
 from ooc._arrays import Array
 from ooc._errors import InputError, RunError, notify
 from ooc._model import ModelFile
-from ooc._torch_export import convert
+from ooc._torch_export import convert, save_beside_first, share_weights
 from ooc._torch_gradients import find_cut_off
 from ooc._torch_optimizer import TorchOptimizer
 
@@ -40,6 +40,7 @@ class TorchModule:
         self._modes = {layer: layer.training for layer in self._module.modules()}
         self._in_use: set[int] = set()  # The tensors that the export reads.
         self._read_names: set[str] = set()
+        self._trains = False
         self._unused: dict[str, torch.Tensor] = {}  # Loaded from a file, for the others.
         # ooc counts batches from 0, unless a file of weights says otherwise.
         self._earlier_counts = {
@@ -118,13 +119,13 @@ class TorchModule:
                 "and no dropout, as it would in PyTorch. To have both, call model.train() first."
             )
 
-    def export(self, example: Any, path: Path, trains: bool) -> ModelFile:
-        """In the modes that its layers had at first."""
+    def export_again(self, example: Any, path: Path, first: ModelFile) -> ModelFile:
+        """For other sizes, with the layers in the modes that they had at first."""
         with contextlib.ExitStack() as patches:
             for layer, mode in self._modes.items():
                 patches.callback(setattr, layer, "training", layer.training)
                 layer.training = mode
-            return self._export(example, path, trains)
+            return self.export(example, path, self._trains, first.path)
 
     def names_in_use(self, names: Collection[str]) -> dict[int, list[str]]:
         """Those of the names that the export reads, by their tensor's identity."""
@@ -135,7 +136,10 @@ class TorchModule:
                 found.setdefault(id(tensors[name]), []).append(name)
         return found
 
-    def _export(self, example: Any, path: Path, trains: bool) -> ModelFile:
+    def export(
+        self, example: Any, path: Path, trains: bool, first: Path | None = None
+    ) -> ModelFile:
+        self._trains = trains
         live = self._live_statistics()
         averaging = [
             layer
@@ -156,6 +160,8 @@ class TorchModule:
         one_name = {id(tensor): name for name, tensor in tensors.items()}
         learning = {name: one_name[id(t)] for name, t in tensors.items() if id(t) in self.learning}
         cut_off = find_cut_off(traced, learning.get) if trains else set()
+        if first is not None:
+            share_weights(program.model, first, tensors.keys(), path.stem)
         frozen, trained = [], []
         for name, value in program.model.graph.initializers.items():
             if value.uses() and name in tensors:
@@ -165,9 +171,12 @@ class TorchModule:
                 trained.append(name)
             elif id(tensors.get(name)) not in live:
                 frozen.append(name)
-        if trains:
-            self._warn_of_unused()
-        program.save(path, external_data=True)
+        if first is not None:
+            save_beside_first(program.model, path)
+        else:
+            program.save(path, external_data=True)
+            if trains:
+                self._warn_of_unused()
         shapes = [tuple(map(int, output.shape[1:])) for output in program.model.graph.outputs]
         cumulative = self._hand_over_counts(averaging, program.model.graph.initializers)
         return ModelFile(path, example, frozen, trained, shapes, cumulative)

@@ -152,6 +152,14 @@ class Trainer:
         self._file = file = self._read_model(model, example, _names(frozen), _names(trained))
         resumes = options.resume is not None
         loads_later = self._module is not None and weights is not None and not resumes
+        if (
+            loads_later
+            and out is not None
+            and Path(weights or "").resolve().parent == Path(out).resolve()
+        ):
+            raise InputError(
+                f"{weights} is in out, whose files this run replaces. Give another out."
+            )
         if not loads_later:
             options.weights, options.partial_weights = _absolute(weights), bool(partial_weights)
         self._gives_dict = isinstance(output, list | tuple)
@@ -217,7 +225,7 @@ class Trainer:
                 by_keyword = isinstance(self._file.example, Mapping)
                 example = dict(zip(names, values, strict=True)) if by_keyword else tuple(values)
                 path = self._folder / f"model-{len(self._variants)}.onnx"
-                return self._add_variant(self._module.export(example, path, self._trains))
+                return self._add_variant(self._module.export_again(example, path, self._file))
             if self._first.ports.has_open_sizes:
                 return self._add_variant(replace(self._file, example=tuple(values)))
             return self._first
@@ -518,8 +526,8 @@ class Trainer:
             rates = self._optimizer.current_rates()
             self._call(lambda runner: runner.session.set_learning_rates(rates))
 
-    def _parts(self, batch: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
-        most = max(self._runner.plan.batch_sizes)
+    def _parts(self, variant: Variant, batch: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
+        most = max(self._runner.sizes_of(variant.graph))
         for first in range(0, count_samples(batch), most):
             yield {name: array[first : first + most] for name, array in batch.items()}
 
@@ -527,7 +535,7 @@ class Trainer:
         count = count_samples(part)
 
         def job(runner: Runner) -> dict[str, Array]:
-            size = min(size for size in runner.plan.batch_sizes if size >= count)
+            size = min(size for size in runner.sizes_of(variant.graph) if size >= count)
             runner.use(variant.graph, size, trains=False)
             runner.feed(part, size)
             runner.session.evaluate()
@@ -545,7 +553,7 @@ class Trainer:
         }
         done = 0
         with self._turn:
-            for part in self._parts(batch):
+            for part in self._parts(variant, batch):
                 for name, array in self._predict_part(variant, part).items():
                     results[name][done : done + len(array)] = array
                 done += count_samples(part)
@@ -559,7 +567,7 @@ class Trainer:
         count = count_samples(part)
 
         def job(runner: Runner) -> float:
-            fitting = [size for size in runner.plan.batch_sizes if size % count == 0]
+            fitting = [size for size in runner.sizes_of(variant.graph) if size % count == 0]
             size = min(fitting) if fitting and may_repeat else count
             runner.use(variant.graph, size, trains=False)
             runner.feed(part, size)
@@ -578,7 +586,7 @@ class Trainer:
             yield evaluate(variant.loss.function, self.predict(x), y), batch.size
             return
         is_mean = variant.loss.is_mean_of_samples(batch.arrays)
-        for part in self._parts(batch.arrays) if is_mean else [batch.arrays]:
+        for part in self._parts(variant, batch.arrays) if is_mean else [batch.arrays]:
             yield self._evaluate_part(variant, part, may_repeat=is_mean), count_samples(part)
 
     def evaluate(self, x: Any, y: Any = None) -> float:

@@ -325,3 +325,26 @@ def test_groups_with_their_own_settings_and_mixed_image_sizes_match_a_loop(model
         their_scheduler.step()
     trainer.write_back()
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
+
+
+def test_a_new_image_size_has_its_own_constants_and_batch_size_but_no_copy_of_the_weights(tmp_path):
+    class Scaled(nn.Conv2d):
+        def forward(self, x):
+            return super().forward(x * torch.tensor([[[2 / x.shape[3]]], [[2 / x.shape[2]]]]))
+
+    net = Scaled(2, 4096, 3)
+    trainer = ooc.Trainer(net, torch.randn(16, 2, 4, 4), spill_dir=tmp_path / "spill")
+    for size in [(5, 9), (4, 4), (7, 3), (5, 9)]:
+        x = torch.randn(1, 2, *size)
+        torch.testing.assert_close(trainer.predict(x), net(x))
+    stored = sum(file.stat().st_size for file in (tmp_path / "spill").glob("*/*"))
+    assert stored < 1.5 * 4 * net.weight.numel()
+    assert trainer._runner.sizes_of(trainer._variants[1].graph) == {1}
+
+
+def test_weights_inside_the_output_folder_are_never_deleted(model, samples):
+    with ooc.Trainer(model, samples[0], loss="cross_entropy", optimizer="sgd", out="run") as first:
+        first.finish()
+    with pytest.raises(ooc.InputError, match="another out"):
+        ooc.Trainer(model, samples[0], weights="run/weights.safetensors", out="run", overwrite=True)
+    assert load_file("run/weights.safetensors").keys() == model.state_dict().keys()
