@@ -76,6 +76,12 @@ void require_same_state(std::span<const StateSpec> state, std::span<const StateS
   }
 }
 
+void add_batch_sizes(std::span<const int> more, std::vector<int>& sizes) {
+  for (const int size : more) {
+    if (std::ranges::count(sizes, checked_batch_size(size)) == 0) sizes.push_back(size);
+  }
+}
+
 void note_tensors(const Program& program, Pass& pass) {
   for (const Node& node : program.nodes) {
     for (const TensorId input : node.inputs) {
@@ -165,14 +171,9 @@ SessionJob::SessionJob(const GraphFile& file, const Options& options,
       throw InputError(
           fmt::format("two steps are named \"{}\". Give each its own name.", spec.name));
     std::vector sizes{checked_batch_size(options.batch_size.value_or(file.train.batch_size))};
-    const auto add_sizes = [&](const std::vector<int>& more) {
-      for (const int size : more) {
-        if (std::ranges::count(sizes, checked_batch_size(size)) == 0) sizes.push_back(size);
-      }
-    };
-    add_sizes(spec.other_batch_sizes);
+    add_batch_sizes(spec.other_batch_sizes, sizes);
     const std::size_t training_sizes = sizes.size();
-    add_sizes(spec.evaluation_batch_sizes);
+    add_batch_sizes(spec.evaluation_batch_sizes, sizes);
     const Model model = model_of_step(file.model, spec);
     const bool trains =
         may_train && (!spec.pauses_at.empty() || (model.optimizer && !model.losses.empty()));
