@@ -67,10 +67,15 @@ endif()
 target_compile_options(ooc_internal INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 
 set(library_sources "")
+set(cold_sources "")
 foreach(folder base data data/codecs doctor formats formats/json formats/onnx graph graph/ops kernels
-    model model/layers platform report runtime scheduler storage train)
+    model model/layers model/trace platform report runtime scheduler storage train)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  list(APPEND library_sources ${sources})
+  if(folder MATCHES "^(doctor|formats|model|report)")
+    list(APPEND cold_sources ${sources})
+  else()
+    list(APPEND library_sources ${sources})
+  endif()
   string(REGEX REPLACE "/(ops|json)$" "" group ${folder})
   string(MAKE_C_IDENTIFIER ${group} group)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
@@ -82,21 +87,29 @@ set(cpu_kernel_options
   -O2 -ftree-vectorize -ffp-contract=fast -fno-math-errno -fno-trapping-math -Wno-psabi)
 set_source_files_properties(${cpu_kernel_sources} PROPERTIES COMPILE_OPTIONS "${cpu_kernel_options}")
 
-add_library(ooc SHARED ${library_sources} ${cpu_kernel_sources})
+# No step spends its time in this code, which builds in two thirds of the time with -O1.
+set(cold_code $<$<CONFIG:Release>:-O1>)
+add_library(ooc-cold OBJECT ${cold_sources})
+target_compile_options(ooc-cold PRIVATE ${cold_code})
+
+add_library(ooc SHARED ${library_sources} ${cpu_kernel_sources} $<TARGET_OBJECTS:ooc-cold>)
 add_library(ooc::ooc ALIAS ooc)
-set_target_properties(ooc PROPERTIES UNITY_BUILD_MODE GROUP)
-target_compile_features(ooc PUBLIC cxx_std_20)
-target_include_directories(ooc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_include_directories(ooc SYSTEM PRIVATE
-  ${DNNL_INCLUDE_DIR} ${EXIF_INCLUDE_DIR} ${LEPTONICA_INCLUDE_DIR} ${WEBP_INCLUDE_DIR})
-target_link_libraries(ooc PRIVATE
-  ooc_internal ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS} HDF5::HDF5 TBB::tbb
-  ${EXIF_LIBRARY} ${LEPTONICA_LIBRARY} GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB
-  ${WEBP_LIBRARY} ${WEBP_DEMUX_LIBRARY}
-  $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>)
+foreach(part ooc ooc-cold)
+  set_target_properties(${part} PROPERTIES UNITY_BUILD_MODE GROUP POSITION_INDEPENDENT_CODE ON)
+  target_compile_features(${part} PUBLIC cxx_std_20)
+  target_include_directories(${part} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_include_directories(${part} SYSTEM PRIVATE
+    ${DNNL_INCLUDE_DIR} ${EXIF_INCLUDE_DIR} ${LEPTONICA_INCLUDE_DIR} ${WEBP_INCLUDE_DIR})
+  target_link_libraries(${part} PRIVATE
+    ooc_internal ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS} HDF5::HDF5 TBB::tbb
+    ${EXIF_LIBRARY} ${LEPTONICA_LIBRARY} GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB
+    ${WEBP_LIBRARY} ${WEBP_DEMUX_LIBRARY}
+    $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>)
+endforeach()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_library(ooc-cli OBJECT ${cli_sources})
+target_compile_options(ooc-cli PRIVATE ${cold_code})
 target_compile_definitions(ooc-cli PRIVATE OOC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ooc-cli PUBLIC ooc ooc_internal PRIVATE CLI11::CLI11)
 add_executable(ooc-run)

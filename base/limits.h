@@ -14,6 +14,8 @@ inline constexpr int kBatchesPerStep = 1 << 16;
 inline constexpr int kDimension = 1 << 24;  // Also the largest label that a float holds exactly.
 inline constexpr int kWindow = 1 << 10;     // Kernel size, stride, dilation and padding.
 inline constexpr double kTensorElements = 0x1p40;
+inline constexpr int kTracedOperations = 1 << 20;
+inline constexpr int kTracedAxis = 1 << 30;
 
 inline constexpr Bytes kOnnxBytes = 2 * kGiB - 1;  // Protobuf's own. External data has none.
 inline constexpr int kOnnxNodes = 1 << 16;

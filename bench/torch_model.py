@@ -49,6 +49,45 @@ def layer_norm(x: Tensor, eps: float = 1e-5) -> Tensor:
     return functional.layer_norm(x.movedim(1, -1), [x.size(1)], eps=eps).movedim(-1, 1)
 
 
+def rotated(x: Tensor, base: float) -> Tensor:
+    length, size = x.shape[-2:]
+    angles = torch.arange(length)[:, None] * base ** (-torch.arange(0, size, 2) / size)
+    first, second = x.chunk(2, -1)
+    cos, sin = angles.cos(), angles.sin()
+    return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    num_heads: int = 1,
+    is_causal: bool = False,
+    window: int | None = None,
+    rope_theta: float | None = None,
+    **settings: float,
+) -> Tensor:
+    key_heads = k.size(2) * num_heads // q.size(2)
+    q, k, v = (
+        x.unflatten(2, (heads, -1)).transpose(1, 2)
+        for x, heads in ((q, num_heads), (k, key_heads), (v, key_heads))
+    )
+    if rope_theta is not None:
+        q, k = rotated(q, rope_theta), rotated(k, rope_theta)
+    gaps = torch.arange(k.size(2)) - torch.arange(q.size(2))[:, None]
+    is_hidden = ((gaps > 0) & is_causal) | (gaps.abs() >= (window or torch.inf))
+    mask = torch.where(is_hidden, -torch.inf, 0 if mask is None else mask)
+    y = functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True, **settings)
+    return y.transpose(1, 2).flatten(2)
+
+
+def gated(gate: Tensor, x: Tensor, activation: str = "silu") -> Tensor:
+    if activation == "silu":
+        return functional.silu(gate) * x
+    return functional.gelu(gate, approximate="none" if activation == "gelu" else "tanh") * x
+
+
 WITHOUT_MODULES: dict[str, Layer] = {
     "concat": lambda *parts: torch.cat(parts, dim=1),
     "add": lambda *parts: reduce(torch.add, parts),
@@ -70,6 +109,8 @@ WITHOUT_MODULES: dict[str, Layer] = {
     "randn_like": lambda x, shape=None: torch.randn(len(x), *(shape or x.shape[1:])),
     "permute": permuted,
     "matmul": torch.matmul,
+    "attention": attention,
+    "gated": gated,
     **{name: getattr(torch, name) for name in ("exp", "log", "abs", "erf", "pow")},
 }
 
@@ -182,6 +223,7 @@ LOSSES: dict[str, Layer] = {
     "mse": functional.mse_loss,
     "l1": functional.l1_loss,
     "dice": dice_loss,
+    "mean": torch.mean,
 }
 
 
@@ -238,7 +280,8 @@ class Network:
             for key in arguments.keys() & {"weight", "pos_weight"}:
                 arguments[key] = torch.tensor(arguments[key], dtype=total.dtype)
             prediction = values[term.get("input", self.output)]
-            loss = LOSSES[term["op"]](prediction, batch[term["target"]], **arguments)
+            targets = [batch[term["target"]]] if "target" in term else []
+            loss = LOSSES[term["op"]](prediction, *targets, **arguments)
             total = total + factor * loss
         return total
 

@@ -66,6 +66,13 @@ void add_machine_options(CLI::App& app, Arguments& arguments) {
   add_value(app, "--backend", "NAME", "auto (the default), cuda or cpu",
             [&](const std::string& text) { options.backend = parse_backend(text); });
   add_count(app, "--device", "Which GPU, from 0 (the default)", options.device);
+  app.add_option_function<std::string>(
+         "--precision",
+         [&options](const std::string& name) {
+           options.precision = name == "bf16" ? Precision::bf16 : Precision::fp32;
+         },
+         "How activations are kept: fp32, or bf16 in half the memory")
+      ->check(CLI::IsMember({"fp32", "bf16"}));
   app.add_flag("--tf32", options.allow_tf32, "Let newer GPUs multiply faster, with 3 digits for 7");
   add_path(app, "--spill-dir", "DIR", "For what does not fit in memory (default: this folder)",
            options.spill_dir);

@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_folder})
 
 set(CMAKE_UNITY_BUILD OFF)
 set(package ${PROJECT_BINARY_DIR}/python/ooc)
-nanobind_add_module(ooc-python NB_SUPPRESS_WARNINGS python/bindings.cpp)
+nanobind_add_module(ooc-python NB_SUPPRESS_WARNINGS python/bindings.cpp python/trace_bindings.cpp)
 target_compile_definitions(ooc-python PRIVATE OOC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ooc-python PRIVATE ooc ooc_internal)
 set_target_properties(ooc-python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}

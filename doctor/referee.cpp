@@ -1,6 +1,7 @@
 #include "doctor/referee.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <set>
 #include <utility>
@@ -125,6 +126,8 @@ class Referee final : public Device {
         const auto value_in = [&](const View& view) -> double {
           return static_cast<float>(*reinterpret_cast<const T*>(view.address(position)));
         };
+        // What a mask writes would drown all other values.
+        if (value_in(expected) <= -FLT_MAX && value_in(actual) == value_in(expected)) return;
         deviation.squared_error += std::pow(value_in(actual) - value_in(expected), 2);
         deviation.squared_size += std::pow(value_in(expected), 2);
       });

@@ -59,7 +59,7 @@ constexpr std::string_view kOtherLayers = R"(
     {"op": "mse", "target": "picture"}, {"op": "l1", "target": "picture"}])";
 
 constexpr std::string_view kTokenLayers = R"(
-  "inputs": {"tokens": {"shape": [24], "classes": 20}, "next": {"shape": [24], "classes": 20}},
+  "inputs": {"tokens": {"shape": [24], "classes": 20}, "next": {"shape": [24], "classes": 1024}},
   "layers": [
     {"op": "embedding", "embedding_dim": 32}, {"op": "rms_norm", "normalized_shape": 32},
     {"op": "linear", "out_features": 32}, {"op": "reshape", "shape": [24, 4, 8]},
@@ -68,7 +68,14 @@ constexpr std::string_view kTokenLayers = R"(
     {"op": "matmul", "inputs": ["heads", "keys"]}, {"name": "shares", "op": "softmax", "dim": -1},
     {"op": "matmul", "inputs": ["shares", "heads"]},
     {"op": "permute", "dims": [1, 0, 2], "shape": [24, 32]},
-    {"op": "linear", "out_features": 20}, {"op": "permute", "dims": [1, 0]}],
+    {"name": "q", "op": "linear", "out_features": 32},
+  {"name": "k", "op": "linear", "out_features": 16},
+  {"name": "bias", "op": "parameter", "shape": [4, 1, 24]},
+  {"op": "attention", "inputs": ["q", "k", "k", "bias"], "num_heads": 4, "is_causal": true,
+   "rope_theta": 100, "dropout_p": 0.1},
+  {"name": "normed", "op": "layer_norm", "normalized_shape": 32},
+  {"op": "gated", "inputs": ["q", "normed"]},
+  {"op": "linear", "out_features": 1024}, {"op": "permute", "dims": [1, 0]}],
   "loss": {"op": "cross_entropy", "target": "next"})";
 
 /// The high rates make an update large beside the weights that it is added to.

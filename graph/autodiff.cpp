@@ -12,8 +12,10 @@ Backward::Backward(Program& program, std::span<const TensorId> parameters)
       gradients_(program.tensors.size()) {
   for (const TensorId parameter : parameters) leads_to_parameter_[parameter] = true;
   for (const Node& node : program.nodes) {
-    const bool leads = std::ranges::any_of(
-        node.inputs, [&](TensorId tensor) -> bool { return leads_to_parameter_[tensor]; });
+    const bool leads = node.op->traits().passes_gradient &&
+                       std::ranges::any_of(node.inputs, [&](TensorId tensor) -> bool {
+                         return leads_to_parameter_[tensor];
+                       });
     for (const TensorId output : node.outputs) leads_to_parameter_[output] = leads;
   }
 }
@@ -28,6 +30,16 @@ void Backward::give(std::size_t index, TensorId gradient) {
   if (!wants(index)) return;
   std::optional<TensorId>& total = gradients_[input(index)];
   total = total ? apply(Add(), {*total, gradient}, program_.shape(gradient)) : gradient;
+}
+
+void Backward::give_each(std::shared_ptr<const Op> op, std::vector<TensorId> inputs,
+                         std::span<const std::size_t> receivers) {
+  std::vector<TensorId> outputs;
+  for (const std::size_t index : receivers)
+    outputs.push_back(program_.add_tensor({node_.layer, input_shape(index)}));
+  program_.add_node(std::move(op), std::move(inputs), outputs, node_.layer);
+  for (std::size_t index = 0; index < outputs.size(); ++index)
+    give(receivers[index], outputs[index]);
 }
 
 std::vector<std::optional<TensorId>> differentiate(Program& program, TensorId loss,

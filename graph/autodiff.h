@@ -34,6 +34,10 @@ class Backward {
     return program_.apply(std::move(op), inputs, shape, node_.layer);
   }
 
+  /// Applies an operator whose outputs are the gradients of these inputs, in this order.
+  void give_each(std::shared_ptr<const Op> op, std::vector<TensorId> inputs,
+                 std::span<const std::size_t> receivers);
+
   /// Adds `gradient` to that of an input.
   void give(std::size_t index, TensorId gradient);
 

@@ -11,6 +11,7 @@
 namespace ooc {
 
 class Backward;
+class Parts;
 
 /// Tensors this narrow are always taken with all of their columns, since sums and statistics keep
 /// their few values for each channel there.
@@ -22,7 +23,10 @@ using Shapes = std::span<const Shape>;
 using Regions = std::span<const Box>;
 
 /// For any operator that has a kernel.
-inline constexpr std::size_t kMostOperands = 8;
+inline constexpr std::size_t kMostOperands = 12;
+
+/// Bit i is set if an earlier piece of work has written output i, so that this one adds to it.
+using FilledOutputs = std::uint8_t;
 
 struct Traits {
   /// Work has the coordinates of the operands, with axes of size 1 broadcast (in an input) or
@@ -37,6 +41,13 @@ struct Traits {
   bool adjacent_channels = false;
   /// Much of the loop nest is empty. See `Op::needed`.
   bool sparse = false;
+  /// It runs as launches of other operators, unless the target has a kernel. See `Op::run_parts`.
+  bool has_parts = false;
+  /// Its gradient reads all of its inputs, so computing it again keeps nothing more alive.
+  bool keeps_inputs = false;
+  /// On a target with `multiplies_bf16`, all of its inputs may be bf16.
+  bool takes_bf16 = false;
+  bool passes_gradient = true;  ///< Or else its outputs count as constants.
 };
 
 class Op {
@@ -71,6 +82,9 @@ class Op {
   /// Scratch that the kernel needs on every backend.
   [[nodiscard]] virtual Bytes scratch_bytes(Regions /*regions*/) const { return 0; }
 
+  /// Whether this output is an activation or its gradient, which `precision` may keep as bf16.
+  [[nodiscard]] virtual bool allows_rounding(std::size_t /*output*/) const { return false; }
+
   /// Whether the output may lie in the memory of this input, when the two have one shape.
   [[nodiscard]] virtual bool works_in_place(std::size_t /*input*/) const { return false; }
 
@@ -91,6 +105,8 @@ class Op {
   }
   /// One operator that adds a further, last input to this one's result. Null if there is none.
   [[nodiscard]] virtual std::shared_ptr<const Op> with_addend() const { return nullptr; }
+
+  virtual void run_parts(Parts& /*parts*/) const {}
 
   /// Appends the nodes that turn the outputs' gradients into the inputs'.
   virtual void differentiate(Backward& backward) const;
@@ -132,7 +148,7 @@ class NamedOp : public Op {
 template <class Derived>
 class ElementwiseOp : public NamedOp<Derived> {
  public:
-  [[nodiscard]] Traits traits() const final { return {.pointwise = true, .recomputable = true}; }
+  [[nodiscard]] Traits traits() const override { return {.pointwise = true, .recomputable = true}; }
   [[nodiscard]] bool works_in_place(std::size_t input) const override { return input == 0; }
 };
 

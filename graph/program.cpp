@@ -18,6 +18,13 @@ void Program::add_node(std::shared_ptr<const Op> op, std::vector<TensorId> input
   nodes.push_back(std::move(node));
 }
 
+const Node* Program::producer_of(TensorId tensor) const {
+  const auto found = std::find_if(nodes.rbegin(), nodes.rend(), [&](const Node& node) {
+    return std::ranges::count(node.outputs, tensor) > 0;
+  });
+  return found == nodes.rend() ? nullptr : &*found;
+}
+
 std::vector<std::vector<int>> Program::readers() const {
   std::vector<std::vector<int>> result(tensors.size());
   for (int index = 0; index < std::ssize(nodes); ++index) {

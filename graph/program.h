@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/op.h"
+#include "graph/weight_source.h"
 
 namespace ooc {
 
@@ -22,6 +23,8 @@ struct Tensor {
   std::string name;  ///< Unique within a role, except among temporaries.
   Shape shape;
   Role role = Role::temporary;
+  /// For state that is never written: what a plan reads in place of a home of its own.
+  std::shared_ptr<const WeightSource> source = nullptr;
 };
 
 struct Node {
@@ -44,6 +47,7 @@ struct Node {
 struct Program {
   std::vector<Tensor> tensors;
   std::vector<Node> nodes;
+  bool uses_bf16 = false;  ///< See scheduler/precision.h.
 
   TensorId add_tensor(Tensor tensor);
   void add_node(std::shared_ptr<const Op> op, std::vector<TensorId> inputs,
@@ -61,6 +65,8 @@ struct Program {
   [[nodiscard]] bool updates_state(const Node& node) const {
     return tensors[node.outputs.front()].role == Role::state;
   }
+  /// Null for a tensor that no node writes. It takes time in the number of later nodes.
+  [[nodiscard]] const Node* producer_of(TensorId tensor) const;
   /// For each tensor, the nodes that read it, in order.
   [[nodiscard]] std::vector<std::vector<int>> readers() const;
 };

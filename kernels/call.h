@@ -130,6 +130,7 @@ struct Call {
   Bytes scratch_bytes = 0;
   StepInputs step;
   std::size_t output_count = 1;
+  FilledOutputs filled = 0;  ///< For an operator whose outputs differ in whether it `accumulates`.
 
   [[nodiscard]] const View& output() const { return operands[operand_count - 1]; }
 };

@@ -18,6 +18,8 @@
 //       functor(Pixel, Range channels), for kernels that find their own channels too.
 //   convolve(op, call)
 //
+// A functor that sets `kIsCostly` is bound by its arithmetic, and gets a CPU's widest vectors.
+//
 // A MatMul has no functor. Each backend gives it to its matrix library: see kernels/products.h.
 #pragma once
 
@@ -25,6 +27,7 @@
 
 #include "kernels/functors/activation.h"
 #include "kernels/functors/arithmetic.h"
+#include "kernels/functors/attention.h"
 #include "kernels/functors/convolution.h"
 #include "kernels/functors/cross_entropy.h"
 #include "kernels/functors/dice.h"
@@ -37,19 +40,21 @@
 #include "kernels/functors/reduction.h"
 #include "kernels/functors/resample.h"
 #include "kernels/functors/reshape.h"
+#include "kernels/functors/row_norm.h"
 #include "kernels/functors/slicing.h"
 #include "kernels/functors/softmax.h"
+#include "kernels/functors/token_loss.h"
 #include "kernels/functors/updates.h"
 #include "ooc/error.h"
 
 namespace ooc::kernels {
 
-using OpsWithKernels = decltype(ActivationKernels{} + ArithmeticKernels{} + ConvolutionKernels{} +
-                                CrossEntropyKernels{} + DiceKernels{} + ElementLossesKernels{} +
-                                EmbeddingKernels{} + NormalizationKernels{} + OptimizersKernels{} +
-                                PixelShuffleKernels{} + PoolingKernels{} + ReductionKernels{} +
-                                ResampleKernels{} + ReshapeKernels{} + SlicingKernels{} +
-                                SoftmaxKernels{} + UpdatesKernels{});
+using OpsWithKernels = decltype(
+    ActivationKernels{} + ArithmeticKernels{} + AttentionKernels{} + ConvolutionKernels{} +
+    CrossEntropyKernels{} + DiceKernels{} + ElementLossesKernels{} + EmbeddingKernels{} +
+    NormalizationKernels{} + OptimizersKernels{} + PixelShuffleKernels{} + PoolingKernels{} +
+    ReductionKernels{} + ResampleKernels{} + ReshapeKernels{} + RowNormKernels{} +
+    SlicingKernels{} + SoftmaxKernels{} + TokenLossKernels{} + UpdatesKernels{});
 
 template <class... Ops, class Launcher>
 void dispatch_among(OpList<Ops...>, Launcher& launcher, const Call& call) {

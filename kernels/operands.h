@@ -70,9 +70,10 @@ using Parameter = Operand<float, Use::parameter>;
 using GateOperand = Operand<float, Use::gate>;
 using AddressIn = Operand<float, Use::address>;
 
-inline Operand<int, Use::index> channel_numbers(const Box& box) {
-  Operand<int, Use::index> numbers(nullptr, {0, 0, 0, 0, 0, 1});
-  numbers.first = box.c.begin;
+inline Operand<int, Use::index> positions_along(int axis, const Box& box) {
+  Operand<int, Use::index> numbers(nullptr, {});
+  numbers.strides[axis] = 1;
+  numbers.first = box[axis].begin;
   return numbers;
 }
 

@@ -89,7 +89,7 @@ Products Products::of(const MatMul& op, const Call& call) {
   matrices[op.b()] = std::exchange(loops[op.geometry.rows], {});
   matrices[op.y()] = std::exchange(loops[kDepthLoop], {});
 
-  Products products;
+  Products products{.has_bf16_factors = call.operands[0].box().type == ElementType::bf16};
   for (int axis = Axis::w; axis >= 0; --axis) {
     const Repeat& loop = loops[axis];
     if (loop.count == 1 || absorb(call, matrices, loop)) continue;

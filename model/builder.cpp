@@ -7,6 +7,7 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "model/weight_sources.h"
 
 namespace ooc {
 namespace {
@@ -66,6 +67,18 @@ void Builder::check_size(Shape shape) const {
   }
 }
 
+std::vector<TensorId> Builder::apply_each(std::shared_ptr<const Op> op,
+                                          std::vector<TensorId> inputs,
+                                          const std::vector<Shape>& shapes) {
+  std::vector<TensorId> outputs;
+  for (const Shape& shape : shapes) {
+    check_size(shape);
+    outputs.push_back(network().program.add_tensor({name_, shape}));
+  }
+  network().program.add_node(std::move(op), std::move(inputs), outputs, name_);
+  return outputs;
+}
+
 std::string Builder::weight_name(const std::string& suffix) const {
   const auto given = given_.find(suffix);
   return given == given_.end() ? owner() + "." + suffix : given->second.name;
@@ -85,10 +98,14 @@ TensorId Builder::given_state(const GivenWeight& weight, const Dims& dims, State
                              describe_dims(is_new ? weight.dims : known->second.second)));
   }
   if (!is_new) return known->second.first;
-  const TensorId id = network().program.add_tensor({weight.name, shape, Role::state});
+  const TensorId id = network().program.add_tensor(
+      weight.source ? Tensor{weight.name, shape.as(weight.source->type), Role::state,
+                             in_stored_order(weight.source, shape)}
+                    : Tensor{weight.name, shape, Role::state});
   draft_.state_by_name[weight.name] = {id, dims};
   if (weight.use == GivenWeight::Use::constant) kind = StateSpec::Kind::internal;
-  network().state.push_back({weight.name, weight.dims, shape, kind, {.read = weight.read}});
+  if (!weight.source)
+    network().state.push_back({weight.name, weight.dims, shape, kind, {.read = weight.read}});
   return id;
 }
 
@@ -136,6 +153,7 @@ std::int64_t Builder::given_count(const std::string& suffix) const {
 }
 
 TensorId Builder::parameter(const std::string& suffix, Dims dims, Initial initial) {
+  if (supplied_.contains(suffix)) return supplied_.at(suffix)(dims);
   const TensorId id =
       state(suffix, std::move(dims), StateSpec::Kind::parameter, std::move(initial));
   const std::vector<std::string>& trained = draft_.session.trained;

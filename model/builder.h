@@ -47,6 +47,7 @@ struct Draft {
   std::vector<Update> updates;   ///< Once a step.
   std::vector<Update> trackers;  ///< Once a batch.
   std::vector<Comparison> comparisons;
+  std::map<std::vector<int>, TensorId> moved_tensors;  ///< So that no reshape is made twice.
 };
 
 class Builder {
@@ -63,6 +64,7 @@ class Builder {
   [[nodiscard]] const std::vector<Value>& inputs() const { return inputs_; }
   [[nodiscard]] Network& network() { return draft_.network; }
 
+  [[nodiscard]] auto& moved_tensors() { return draft_.moved_tensors; }
   /// The only input. Fails if there are several.
   [[nodiscard]] const Value& input() const;
   /// The only input, which must be [C, H, W].
@@ -84,6 +86,14 @@ class Builder {
     return {apply(std::move(op), inputs, shape), shape, inputs_.front().axes};
   }
 
+  /// For an operator with several results.
+  std::vector<TensorId> apply_each(std::shared_ptr<const Op> op, std::vector<TensorId> inputs,
+                                   const std::vector<Shape>& shapes);
+
+  /// Lets a computed tensor take the place of a parameter. `find` gets the parameter's dims.
+  void supply(const std::string& suffix, std::function<TensorId(const Dims&)> find) {
+    supplied_[suffix] = std::move(find);
+  }
   /// `<owner>.<suffix>`, unless the layer was given that weight.
   [[nodiscard]] std::string weight_name(const std::string& suffix) const;
   /// Declares the state tensor of that name, or finds it if another layer has done so.
@@ -92,8 +102,9 @@ class Builder {
   /// A parameter that the layer sees as one row of channels.
   TensorId flat_parameter(const std::string& suffix, const Dims& dims, Initial initial);
   /// Internal state that all layers and steps which ask for this name have in common.
-  TensorId common_state(const std::string& name, const Dims& dims) {
-    return given_state({name, dims, GivenWeight::Use::constant}, dims, StateSpec::Kind::internal);
+  TensorId common_state(const std::string& name, const Dims& dims, Transfer read = {}) {
+    return given_state({name, dims, GivenWeight::Use::constant, std::move(read)}, dims,
+                       StateSpec::Kind::internal);
   }
   /// The value of a counter that the layer was given, or else 0.
   [[nodiscard]] std::int64_t given_count(const std::string& suffix) const;
@@ -123,6 +134,7 @@ class Builder {
   Fields fields_;
   std::vector<Value> inputs_;
   std::map<std::string, GivenWeight> given_;
+  std::map<std::string, std::function<TensorId(const Dims&)>> supplied_;
 };
 
 template <class Build>
@@ -135,6 +147,7 @@ struct Definition {
   /// Or else its inputs are first copied to the standard arrangement, where they have another.
   bool takes_any_arrangement = false;
   bool takes_labels = false;
+  bool needs_target = true;  ///< For a loss.
 };
 
 using LayerDefinition = Definition<std::function<Value(Builder&)>>;

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/fields.h"
+#include "graph/weight_source.h"
 #include "model/arrangement.h"
 
 namespace ooc {
@@ -59,6 +60,8 @@ struct GivenWeight {
   Dims dims;  ///< As the model stores it. The layer sees the same elements in the same order.
   Use use = Use::trained;
   Transfer read;
+  /// For a frozen one that is read in place, and so is never copied or saved.
+  std::shared_ptr<const WeightSource> source = nullptr;
 };
 
 struct LayerSpec {
@@ -99,6 +102,24 @@ inline bool is_part_of(const std::string& layer, const std::string& module) {
   return layer == module || layer.starts_with(module + '.');
 }
 
+class Trace;
+
+/// A model whose arithmetic is a trace. Its layers are the trace's outputs, and do nothing more.
+struct TracedModel {
+  static constexpr const char* kOp = "traced";
+  /// `inputs` has the dims of each, with the batch. Throws InputError.
+  using Make =
+      std::function<std::shared_ptr<const Trace>(const std::map<std::string, Dims>& inputs)>;
+  enum class Use { any, training, evaluation };
+
+  std::shared_ptr<const Trace> first;  ///< For the inputs as the model lists them.
+  Make trace_for;
+  std::optional<int> batch_size;  ///< If it has only one.
+  Use use = Use::any;             ///< A module's two modes have a trace each.
+  int serial = 0;                 ///< Differs among traces that one session runs.
+  int joined_batches = 1;         ///< Of a step's several, which are fed and run as one.
+};
+
 struct Model {
   std::string source;  ///< The file, for messages.
   std::vector<InputSpec> inputs;
@@ -109,7 +130,9 @@ struct Model {
   std::optional<double> largest_gradient_norm;
   SessionSettings session;
   std::shared_ptr<const ModelFile> file;  ///< Null unless the layers were imported.
-  std::vector<std::string> remarks;       ///< About the import, for the user.
+  std::optional<TracedModel> traced;
+  bool uses_bf16 = false;
+  std::vector<std::string> remarks;  ///< About the import, for the user.
 };
 
 }  // namespace ooc

@@ -13,10 +13,12 @@
 #include "graph/ops/reduction.h"
 #include "graph/ops/resample.h"
 #include "model/builder.h"
+#include "model/joined_batches.h"
 #include "model/layers/parts.h"
 #include "model/layers/registry.h"
 #include "model/learning.h"
 #include "model/rearranging.h"
+#include "model/trace/lowering.h"
 #include "ooc/error.h"
 
 namespace ooc {
@@ -36,16 +38,12 @@ std::set<std::string> layers_in_use(const Model& model) {
 class Lowering {
  public:
   Lowering(const Model& model, int batch_size, bool predicts = false, Extent margin = {})
-      : model_(model), batch_size_(batch_size), draft_{predicts, model.session} {
-    for (const InputSpec& input : model.inputs) add_input(input, batch_size, margin);
-    const std::set<std::string> used =
-        model.session.skips_unused_layers ? layers_in_use(model) : std::set<std::string>{};
-    for (const LayerSpec& layer : model.layers) {
-      // A layer that predicts writes no state, so nothing keeps its nodes unless it is read.
-      draft_.predicts =
-          predicts || (model.session.skips_unused_layers && !used.contains(layer.name));
-      add_layer(layer);
-    }
+      : model_(model),
+        batch_size_(model.traced ? model.traced->batch_size.value_or(batch_size) : batch_size),
+        draft_{predicts, model.session} {
+    program().uses_bf16 = model.uses_bf16;
+    for (const InputSpec& input : model.inputs) add_input(input, batch_size_, margin);
+    model.traced ? add_trace() : add_layers();
     for (const std::string& layer : model.session.returned) {
       if (model.session.returns_results &&
           (predicts || std::ranges::count(model.session.withheld, layer) == 0))
@@ -202,6 +200,29 @@ class Lowering {
     }
   }
 
+  void add_trace() {
+    std::map<std::string, Dims> dims;
+    for (const std::string& name : model_.layers.front().inputs) {
+      dims[name] = traced_dims(values_.at(name));
+      looked_up_.insert(name);
+    }
+    for (auto& [name, value] : lower_trace(draft_, *model_.traced->trace_for(dims), values_)) {
+      Builder builder(draft_, name, where(), {});
+      define(builder, std::move(value));
+    }
+  }
+
+  void add_layers() {
+    const bool predicts = draft_.predicts;
+    const bool skips = model_.session.skips_unused_layers;
+    const std::set<std::string> used = skips ? layers_in_use(model_) : std::set<std::string>{};
+    for (const LayerSpec& layer : model_.layers) {
+      // A layer that predicts writes no state, so nothing keeps its nodes unless it is read.
+      draft_.predicts = predicts || (skips && !used.contains(layer.name));
+      add_layer(layer);
+    }
+  }
+
   void add_layer(const LayerSpec& layer) {
     for (const char* key : {"in_channels", "in_features", "num_features", "num_channels"}) {
       if (!layer.fields.has(key)) continue;
@@ -218,9 +239,16 @@ class Lowering {
       layer.fields.fail("an input or an earlier layer has the same name. Rename one of them.");
     }
     Builder builder(draft_, layer.name, layer.fields, std::move(inputs), layer.given);
-    Value& result = values_[layer.name] = definition.build(builder);
+    define(builder, definition.build(builder));
+  }
+
+  void define(Builder& builder, Value value) {
+    Value& result = values_[builder.name()] = std::move(value);
     if (result.shape.n == batch_size_) return;
-    single_samples_[layer.name] = result;
+    if (result.shape.n != 1)
+      builder.fields().fail(
+          fmt::format(R"(the first axis of "{}" is not the batch.)", builder.name()));
+    single_samples_[builder.name()] = result;
     result.shape.n = batch_size_;
     result.id = builder.apply(Broadcast(), {result.id}, result.shape);
   }
@@ -231,8 +259,8 @@ class Lowering {
     const Value prediction = find_numbers(fields.text("input", model_.layers.back().name), fields);
     std::string target;
     Value wanted = prediction;
-    if (fields.kind("target") == Fields::Kind::number) {
-      target = fmt::format("{}", fields.number("target", {}));
+    if (fields.kind("target") == Fields::Kind::number || !definition.needs_target) {
+      target = fmt::format("{}", fields.number("target", {}, 0));
       wanted.id =
           program().apply(Fill(fields.real("target", {}, 0)), {}, wanted.shape, kLossOutput);
     } else {
@@ -255,8 +283,14 @@ class Lowering {
   std::set<std::string> looked_up_;  // Inputs whose ids must all have a row.
 };
 
-/// Batch norm may refuse a batch of 1.
-constexpr int kAnyValidBatch = 2;
+/// Batch norm may refuse a batch of 1, and a trace any but its own.
+int any_valid_batch(const Model& model) {
+  if (!model.traced) return 2;
+  const std::vector<TraceNode>& nodes = model.traced->first->nodes();
+  const auto input = std::ranges::find_if(
+      nodes, [](const TraceNode& node) { return node.as<traced::Input>() != nullptr; });
+  return static_cast<int>(input->dims.front());
+}
 
 Network build_training(const Model& model, int batch_size, StepPart part) {
   const bool has_aim = !model.losses.empty() || !model.session.paused_at.empty();
@@ -265,7 +299,10 @@ Network build_training(const Model& model, int batch_size, StepPart part) {
                                  has_aim ? "optimizer" : "loss"));
   }
   Lowering lowering(model, batch_size);
-  add_learning(lowering.draft(), model, lowering.add_pulls(lowering.add_losses()), part);
+  TensorId loss = lowering.add_pulls(lowering.add_losses());
+  if (model.traced && model.traced->joined_batches > 1)
+    loss = join_batches(lowering.program(), loss, model.traced->joined_batches);
+  add_learning(lowering.draft(), model, loss, part);
   return std::move(lowering).finish();
 }
 
@@ -313,7 +350,7 @@ Network build_scoring(const Model& model, int batch_size, std::optional<Extent> 
 }
 
 OutputMeaning meaning_of_output(const Model& model) {
-  Lowering lowering(model, kAnyValidBatch, true);
+  Lowering lowering(model, any_valid_batch(model), true);
   lowering.add_losses();
   for (const Comparison& comparison : lowering.draft().comparisons) {
     const InputSpec* target = lowering.target_of(comparison);
@@ -328,7 +365,7 @@ OutputMeaning meaning_of_output(const Model& model) {
 }
 
 void check_model(const Model& model) {
-  Lowering lowering(model, kAnyValidBatch);
+  Lowering lowering(model, any_valid_batch(model));
   if (model.losses.empty()) return;
   const TensorId loss = lowering.add_losses();
   if (model.optimizer) add_learning(lowering.draft(), model, loss, StepPart::whole);

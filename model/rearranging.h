@@ -8,6 +8,11 @@
 
 namespace ooc {
 
+struct TensorView;
+
+/// A view whose first axis is the batch, stored as `axes` say.
+Value value_of(Builder& builder, const TensorView& view, const Arrangement& axes);
+
 /// A view whose axis i is axis `order[i]` of x.
 Value permuted(Value x, std::span<const int> order);
 

@@ -16,7 +16,9 @@
 #include "ooc/error.h"
 #include "ooc/onnx.h"
 #include "ooc/session.h"
+#include "python/trace_bindings.h"
 #include "storage/hdf5_exit.h"
+#include "train/planning.h"
 
 namespace ooc::python {
 namespace {
@@ -160,7 +162,22 @@ nb::dict describe(const PlanSummary& summary) {
   return fields;
 }
 
+/// For the benchmarks: what a training step would take on a card, by its profile.
+nb::dict simulate_step(const Graph& graph, const Options& options, const std::string& card) {
+  const std::shared_ptr<const GraphFile> file = contents_of(graph);
+  Network network = build_training_step(file->model, 1);
+  PlanRequest request{.programs = {std::move(network.program)},
+                      .state = std::move(network.state),
+                      .card = &find_card(card)};
+  const PlanSummary summary = plan_on_backend(std::move(request), file->memory, options).summary;
+  nb::dict fields = describe(summary);
+  fields["predicted_in_core_seconds"] = summary.predicted_in_core_seconds;
+  fields["tasks"] = summary.tasks;
+  return fields;
+}
+
 void bind_session(nb::module_& module) {
+  module.def("simulate_step", &simulate_step);
   using Path = std::filesystem::path;
   using Self = const OpenSession&;
   nb::class_<OpenSession>(module, "Session")
@@ -258,4 +275,5 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own code.
   python::bind_options(module);
   python::bind_models(module);
   python::bind_session(module);
+  python::bind_traces(module);
 }

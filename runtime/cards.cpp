@@ -56,6 +56,7 @@ Target with_cuda_rules(Target card, int architecture, Layout layout) {
     return kernels::cuda::extra_scratch(op, regions, layout, workspace_bytes);
   };
   card.layout = layout;
+  card.multiplies_bf16 = architecture >= 80;
   card.padded_region = kernels::cuda::padded_region;
   card.largest_workspace_bytes = kernels::cuda::kCublasWorkspace;
   card.ample_scratch = [=](const Op& op, Regions regions) {

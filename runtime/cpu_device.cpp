@@ -110,7 +110,8 @@ class CpuDevice final : public Device {
             .copy_toll = 2 / (cores * kCopyRate),  // Beside compute, a copy takes twice as long.
             .largest_tile_bytes = 16 * kMiB,
             .extra_scratch = kernels::cpu::extra_scratch,
-            .effort = kernels::cpu::effort};
+            .effort = kernels::cpu::effort,
+            .runs_whole = kernels::cpu::runs_whole};
   }
 
   [[nodiscard]] std::optional<Bytes> free_bytes() const override { return {}; }

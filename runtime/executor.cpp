@@ -154,8 +154,11 @@ class Execution {
                            [&](const Call& call) { device_.launch(call); });
     }
     Bytes far = command.far;
+    const WeightSource* source = nullptr;
     if (command.far_is_home) {
-      far += inputs_.batch_slot * plan_.homes->of(graph_.tensor_of(command.subject)).slot_bytes;
+      const Home& home = plan_.homes->of(graph_.tensor_of(command.subject));
+      far += inputs_.batch_slot * home.slot_bytes;
+      source = home.source.get();
     }
     Runs runs = plan_.far_runs(command);
     if (is_device_stream(command.stream)) {
@@ -165,7 +168,9 @@ class Execution {
     if (!command.far_is_home) runs.bytes = align_up(runs.bytes, kPageBytes);  // It owns its pages.
     for (std::int64_t run = 0; run < runs.count; ++run) {
       const std::span bytes(machine_.arenas.host + command.near + run * runs.bytes, runs.bytes);
-      if (command.stream == Stream::disk_read) {
+      if (source != nullptr) {
+        source->read(far + run * runs.pitch, bytes);
+      } else if (command.stream == Stream::disk_read) {
         machine_.disk->read(far + run * runs.pitch, bytes);
       } else {
         machine_.disk->write(far + run * runs.pitch, bytes);
@@ -212,7 +217,8 @@ void for_each_call(const Machine& machine, const Plan& plan, int task, const Ste
               arena + launch.scratch_offset,
               launch.scratch_bytes,
               inputs,
-              launch.output_count};
+              launch.output_count,
+              launch.filled};
     for (std::size_t operand = 0; operand < launch.operand_count; ++operand) {
       const Location& location = launch.locations[operand];
       std::byte* const first = arena + address_of(plan, task, location.tile) + location.offset;

@@ -36,8 +36,9 @@ void add_task(TaskGraph& graph, const Target& target, int node_index, const Work
     const Grid& grid = graph.tiling.grids[node.operand(operand)];
     for_each_position(grid.overlapping(node.op->region(node.shapes, operand, work)),
                       [&](Point position) {
-                        task.accumulates = graph.tiles[grid.id(position)].writes > 0;
-                        use(grid.id(position), in_place || task.accumulates, true);
+                        const bool is_filled = graph.tiles[grid.id(position)].writes > 0;
+                        if (is_filled) task.filled |= 1U << (operand - node.inputs.size());
+                        use(grid.id(position), in_place || is_filled, true);
                       });
   }
   Effort effort;

@@ -34,6 +34,7 @@ bool stays_virtual(const Program& program, int index, const Recipe& recipe,
       readers, [&](int reader) { return program.updates_state(program.nodes[reader]); });
   // Inside an update, the recipe could meet state that an earlier update has already changed.
   if (feeds_update) return !reads_state;
+  if (program.nodes[index].op->traits().keeps_inputs) return true;
 
   // Each band of such a reader would spend a launch on the same few numbers.
   const Shape own = program.nodes[index].shapes.back();

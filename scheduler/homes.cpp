@@ -11,12 +11,20 @@ std::map<std::pair<Role, std::string>, Shape> largest_shapes(
   std::map<std::pair<Role, std::string>, Shape> largest;
   for (const Program* program : programs) {
     for (const Tensor& tensor : program->tensors) {
-      if (tensor.role == Role::temporary) continue;
+      if (tensor.role == Role::temporary || tensor.source) continue;
       Shape& shape = largest.try_emplace({tensor.role, tensor.name}, tensor.shape).first->second;
       if (tensor.shape.bytes() > shape.bytes()) shape = tensor.shape;
     }
   }
   return largest;
+}
+
+void add_sources(const Program& program, Homes& homes) {
+  for (const Tensor& tensor : program.tensors) {
+    if (!tensor.source) continue;
+    homes.by_tensor[{tensor.role, tensor.name}] = {Tier::disk, 0, 0, tensor.shape.type,
+                                                   tensor.source};
+  }
 }
 
 }  // namespace
@@ -43,6 +51,7 @@ Homes lay_out_homes(std::span<const Program* const> programs, Tier state, Tier b
   homes.disk_state_bytes = homes.disk_bytes;
   for (const auto& [key, shape] : largest) add(key, shape);
   homes.host_bytes = align_up(homes.host_bytes, kPageBytes);
+  for (const Program* program : programs) add_sources(*program, homes);
   return homes;
 }
 

@@ -22,6 +22,8 @@ struct Home {
   Bytes address = 0;
   Bytes slot_bytes = 0;  ///< From one batch slot to the next. 0 if there is only one.
   ElementType type = ElementType::f32;
+  /// If it has one, it counts as on disk, and its addresses are offsets in the source.
+  std::shared_ptr<const WeightSource> source = nullptr;
 };
 
 /// Homes take the start of their tiers, those of the state first.

@@ -7,6 +7,7 @@
 
 #include "ooc/error.h"
 #include "scheduler/cost.h"
+#include "scheduler/precision.h"
 #include "scheduler/recompute.h"
 
 namespace ooc {
@@ -22,11 +23,11 @@ Bytes bytes_to_plan(PlanSize size) { return 256 * size.tasks + 160 * size.uses; 
 
 }  // namespace
 
-Ladder::Ladder(Program program, const Target& target)
-    : plain_(fuse(program)),
-      program_(target.layout == plain_->dense_layout ? plain_
-                                                     : fuse(std::move(program), target.layout)),
-      target_(target) {
+Ladder::Ladder(Program program, const Target& target) : target_(target) {
+  program = with_its_precision(std::move(program), target);
+  plain_ = fuse(program);
+  program_ =
+      target.layout == plain_->dense_layout ? plain_ : fuse(std::move(program), target.layout);
   Bytes largest_tensor = kSmallestTileBytes;
   for (const Tensor& tensor : program_->tensors) {
     largest_tensor = std::max(largest_tensor, tensor.shape.bytes());

@@ -8,25 +8,6 @@
 namespace ooc {
 namespace {
 
-/// A region of a tensor, and where it lies.
-struct Place {
-  Box box;
-  Location location;
-
-  [[nodiscard]] Place part(const Box& inner) const {
-    if (inner.within(box) != inner) throw InternalError("a region lies outside its buffer");
-    Place result{inner, location};
-    result.location.offset += location.strides.distance(box, inner) * element_bytes(box.type);
-    return result;
-  }
-  /// The same memory, in the coordinates of another tensor.
-  [[nodiscard]] Place shifted(Point by) const { return {box.shifted(by), location}; }
-
-  [[nodiscard]] bool is_dense(Layout layout) const {
-    return location.strides.is_dense(box.shape(), layout);
-  }
-};
-
 /// Along such an axis, an input is broadcast and an output is a sum.
 bool is_never_cut(const Shape& shape, int axis) {
   return shape[axis] <= (axis == Axis::w ? kNarrowColumns : 1);
@@ -51,10 +32,34 @@ class Expansion {
       }
       outputs[index] = *tile;
     }
-    run(node, task.work, {outputs.data(), node.outputs.size()}, task.accumulates);
+    launch_.filled = task.filled;
+    run(node, task.work, {outputs.data(), node.outputs.size()}, task.filled != 0);
   }
 
  private:
+  /// Lends the expansion to an operator that runs in parts.
+  struct Piece final : Parts {
+    Piece(Expansion& expansion, std::span<const Place> places, std::size_t inputs)
+        : expansion(expansion), places(places), inputs(inputs) {}
+
+    [[nodiscard]] const Place& operand(std::size_t index) const override { return places[index]; }
+    [[nodiscard]] bool is_filled(std::size_t index) const override {
+      return (expansion.launch_.filled >> (index - inputs) & 1U) != 0;
+    }
+    [[nodiscard]] Bytes room() const override { return expansion.tiling_.tile_bytes; }
+    Place take_scratch(const Shape& shape) override {
+      return expansion.take_scratch(Box::of(shape), Layout::channels_last);
+    }
+    void launch(const Op& op, std::span<const Place> operands, std::size_t outputs,
+                bool accumulates) override {
+      expansion.launch(op, operands, outputs, accumulates);
+    }
+
+    Expansion& expansion;
+    std::span<const Place> places;
+    std::size_t inputs;
+  };
+
   [[nodiscard]] const Node& producer(TensorId tensor) const {
     return program_.nodes[program_.producer[tensor]];
   }
@@ -234,7 +239,13 @@ class Expansion {
         places[index] = fetch(input, boxes[index], traits.adjacent_channels);
       }
     }
-    launch(*node.op, {places.data(), node.shapes.size()}, outputs.size(), accumulates);
+    const std::span operands(places.data(), node.shapes.size());
+    if (traits.has_parts && !(target_.runs_whole && target_.runs_whole(*node.op))) {
+      Piece piece(*this, operands, inputs);
+      node.op->run_parts(piece);
+    } else {
+      launch(*node.op, operands, outputs.size(), accumulates);
+    }
     scratch_top_ = scratch_mark;
   }
 

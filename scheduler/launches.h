@@ -5,6 +5,7 @@
 #include <array>
 #include <functional>
 
+#include "graph/parts.h"
 #include "scheduler/target.h"
 #include "scheduler/tiling.h"
 
@@ -13,16 +14,7 @@ namespace ooc {
 struct Task {
   int node = 0;
   Work work;
-  bool accumulates = false;
-};
-
-inline constexpr TileId kScratch = -1;
-
-/// Where a region lies: in a tile, or in the task's scratch.
-struct Location {
-  TileId tile = kScratch;
-  Bytes offset = 0;  ///< Of the region's first element.
-  Strides strides;
+  FilledOutputs filled = 0;
 };
 
 struct Launch {
@@ -32,6 +24,7 @@ struct Launch {
   std::array<Box, kMostOperands> boxes;
   std::array<Location, kMostOperands> locations;
   bool accumulates = false;
+  FilledOutputs filled = 0;
   Bytes scratch_offset = 0;  ///< The kernel's own part of the task's scratch.
   Bytes scratch_bytes = 0;
 

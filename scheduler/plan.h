@@ -41,6 +41,12 @@ struct Plan {
   Bytes host_bytes = 0;
   Bytes disk_bytes = 0;
 
+  /// Also true if it only reads frozen weights in place.
+  [[nodiscard]] bool uses_disk() const {
+    return disk_bytes > 0 || std::ranges::any_of(homes->by_tensor, [](const auto& entry) {
+             return entry.second.source != nullptr;
+           });
+  }
   /// How a transfer's tile lies in the far tier. In the near tier it is always contiguous.
   [[nodiscard]] Runs far_runs(const Command& transfer) const {
     const Box& box = graph->tiles[transfer.subject].box;

@@ -98,7 +98,7 @@ class Search {
     if (!fits(choice)) return {};
     Plan plan = schedule(choice);
     uses_scheduled_ += std::ssize(choice.graph->uses);
-    const Trial trial{seconds_per_run(plan), plan.disk_bytes > 0};
+    const Trial trial{seconds_per_run(plan), plan.uses_disk()};
     if (trial.seconds < kWorthwhile * seconds_) {
       best_ = choice;
       plan_ = std::move(plan);
@@ -169,7 +169,7 @@ class Search {
          [](Choice& choice, double tiles) { choice.residency.prefetch_tiles = tiles; });
     vary("residents", Numbers{0.01, 0.25, 0.85},
          [](Choice& choice, double share) { choice.residency.resident_share = share; });
-    if (plan_.disk_bytes > 0) {
+    if (plan_.uses_disk()) {
       vary("host residents", Numbers{0.125, 0.9},
            [](Choice& choice, double share) { choice.residency.host_resident_share = share; });
     }

@@ -4,13 +4,12 @@
 #include <memory>
 #include <vector>
 
+#include "graph/parts.h"
 #include "scheduler/fuse.h"
 #include "scheduler/split.h"
 #include "scheduler/target.h"
 
 namespace ooc {
-
-using TileId = int;
 
 /// A tensor cut into equal boxes, the last along each axis perhaps smaller.
 struct Grid {

@@ -1,9 +1,12 @@
 #include "storage/tensor_file.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
 #include "base/float16.h"
+#include "ooc/error.h"
 
 namespace ooc {
 namespace {
@@ -51,6 +54,23 @@ void TensorFile::read(const std::string& name, std::int64_t first_element,
                       std::span<std::int64_t> values) const {
   file.read(tensors.at(name).offset + first_element * sizeof(std::int64_t),
             std::as_writable_bytes(values));
+}
+
+std::shared_ptr<const WeightSource> source_in(std::shared_ptr<const TensorFile> file,
+                                              const std::string& name) {
+  static const std::map<std::string, ElementType> types{
+      {kFloat32, ElementType::f32}, {kFloat16, ElementType::f16}, {kBfloat16, ElementType::bf16}};
+  const StoredTensor& tensor = file->tensors.at(name);
+  if (!types.contains(tensor.type)) {
+    throw InputError(
+        fmt::format(R"({}: "{}" has the type {}. Give unquantised weights in F32, F16 or BF16.)",
+                    file->path.string(), name, tensor.type));
+  }
+  const auto read = [file = std::move(file), start = tensor.offset](Bytes offset,
+                                                                    std::span<std::byte> bytes) {
+    file->file.read(start + offset, bytes);
+  };
+  return std::make_shared<WeightSource>(WeightSource{types.at(tensor.type), read});
 }
 
 }  // namespace ooc

@@ -47,4 +47,8 @@ struct TensorFile {
   StoredTensors tensors;
 };
 
+/// Reads a tensor where it lies. Throws InputError unless its type is F32, F16 or BF16.
+std::shared_ptr<const WeightSource> source_in(std::shared_ptr<const TensorFile> file,
+                                              const std::string& name);
+
 }  // namespace ooc

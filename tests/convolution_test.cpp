@@ -5,7 +5,7 @@
 
 #include "base/random.h"
 #include "kernels/cpu/launcher.h"
-#include "kernels/cpu/panels.h"
+#include "kernels/cpu/packed_gemm.h"
 #include "kernels/cuda/frame.h"
 #include "kernels/functors/convolution.h"
 #include "kernels/functors/exponential.h"
@@ -225,6 +225,36 @@ TEST(Panels, EachVectorWidthMatchesPlainLoops) {
         expected[i] += *product.a.from(i / columns, k).data * b[k * columns + i % columns];
     }
     multiply_panels(product, kernels::cpu::kPanelColumns, static_cast<VectorWidth>(seed % 3));
+    ASSERT_LE(distance(c, expected), 1e-5 * norm(expected)) << seed;
+  }
+}
+
+TEST(PackedProduct, MatchesPlainLoopsAtEveryVectorWidthAndInEveryOrder) {
+  for (int seed = 0; seed < 24; ++seed) {
+    const auto size = [&](int axis, int most) {
+      return 1 + static_cast<int>(Random(seed).bits(axis) % most);
+    };
+    const int rows = size(0, 110);
+    const int columns = size(1, 500);
+    const int depth = size(2, 400);
+    Values a = random_values(rows * depth, seed);
+    Values b = random_values(depth * columns, seed + 1);
+    Values c = random_values(rows * columns, seed + 2);
+    const bool turns_a = seed % 2 == 0;
+    const bool turns_b = seed % 4 < 2;
+    const kernels::MatrixProduct product{rows,
+                                         columns,
+                                         depth,
+                                         {a.data(), turns_a ? rows : depth, turns_a},
+                                         {b.data(), turns_b ? depth : columns, turns_b},
+                                         {c.data(), columns},
+                                         seed % 8 < 4};
+    Values expected = product.accumulates ? c : Values(c.size());
+    for (int i = 0; i < rows * columns; ++i) {
+      for (int k = 0; k < depth; ++k)
+        expected[i] += *product.a.from(i / columns, k).data * *product.b.from(k, i % columns).data;
+    }
+    multiply_packed(product, static_cast<kernels::cpu::VectorWidth>(seed % 3));
     ASSERT_LE(distance(c, expected), 1e-5 * norm(expected)) << seed;
   }
 }

@@ -46,7 +46,7 @@ TEST_P(Doctor, ReachesEveryKernelAndBlamesOnlyTheWrongOne) {
       {GetParam()}, [](auto device) { return std::make_unique<BadDraws>(std::move(device)); });
   for (const std::string_view name : kernels::cpu::kernel_names()) {
     const doctor::Deviation& deviation = deviations.at(name);
-    if (name == Dropout::kName || name == NormalNoise::kName) {
+    if (name == Dropout::kName || name == RandomNoise::kName) {
       EXPECT_GT(deviation.relative(), 0.1);
     } else {
       EXPECT_LE(deviation.relative(), 1e-4) << name;

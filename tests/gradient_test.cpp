@@ -18,19 +18,19 @@ Values plus(Values base, double factor, const Values& direction) {
 }
 
 /// A difference quotient equals the mean slope over its interval, also across a kink.
-struct Precision {
+struct Exactness {
   double step;
   double share_of_gradient;
   std::vector<double> nodes;  ///< Where that mean is sampled, in steps from the middle.
 };
-const Precision kSmooth{1e-2, 2e-3, {-0.57735, 0.57735}};  // Gauss's rule.
+const Exactness kSmooth{1e-2, 2e-3, {-0.57735, 0.57735}};  // Gauss's rule.
 /// The slope jumps wherever a unit crosses a kink, so the samples are denser and the bound wider.
-const Precision kKinked{2e-3, 2e-2, {-0.8, -0.4, 0, 0.4, 0.8}};
+const Exactness kKinked{2e-3, 2e-2, {-0.8, -0.4, 0, 0.4, 0.8}};
 
 constexpr double kMostLossChange = 2e-3;
 constexpr double kLossRounding = 2e-7;
 
-void expect_gradients_match(GraphText graph, Backend backend, const Precision& precision) {
+void expect_gradients_match(GraphText graph, Backend backend, const Exactness& precision) {
   graph.optimizer = R"({"op": "sgd"})";
   graph.more_keys = "";
   SCOPED_TRACE(graph.json());

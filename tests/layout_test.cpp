@@ -72,8 +72,9 @@ TEST(Layouts, EveryConvolutionOfARandomGraphIsDenseInOneLayoutWithNothingToStage
     SCOPED_TRACE(graph.json());
     Target target = find_card("gtx950").target();
     if (seed % 4 == 0) target.layout = Layout::channels_last;
-    const auto tasks =
-        cut(step_of(graph, graph.least_batch_size + seed % 3), target, kKiB << (seed % 7));
+    std::shared_ptr<const TaskGraph> tasks;  // Null past the limit on a plan's size.
+    for (Bytes tile_bytes = kKiB << (seed % 7); !tasks; tile_bytes *= 2)
+      tasks = cut(step_of(graph, graph.least_batch_size + seed % 3), target, tile_bytes);
     convolutions += expect_nothing_to_stage(*tasks, target);
   }
   EXPECT_GT(convolutions, 1000);

@@ -52,9 +52,11 @@ TEST_P(ElementTypes, PassThroughAllTiersAtTheirOwnSize) {
     const Shape x{.n = 2, .h = 70, .c = 90, .d = 3, .type = type};
     const Shape y = x.with(Axis::h, x.c).with_channels(x.h);
     Program program;
-    const Reshape transpose(
-        {{x.d, {Axis::d}, {Axis::d}}, {x.h, {Axis::h}, {Axis::c}}, {x.c, {Axis::c}, {Axis::h}}}, x,
-        y);
+    const Reshape transpose({{x.n, {Axis::n}, {Axis::n}},
+                             {x.d, {Axis::d}, {Axis::d}},
+                             {x.h, {Axis::h}, {Axis::c}},
+                             {x.c, {Axis::c}, {Axis::h}}},
+                            x, y);
     TensorId last = program.apply(transpose, {program.add_tensor({"x", x, Role::input})}, y, "t");
     last = program.apply(Copy(), {last}, y.as(ElementType::f32), "widen");
     program.add_node(std::make_shared<Copy>(), {last}, {program.add_tensor({"y", y, Role::output})},

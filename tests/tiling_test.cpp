@@ -128,6 +128,22 @@ TEST_P(Tiled, CutColumnsMatchTheReference) {
   }
 }
 
+// The CPU's kernel has blocks of 64 queries and 128 keys, and shares out a head from 1,024 keys on.
+TEST_P(Tiled, LongAttentionMatchesTheReference) {
+  for (const Bytes tile_bytes : {kGiB, 4 * kKiB}) {
+    const GraphText graph{{1030, 4},
+                          R"({"name": "q", "op": "linear", "out_features": 4},
+                             {"name": "k", "op": "linear", "out_features": 2},
+                             {"name": "bias", "op": "parameter", "shape": [1030], "init": -1, "trainable": false},
+                             {"op": "attention", "inputs": ["q", "k", "k", "bias"], "num_heads": 2,
+                              "is_causal": true, "window": 150, "dropout_p": 0.1},
+                             {"op": "permute", "dims": [1, 0]})",
+                          {1030},
+                          4};
+    EXPECT_FALSE(expect_same_as_reference(graph, {GetParam(), 1, tile_bytes, 0.5}).is_sensitive);
+  }
+}
+
 bool is_smooth(int seed) { return seed % 3 != 0; }
 
 Conditions random_conditions(Backend backend, const GraphText& graph, int seed) {
@@ -177,6 +193,8 @@ TEST(RandomGraphs, CutEveryAxisAndEveryLoopOfEachMatrixOperator) {
     EXPECT_EQ(cut[op], (std::set{0, 1, 2, 3, 4, 5, kDepthLoop})) << op;
   for (const std::string_view op : {"embedding", "embedding_gradient"})
     EXPECT_TRUE(cut[op].contains(kDepthLoop) && cut[op].contains(Axis::h)) << op;
+  EXPECT_EQ(cut["attention"], (std::set<int>{Axis::n, Axis::h, Axis::c, kDepthLoop}));
+  EXPECT_TRUE(cut["logit_sums"].contains(Axis::c));
 }
 
 TEST_P(Tiled, RandomVariantsOfTheSearchMatchTheReference) {

@@ -88,8 +88,8 @@ double CallerLoop::step(RunningStep& step) {
   timed(step, [&] {
     loss = core_.step(step);
     if (&step != &first_) return;
-    open_loss_ += loss;
-    ++open_batches_;
+    open_loss_ += loss * step.job->batches_per_run;
+    open_batches_ += step.job->batches_per_run;
   });
   return loss;
 }

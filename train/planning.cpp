@@ -96,7 +96,9 @@ std::tuple<OpenBackend, Target, Budgets> open_machine(const PlanRequest& request
     return {OpenBackend{nullptr, Backend::cuda, fmt::format("the profile of a {}", card->name)},
             card->target(), budgets(card->usable_bytes())};
   }
-  OpenBackend backend = open_backend(options);
+  Options chosen = options;  // TF32 keeps more digits than bf16 does.
+  chosen.allow_tf32 = options.allow_tf32 || request.programs.front().uses_bf16;
+  OpenBackend backend = open_backend(chosen);
   const Device& device = *backend.device;
   return {std::move(backend), device.target(), budgets(device.free_bytes())};
 }
@@ -105,6 +107,12 @@ std::tuple<OpenBackend, Target, Budgets> open_machine(const PlanRequest& request
 
 Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const Options& options) {
   const CardProfile* const card = request.card;
+  for (std::vector<Program>* programs : {&request.programs, &request.covered}) {
+    for (Program& program : *programs)
+      program.uses_bf16 =
+          options.precision ? options.precision == Precision::bf16 : program.uses_bf16;
+  }
+  const bool uses_bf16 = request.programs.front().uses_bf16;
   auto [backend, target, budgets] = open_machine(request, memory, options);
   budgets.one_batch = request.one_batch;
   // Weights and results never move at the same time.
@@ -116,6 +124,9 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
                                 std::move(request.covered), request.runs_per_step);
 
   PlanSummary summary{backend.kind, backend.reason};
+  for (const Tensor& tensor : plans.plans.front().graph->tiling.program->tensors) {
+    if (tensor.source) summary.parameters += tensor.shape.elements();
+  }
   for (const StateSpec& spec : request.state) {
     if (spec.kind == StateSpec::Kind::parameter) summary.parameters += spec.shape.elements();
   }
@@ -138,7 +149,8 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
   }
   summarize(plans, budgets, request.runs_per_step, target, summary);
   plans.in_core_plans.clear();
-  return {std::move(backend.device), std::move(plans), std::move(summary), std::move(target)};
+  return {std::move(backend.device), std::move(plans), std::move(summary), std::move(target),
+          uses_bf16};
 }
 
 int checked_batch_size(int batch_size) {

@@ -42,6 +42,7 @@ struct Planned {
   PlanSet plans;
   PlanSummary summary;
   Target rates;  ///< That the summary was simulated with.
+  bool uses_bf16 = false;
 };
 
 /// Throws InputError or BudgetError.

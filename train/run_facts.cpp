@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "model/trace/trace.h"
 #include "platform/file.h"
 
 namespace ooc {
@@ -63,6 +64,38 @@ std::string checksum_of(const GivenWeight& constant) {
     checksum.add(std::as_bytes(piece));
   }
   return checksum.text();
+}
+
+/// Reading a large model whole would take minutes, so this takes a few parts.
+std::string checksum_of(const WeightSource& source, Bytes size) {
+  constexpr Bytes kParts = 4;
+  Checksum checksum;
+  std::array<std::byte, kPieceBytes> buffer{};
+  const auto piece = std::span(buffer).first(std::min(kPieceBytes, size));
+  for (Bytes part = 0; part < kParts; ++part) {
+    source.read((size - piece.size()) * part / (kParts - 1), piece);
+    checksum.add(piece);
+  }
+  return fmt::format("{} of {} bytes", checksum.text(), size);
+}
+
+/// Only what stays the same for inputs of any size.
+void add_trace_facts(const Trace& trace, Facts& facts) {
+  Checksum operations;
+  for (const TraceNode& node : trace.nodes()) {
+    if (const auto* weight = node.as<traced::Weight>(); weight != nullptr && weight->given.source) {
+      const WeightSource& source = *weight->given.source;
+      facts["the frozen weights"][fmt::format("\"{}\"", weight->given.name)] =
+          checksum_of(source, count_elements(node.dims) * element_bytes(source.type));
+    }
+    const auto* map = node.as<traced::Map>();
+    if (node.has_weights && map != nullptr && map->curve.kind != Curve::Kind::line)
+      operations.add_text(
+          fmt::format("{} {} {}", node.module, static_cast<int>(map->curve.kind), map->curve.a));
+    if (const auto* dropout = node.as<traced::Dropout>())
+      operations.add_text(fmt::format("{} {}", node.module, dropout->share));
+  }
+  facts["the model"]["an activation or a dropout rate"] = operations.text();
 }
 
 std::string checksum_of_files(const Dataset& data, std::size_t input) {
@@ -132,6 +165,11 @@ void compare(const std::string& subject, const ValuesByKey& before, const Values
   if (!values.empty()) {
     sentences.push_back(fmt::format("In {}, {}.", subject, fmt::join(values, "; ")));
   } else if (!checksums.empty()) {
+    constexpr std::size_t kMostNamed = 3;
+    if (checksums.size() > kMostNamed + 1) {
+      checksums[kMostNamed] = fmt::format("{} more", checksums.size() - kMostNamed);
+      checksums.resize(kMostNamed + 1);
+    }
     sentences.push_back(fmt::format("In {}, {} changed.", subject, fmt::join(checksums, " and ")));
   }
 }
@@ -151,6 +189,10 @@ void compare(const Facts& before, const Facts& now, std::vector<std::string>& se
 }  // namespace
 
 void add_network_facts(const Model& model, Facts& facts) {
+  if (model.traced) {
+    add_trace_facts(*model.traced->first, facts);
+    if (model.traced->batch_size) return;  // A module's inputs change with each batch.
+  }
   for (const InputSpec& input : model.inputs) {
     facts[fmt::format("input \"{}\"", input.name)] = {
         {"\"shape\"", fmt::format("{}", input.dims)},

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/hints.h"
 #include "formats/metrics_file.h"
 #include "ooc/error.h"

@@ -37,6 +37,7 @@ SessionCore::SessionCore(const GraphFile& file, SessionJob job, const Options& o
       engine_(std::move(job_->planned.device), std::move(job_->planned.plans), summary().spill_dir),
       state_(job_->state, job_->counters, engine_, file.model.file) {
   index_job();
+  if (job_->planned.uses_bf16) facts_.training["the precision bf16"] = {{"\"precision\"", "bf16"}};
   for (auto& entry : steps_) {
     if (const auto& schedule = entry.second.job->schedule)
       entry.second.rates = schedule->base_rates();
@@ -103,12 +104,14 @@ double SessionCore::step(RunningStep& step) {
 }
 
 double SessionCore::train(RunningStep& step, LoadedBatch batch) {
-  const StepInputs inputs = inputs_of(step);
+  StepInputs inputs = inputs_of(step);
   run(step.job->train, inputs, batch);
   step.accumulated = 0;
   step.has_gradients = false;
-  const double loss = checked_loss(engine_, batch.slot, inputs.step);
-  ++step.batches;
+  const double loss =
+      double{checked_loss(engine_, batch.slot, inputs.step)} / step.job->batches_per_run;
+  step.batches += step.job->batches_per_run;
+  inputs.batch += step.job->batches_per_run - 1;
   step.has_gradients = true;
   if (inputs.batch < step.job->batches_per_step) {
     step.accumulated = inputs.batch;
@@ -339,7 +342,7 @@ StepInputs SessionCore::inputs_of(const RunningStep& step) const {
 }
 
 void SessionCore::finish_step(RunningStep& step, const StepInputs& inputs) {
-  if (!step.job->update.plans.empty()) {
+  if (step.job->batches_per_step > 1) {
     run(step.job->update, inputs);
     require_open_gate(engine_, slot_, inputs.step);
   }

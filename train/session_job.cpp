@@ -50,6 +50,11 @@ Model model_of_step(Model model, const StepSpec& spec) {
   for (const std::string& layer : spec.evaluation_outputs) {
     if (returned.insert(layer).second) withheld.push_back(layer);
   }
+  if (model.traced) {  // A trace that gives the loss leaves the other outputs out.
+    std::erase_if(returned, [&](const std::string& name) {
+      return std::ranges::count(model.layers, name, &LayerSpec::name) == 0;
+    });
+  }
   if (returned.empty() && model.losses.empty()) returned.insert(model.layers.back().name);
   model.session = {spec.name.empty() ? "" : "@" + spec.name,
                    spec.trains,
@@ -101,7 +106,8 @@ StepJob SessionJob::add_training(PlanRequest& request, const Model& model,
                                  std::span<const int> sizes) {
   StepJob step{.pauses_at = model.session.paused_at,
                .tag = model.session.tag,
-               .batches_per_step = model.batches_per_step};
+               .batches_per_step = model.batches_per_step,
+               .batches_per_run = model.traced ? model.traced->joined_batches : 1};
   for (const int size : sizes) {
     const bool is_usual = size == sizes.front();
     const int runs = is_usual ? model.batches_per_step : 0;
@@ -119,6 +125,7 @@ StepJob SessionJob::add_training(PlanRequest& request, const Model& model,
 
 void SessionJob::add_evaluation(PlanRequest& request, const Model& model,
                                 std::span<const int> sizes, StepJob& step) {
+  if (model.traced && model.traced->use == TracedModel::Use::training) return;
   Model lossless = model;
   lossless.losses.clear();
   for (const int size : sizes) {
@@ -130,6 +137,14 @@ void SessionJob::add_evaluation(PlanRequest& request, const Model& model,
                model.losses.empty() ? runs : 0);
     }
   }
+}
+
+// The update does not depend on the batches' sizes.
+void SessionJob::add_update_alone(PlanRequest& request, const Model& model, int size,
+                                  StepJob& step) {
+  const bool has_gradients = !model.traced || model.traced->use != TracedModel::Use::evaluation;
+  if (step.schedule && model.batches_per_step > 1 && has_gradients)
+    step.counters = add_pass(request, build_update(model, 2), size, step.update, 0);
 }
 
 std::vector<CounterSpec> SessionJob::add_pass(PlanRequest& request, Network network, int batch_size,
@@ -164,6 +179,10 @@ SessionJob::SessionJob(const GraphFile& file, const Options& options,
   for (const std::string& remark : file.model.remarks) notifier_of(options)(remark);
   for (const std::string& warning : warnings_about_losses(file.model))
     notifier_of(options)(warning);
+  if (const std::optional<TracedModel>& traced = file.model.traced) {
+    trace_serial = traced->serial;
+    may_train = may_train && traced->use != TracedModel::Use::evaluation;
+  }
   PlanRequest request{.earlier = earlier};
   std::vector<Model> trained;
   for (const StepSpec& spec : specs) {
@@ -180,9 +199,7 @@ SessionJob::SessionJob(const GraphFile& file, const Options& options,
     steps[spec.name] =
         add_training(request, model, std::span(sizes).first(trains ? training_sizes : 0));
     add_evaluation(request, model, sizes, steps[spec.name]);
-    // Batches may have been accumulated at other sizes. The update does not depend on theirs.
-    if (StepJob& step = steps[spec.name]; !trains && step.schedule && model.batches_per_step > 1)
-      step.counters = add_pass(request, build_update(model, 2), sizes.front(), step.update, 0);
+    if (!trains) add_update_alone(request, model, sizes.front(), steps[spec.name]);
     if (trains) trained.push_back(model);
     add_step_facts(model, spec.name, facts);
   }
@@ -204,7 +221,8 @@ bool SessionJob::serves(const Model& model, int batch_size, bool trains) const {
     const Pass& forward = step.evaluate.plans.empty() ? step.predict : step.evaluate;
     return (trains && step.schedule ? step.train : forward).plans.contains(batch_size);
   };
-  return std::ranges::all_of(model.inputs, is_planned) && std::ranges::all_of(steps, has_plan);
+  return (!model.traced || model.traced->serial == trace_serial) &&
+         std::ranges::all_of(model.inputs, is_planned) && std::ranges::all_of(steps, has_plan);
 }
 
 }  // namespace ooc

@@ -30,6 +30,7 @@ struct StepJob {
   std::vector<CounterSpec> counters;
   std::string tag;
   int batches_per_step = 1;
+  int batches_per_run = 1;               ///< Of `train`.
   std::optional<RateSchedule> schedule;  ///< Empty for a step that cannot train.
 };
 
@@ -47,6 +48,7 @@ struct SessionJob {
   std::set<int> batch_sizes;
   std::vector<StateSpec> state;
   std::vector<CounterSpec> counters;
+  int trace_serial = 0;
   RunFacts facts;
   Planned planned;
 
@@ -60,6 +62,8 @@ struct SessionJob {
   /// Adds those that only run it forwards.
   void add_evaluation(PlanRequest& request, const Model& model, std::span<const int> sizes,
                       StepJob& step);
+  /// For batches that were accumulated at other sizes.
+  void add_update_alone(PlanRequest& request, const Model& model, int size, StepJob& step);
   /// A step runs the program `runs` times. Returns the network's counters.
   std::vector<CounterSpec> add_pass(PlanRequest& request, Network network, int batch_size,
                                     Pass& pass, int runs);

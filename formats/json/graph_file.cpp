@@ -115,8 +115,8 @@ std::vector<LayerSpec> read_layers(const Fields& root, std::string previous) {
   return layers;
 }
 
-Model read_model(const Fields& root, const fs::path& folder) {
-  Model model{root.where()};
+Model read_model(const Fields& root, const fs::path& folder, Model model) {
+  model.source = root.where();
   const Fields inputs = root.object("inputs");
   for (const std::string& name : inputs.keys()) {
     model.inputs.push_back(read_input(name, inputs.object(name)));
@@ -127,7 +127,7 @@ Model read_model(const Fields& root, const fs::path& folder) {
     root.fail(R"(give either "layers" or "model", not both.)");
   if (root.has("model")) {
     import_onnx(root, folder, model);
-  } else {
+  } else if (!model.traced) {
     model.layers =
         read_layers(root, (first == model.inputs.end() ? model.inputs.front() : *first).name);
   }
@@ -202,7 +202,8 @@ void read_data(const Fields& fields, const fs::path& folder, GraphFile& file) {
 
 void read_train(const Fields& fields, GraphFile& file) {
   fields.allow_only({"batch_size", "epochs", "shuffle", "seed", "accumulate", "clip_grad_norm",
-                     "checkpoint_minutes"});
+                     "checkpoint_minutes", "precision"});
+  file.model.uses_bf16 = fields.choice("precision", {"fp32", "bf16"}, "fp32") == 1;
   TrainSettings& train = file.train;
   train.batch_size = fields.integer("batch_size", kDimensionBounds, train.batch_size);
   train.epochs = fields.integer("epochs", kDimensionBounds, train.epochs);
@@ -247,14 +248,14 @@ std::string read_path(const Fields& fields, const std::string& key) {
   return path;
 }
 
-GraphFile read_graph(const Fields& root, const fs::path& folder) {
+GraphFile read_graph(const Fields& root, const fs::path& folder, Model traced) {
   // First, since a newer format may well have keys that are unknown here.
   if (const auto format = root.unsigned_integer("format", kFormat); format != kFormat) {
     root.fail(fmt::format("\"format\" is {}, but this version of ooc reads {}.", format, kFormat));
   }
   root.allow_only(
       {"format", "inputs", "layers", "model", "loss", "optimizer", "data", "train", "memory"});
-  GraphFile file{read_model(root, folder)};
+  GraphFile file{read_model(root, folder, std::move(traced))};
   if (root.has("data")) read_data(root.object("data"), folder, file);
   if (root.has("train")) read_train(root.object("train"), file);
   if (root.has("memory")) file.memory = read_memory(root.object("memory"), folder);

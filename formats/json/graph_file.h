@@ -43,8 +43,8 @@ struct GraphFile {
 };
 
 /// Checks all of the file, the layers' shapes included. Relative paths start from `folder`.
-/// Throws InputError.
-GraphFile read_graph(const Fields& root, const std::filesystem::path& folder);
+/// A front end that has `traced` a model gives it in place of "layers". Throws InputError.
+GraphFile read_graph(const Fields& root, const std::filesystem::path& folder, Model traced = {});
 
 /// Windows' separator is accepted too.
 std::string read_path(const Fields& fields, const std::string& key);

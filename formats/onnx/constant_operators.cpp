@@ -143,8 +143,9 @@ void fold_choice(Translation& node) {
 }
 
 Type target_type(Translation& node) {
+  if (node.op() == "CastLike" && node.is<Traced>(1)) return std::get<Traced>(node.input(1)).type;
   if (node.op() == "CastLike") return node.is<Constant>(1) ? node.constant(1).type : Type::float32;
-  return static_cast<Type>(std::clamp<std::int64_t>(node.integer("to", 0), 0, 255));
+  return as_computed(static_cast<Type>(std::clamp<std::int64_t>(node.integer("to", 0), 0, 255)));
 }
 
 void fold_cast(Translation& node) {
@@ -248,8 +249,11 @@ std::vector<Operator> constant_operators() {
       {"Where", {}, fold_choice},
       unary("Abs", [](double x) { return std::abs(x); }),
       unary("Ceil", [](double x) { return std::ceil(x); }),
+      unary("Cos", [](double x) { return std::cos(x); }),
+      unary("Sin", [](double x) { return std::sin(x); }),
       unary("Exp", [](double x) { return std::exp(x); }),
       unary("Floor", [](double x) { return std::floor(x); }),
+      unary("Log", [](double x) { return std::log(x); }),
       unary("Neg", [](double x) { return -x; }),
       unary("Not", [](double x) { return truth(x == 0); }),
       unary("Reciprocal", [](double x) { return 1 / x; }),

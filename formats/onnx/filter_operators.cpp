@@ -48,7 +48,7 @@ Dims window_sizes(Translation& node, const std::string& name, std::size_t count,
 }
 
 std::size_t spatial_axes(Translation& node) {
-  const int rank = node.data(0).rank();
+  const auto rank = node.is<Traced>(0) ? std::ssize(node.dims_of(0)) - 1 : node.data(0).rank();
   if (rank != 2 && rank != 3) node.refuse("this node on anything but [N, C, L] and [N, C, H, W]");
   return rank - 1;
 }
@@ -61,12 +61,8 @@ Slides read_slides(Translation& node, const Dims& kernel) {
   const std::string automatic = node.text("auto_pad", "NOTSET");
   Slides slides;
   for (std::size_t axis = 0; axis < axes; ++axis) {
-    Slide& slide = slides.at(axis) = {node.data(0).dims()[axis + 1],
-                                      kernel[axis],
-                                      strides[axis],
-                                      dilations[axis],
-                                      pads[axis],
-                                      pads[axis + axes]};
+    Slide& slide = slides.at(axis) = {node.dims_of(0)[axis + 2], kernel[axis], strides[axis],
+                                      dilations[axis],           pads[axis],   pads[axis + axes]};
     if (!automatic.starts_with("SAME")) continue;
     const std::int64_t reach =
         (ceil_div(slide.size, slide.stride) - 1) * slide.stride + slide.span();
@@ -84,10 +80,16 @@ FieldValues settings_of(const Slides& slides) {
           {"dilation", {rows.dilation, columns.dilation}}};
 }
 
+/// A layer with a window, and the channels, rows and columns that it gives.
+struct WindowLayer {
+  std::string op;
+  FieldValues settings;
+  Dims result;
+};
+
 /// A signal of one axis keeps its one axis.
-Dims result_dims(Translation& node, std::int64_t channels, std::int64_t rows,
-                 std::int64_t columns) {
-  return node.data(0).rank() == 2 ? Dims{channels, rows} : Dims{channels, rows, columns};
+Dims result_dims(Translation& node, const WindowLayer& layer) {
+  return {layer.result.begin(), layer.result.begin() + node.data(0).rank()};
 }
 
 /// Exporters write zeros where a layer has no bias.
@@ -153,25 +155,30 @@ std::array<std::int64_t, 2> grow(Translation& node, Slides& slides, FieldValues&
   return sizes;
 }
 
-void import_convolution(Translation& node) {
-  const Data& x = node.data(0);
-  const Constant& filter = node.constant(1);
+WindowLayer read_convolution(Translation& node) {
+  const Dims filter = node.dims_of(1);
   const std::int64_t groups =
       std::clamp<std::int64_t>(node.integer("group", 1), 1, limits::kDimension);
-  if (filter.dims.size() != spatial_axes(node) + 2 || filter.count() == 0 ||
-      std::ranges::max(filter.dims) > limits::kDimension) {
+  if (filter.size() != spatial_axes(node) + 2 || product_of(filter) == 0 ||
+      std::ranges::max(filter) > limits::kDimension) {
     refuse_misfit(node);
   }
   const bool grows = node.op() == "ConvTranspose";
-  if (x.dims()[0] != (grows ? filter.dims[0] : filter.dims[1] * groups)) refuse_misfit(node);
-  const std::int64_t channels = grows ? filter.dims[1] * groups : filter.dims[0];
-  Slides slides = read_slides(node, {filter.dims.begin() + 2, filter.dims.end()});
+  if (node.dims_of(0)[1] != (grows ? filter[0] : filter[1] * groups)) refuse_misfit(node);
+  const std::int64_t channels = grows ? filter[1] * groups : filter[0];
+  Slides slides = read_slides(node, {filter.begin() + 2, filter.end()});
   FieldValues settings = settings_of(slides);
   const auto sizes = grows ? grow(node, slides, settings)
                            : std::array{slides[0].windows(false), slides[1].windows(false)};
   settings.insert(settings.end(), {{"out_channels", channels}, {"groups", groups}});
-  node.give(filtered(node, grows ? "conv_transpose2d" : "conv2d", x,
-                     result_dims(node, channels, sizes[0], sizes[1]), settings, filter,
+  return {grows ? "conv_transpose2d" : "conv2d", settings, {channels, sizes[0], sizes[1]}};
+}
+
+void import_convolution(Translation& node) {
+  const Data& x = node.data(0);
+  const Constant& filter = node.constant(1);
+  const WindowLayer layer = read_convolution(node);
+  node.give(filtered(node, layer.op, x, result_dims(node, layer), layer.settings, filter,
                      has_bias(node, 2) ? &node.constant(2) : nullptr));
 }
 
@@ -225,7 +232,7 @@ void import_product(Translation& node) {
   node.is<Rows>(0) ? node.give(Rows{y}) : node.give(y);
 }
 
-void import_pool(Translation& node) {
+WindowLayer read_pool(Translation& node) {
   const Slides slides =
       read_slides(node, window_sizes(node, "kernel_shape", spatial_axes(node), 1));
   const bool rounds_up = node.flag("ceil_mode") && node.text("auto_pad", "NOTSET") == "NOTSET";
@@ -237,14 +244,24 @@ void import_pool(Translation& node) {
     settings.back() = {"count_include_pad", node.flag("count_include_pad")};
   }
   settings.emplace_back("ceil_mode", rounds_up);
+  return {averages ? "avg_pool2d" : "max_pool2d",
+          settings,
+          {node.dims_of(0)[1], slides[0].windows(rounds_up), slides[1].windows(rounds_up)}};
+}
+
+void import_pool(Translation& node) {
   const Data& x = node.data(0);
-  node.give(node.add(
-      averages ? "avg_pool2d" : "max_pool2d", {held(node, x)},
-      result_dims(node, x.dims()[0], slides[0].windows(rounds_up), slides[1].windows(rounds_up)),
-      settings));
+  const WindowLayer layer = read_pool(node);
+  node.give(node.add(layer.op, {held(node, x)}, result_dims(node, layer), layer.settings));
 }
 
 }  // namespace
+
+FieldValues settings_of_window(Translation& node) {
+  WindowLayer layer = node.op().starts_with("Conv") ? read_convolution(node) : read_pool(node);
+  layer.settings.emplace_back("op", layer.op);
+  return layer.settings;
+}
 
 std::vector<Operator> filter_operators() {
   return {{"AveragePool", import_pool},

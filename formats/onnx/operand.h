@@ -91,7 +91,15 @@ struct Stack {
   std::vector<Data> parts;
 };
 
+/// A node of the trace, in a model that is traced. See tracing.h.
+struct Traced {
+  int id = 0;
+  Dims dims;
+  Type type = Type::float32;
+};
+
 using Sequence = std::vector<Data>;
-using Operand = std::variant<Data, Constant, Moved, Noise, Rows, Sequence, Stack, Windows>;
+using Operand = std::variant<Data, Constant, Moved, Noise, Rows, Sequence, Stack, Traced,
+                             std::vector<Traced>, Windows>;
 
 }  // namespace ooc::onnx_import

@@ -40,6 +40,22 @@ bool closes_windows(const Node& node);
 
 // What the groups share.
 
+/// Of the layer that a convolution or a pool becomes, with its "op".
+FieldValues settings_of_window(Translation& node);
+/// The positions that are taken along one axis.
+struct Steps {
+  std::int64_t first = 0;
+  std::int64_t count = 1;
+  std::int64_t step = 1;
+  friend bool operator==(Steps, Steps) = default;
+};
+// What a node that only moves elements does to its first input.
+std::vector<Steps> steps_of_slice(Translation& node);
+/// Along the node's "axis".
+Dims sizes_of_split(Translation& node);
+Dims dims_after_reshape(Translation& node);
+Axes order_of_transpose(Translation& node);
+
 /// Applies a layer that treats each element alike, and so needs no particular order.
 Data mapped(Translation& node, const std::string& op, const Data& x, FieldValues settings = {});
 Data scaled(Translation& node, const Data& x, double factor, double offset = 0);

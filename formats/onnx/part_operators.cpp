@@ -12,14 +12,6 @@
 namespace ooc::onnx_import {
 namespace {
 
-/// The positions that are taken along one axis.
-struct Steps {
-  std::int64_t first = 0;
-  std::int64_t count = 1;
-  std::int64_t step = 1;
-  friend bool operator==(Steps, Steps) = default;
-};
-
 std::vector<Steps> all_of(const Dims& dims) {
   std::vector<Steps> steps(dims.size());
   for (std::size_t axis = 0; axis < dims.size(); ++axis) steps[axis].count = dims[axis];
@@ -84,24 +76,7 @@ Operand part_of(Translation& node, const std::vector<Steps>& steps) {
   return strided(node, node.constant(0), dims, strides, offset);
 }
 
-void import_slice(Translation& node) {
-  const Dims dims = node.dims_of(0);
-  const Dims starts = node.required_integers("starts", 1);
-  const Dims ends = node.required_integers("ends", 2);
-  const Axes leading = axes_in_order(starts.size());
-  const Dims axes = node.integers("axes", 3).value_or(Dims(leading.begin(), leading.end()));
-  const Dims strides = node.integers("steps", 4).value_or(Dims(starts.size(), 1));
-  if (ends.size() != starts.size() || axes.size() != starts.size() ||
-      strides.size() != starts.size() || std::ranges::count(strides, 0) > 0) {
-    node.fail("its starts, ends, axes and steps do not fit together. Export the model again.");
-  }
-  std::vector<Steps> steps = all_of(dims);
-  for (std::size_t index = 0; index < starts.size(); ++index) {
-    const int axis = node.axis(axes[index], dims.size());
-    steps[axis] = steps_between(starts[index], ends[index], strides[index], dims[axis]);
-  }
-  node.give(part_of(node, steps));
-}
+void import_slice(Translation& node) { node.give(part_of(node, steps_of_slice(node))); }
 
 Constant gathered(Translation& node, int axis, const Dims& indices, const Dims& dims) {
   Constant result = node.loaded(node.constant(0));
@@ -183,28 +158,17 @@ std::vector<Operand> split(Translation& node, int axis, const Dims& sizes) {
 }
 
 void import_split(Translation& node) {
-  const Dims dims = node.dims_of(0);
-  const int axis = node.axis(node.integer("axis", 0), dims.size());
-  const auto count = static_cast<std::int64_t>(node.output_count());
-  std::optional<Dims> sizes = node.integers("split", 1);
-  if (!sizes)
-    sizes =
-        sizes_of_at_most(node, std::max<std::int64_t>(ceil_div(dims[axis], count), 1), dims[axis]);
-  sizes->resize(count);
+  const int axis = node.axis(node.integer("axis", 0), node.dims_of(0).size());
   std::size_t index = 0;
-  for (Operand& part : split(node, axis, *sizes)) node.give(std::move(part), index++);
+  for (Operand& part : split(node, axis, sizes_of_split(node))) node.give(std::move(part), index++);
 }
 
 void import_split_to_sequence(Translation& node) {
   const Data& x = node.data(0);
   const int axis = node.sample_axis(node.integer("axis", 0), x);
-  Dims sizes = node.integers("split", 1).value_or(Dims{1});
-  if (!node.has_input(1) || node.constant(1).dims.empty()) {
-    sizes = sizes_of_at_most(node, sizes.empty() ? 0 : sizes.front(), x.dims()[axis]);
-  }
   const bool drops_axis = !node.has_input(1) && !node.flag("keepdims", true);
   Sequence parts;
-  for (const Operand& part : split(node, axis + 1, sizes)) {
+  for (const Operand& part : split(node, axis + 1, sizes_of_split(node))) {
     Dims& dims = parts.emplace_back(std::get<Data>(part)).view.dims;
     if (drops_axis) dims.erase(dims.begin() + axis);
   }
@@ -293,6 +257,40 @@ void import_concat(Translation& node) {
 }
 
 }  // namespace
+
+std::vector<Steps> steps_of_slice(Translation& node) {
+  const Dims dims = node.dims_of(0);
+  const Dims starts = node.required_integers("starts", 1);
+  const Dims ends = node.required_integers("ends", 2);
+  const Axes leading = axes_in_order(starts.size());
+  const Dims axes = node.integers("axes", 3).value_or(Dims(leading.begin(), leading.end()));
+  const Dims strides = node.integers("steps", 4).value_or(Dims(starts.size(), 1));
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      strides.size() != starts.size() || std::ranges::count(strides, 0) > 0) {
+    node.fail("its starts, ends, axes and steps do not fit together. Export the model again.");
+  }
+  std::vector<Steps> steps = all_of(dims);
+  for (std::size_t index = 0; index < starts.size(); ++index) {
+    const int axis = node.axis(axes[index], dims.size());
+    steps[axis] = steps_between(starts[index], ends[index], strides[index], dims[axis]);
+  }
+  return steps;
+}
+
+Dims sizes_of_split(Translation& node) {
+  const Dims dims = node.dims_of(0);
+  const std::int64_t total = dims[node.axis(node.integer("axis", 0), dims.size())];
+  std::optional<Dims> sizes = node.integers("split", 1);
+  if (node.op() == "SplitToSequence") {
+    if (node.has_input(1) && !node.constant(1).dims.empty()) return *sizes;
+    return sizes_of_at_most(node, !sizes ? 1 : sizes->empty() ? 0 : sizes->front(), total);
+  }
+  const auto count = static_cast<std::int64_t>(node.output_count());
+  if (!sizes)
+    sizes = sizes_of_at_most(node, std::max<std::int64_t>(ceil_div(total, count), 1), total);
+  sizes->resize(count);
+  return *sizes;
+}
 
 std::vector<Operator> part_operators() {
   return {{"Concat", import_concat, fold_concat}, {"Gather", import_gather, import_gather},

@@ -142,9 +142,9 @@ class DocumentReader {
     for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
     tensor.file = open_data(tensor.name, entries["location"]);
     tensor.offset = parse_bytes(entries["offset"]);
-    tensor.bytes = entries.contains("length")
-                       ? parse_bytes(entries["length"])
-                       : static_cast<Bytes>(count_of(tensor.dims)) * element_bytes(tensor.type);
+    tensor.bytes = entries.contains("length") ? parse_bytes(entries["length"])
+                                              : static_cast<Bytes>(count_of(tensor.dims)) *
+                                                    element_bytes(tensor.stored_type);
     const Bytes size = tensor.file->size();
     if (tensor.offset > size || tensor.bytes > size - tensor.offset) {
       document_.fail(fmt::format(
@@ -157,6 +157,7 @@ class DocumentReader {
   [[nodiscard]] Tensor describe_tensor(const onnx::TensorProto& proto) const {
     Tensor tensor{text(proto.name()), static_cast<Type>(proto.data_type()),
                   Dims(proto.dims().begin(), proto.dims().end())};
+    tensor.type = as_computed(tensor.stored_type);
     double count = 1;
     for (const std::int64_t size : tensor.dims) count *= std::max(static_cast<double>(size), 1.0);
     if (tensor.dims.size() > limits::kOnnxRank || count > limits::kTensorElements ||
@@ -166,16 +167,21 @@ class DocumentReader {
     const auto list = [&](const auto& field) {
       tensor.listed.insert(tensor.listed.end(), field.begin(), field.end());
     };
-    tensor.listed = decode(tensor.type, std::as_bytes(std::span(proto.raw_data())));
+    tensor.listed = decode(tensor.stored_type, std::as_bytes(std::span(proto.raw_data())));
     list(proto.float_data());
-    list(proto.int32_data());
+    if (tensor.type == tensor.stored_type) {
+      list(proto.int32_data());
+    } else {  // Each number holds the 16 bits of one.
+      const std::vector<std::uint16_t> halves(proto.int32_data().begin(), proto.int32_data().end());
+      list(decode(tensor.stored_type, std::as_bytes(std::span(halves))));
+    }
     list(proto.int64_data());
     list(proto.double_data());
     return tensor;
   }
 
   [[nodiscard]] std::shared_ptr<const Tensor> checked(Tensor tensor) const {
-    const auto width = static_cast<double>(element_bytes(tensor.type));
+    const auto width = static_cast<double>(element_bytes(tensor.stored_type));
     const double held = tensor.file ? static_cast<double>(tensor.bytes) / std::max(width, 1.0)
                                     : static_cast<double>(tensor.listed.size());
     if (width > 0 && held != count_of(tensor.dims)) {
@@ -202,7 +208,7 @@ class DocumentReader {
   void add_input(const onnx::ValueInfoProto& proto) {
     if (document_.initializers.contains(proto.name())) return;  // A default, in older files.
     const onnx::TypeProto_Tensor& type = proto.type().tensor_type();
-    Port port{declared(proto.name()), static_cast<Type>(type.elem_type())};
+    Port port{declared(proto.name()), as_computed(static_cast<Type>(type.elem_type()))};
     for (const auto& size : type.shape().dim()) {
       port.dims.push_back(size.dim_value() > 0 ? size.dim_value() : -1);
     }

@@ -35,7 +35,7 @@ void give_reshaped(Translation& node, const Dims& dims) {
   node.give(Rows{keeps_rows ? x : x.seen_as(x.view.reshaped({dims[0] / node.batch(), dims[1]}))});
 }
 
-void import_reshape(Translation& node) {
+Dims dims_after_reshaping(Translation& node) {
   const Dims from = node.dims_of(0);
   Dims dims = node.required_integers("shape", 1);
   for (std::size_t axis = 0; axis < std::min(dims.size(), from.size()); ++axis) {
@@ -46,15 +46,14 @@ void import_reshape(Translation& node) {
     node.check_dims(dims);
     *open = product_of(from) / std::max<std::int64_t>(product_of(dims), 1);
   }
-  give_reshaped(node, dims);
+  return dims;
 }
 
-void import_flatten(Translation& node) {
+Dims dims_after_flatten(Translation& node) {
   const Dims from = node.dims_of(0);
   const std::int64_t position = node.integer("axis", 1);
   const int axis = node.axis(position, from.size() + (position < 0 ? 0 : 1));
-  give_reshaped(
-      node, {product_of(std::span(from).first(axis)), product_of(std::span(from).subspan(axis))});
+  return {product_of(std::span(from).first(axis)), product_of(std::span(from).subspan(axis))};
 }
 
 std::set<int> axes_among(Translation& node, const Dims& positions, std::size_t rank) {
@@ -63,7 +62,7 @@ std::set<int> axes_among(Translation& node, const Dims& positions, std::size_t r
   return axes;
 }
 
-void import_squeeze(Translation& node) {
+Dims dims_after_squeeze(Translation& node) {
   const Dims from = node.dims_of(0);
   const std::optional<Dims> listed = node.integers("axes", 1);
   const std::set<int> axes = axes_among(node, listed.value_or(Dims{}), from.size());
@@ -71,31 +70,27 @@ void import_squeeze(Translation& node) {
   for (int axis = 0; axis < std::ssize(from); ++axis) {
     if (listed ? !axes.contains(axis) : from[axis] != 1) dims.push_back(from[axis]);
   }
-  give_reshaped(node, dims);
+  return dims;
 }
 
-void import_unsqueeze(Translation& node) {
+Dims dims_after_unsqueeze(Translation& node) {
   Dims dims = node.dims_of(0);
   const Dims listed = node.required_integers("axes", 1);
-  if (node.is<Data>(0) && listed == Dims{0} && node.batch() > 1)
-    return node.give(Stack{{node.data(0)}});
   for (const int axis : axes_among(node, listed, dims.size() + listed.size())) {
     dims.insert(dims.begin() + std::min<std::int64_t>(axis, std::ssize(dims)), 1);
   }
-  give_reshaped(node, dims);
+  return dims;
+}
+
+void import_reshape(Translation& node) {
+  if (node.op() == "Unsqueeze" && node.is<Data>(0) && node.batch() > 1 &&
+      node.required_integers("axes", 1) == Dims{0})
+    return node.give(Stack{{node.data(0)}});
+  give_reshaped(node, dims_after_reshape(node));
 }
 
 void import_transpose(Translation& node) {
-  const std::size_t rank = node.dims_of(0).size();
-  Axes order = axes_in_order(rank);
-  std::ranges::reverse(order);
-  if (const auto listed = node.integers("perm")) {
-    if (listed->size() != rank || axes_among(node, *listed, rank).size() != rank) {
-      node.fail(R"("perm" must name each axis once. Export the model again.)");
-    }
-    std::ranges::transform(*listed, order.begin(),
-                           [&](auto axis) { return node.axis(axis, rank); });
-  }
+  Axes order = order_of_transpose(node);
   if (node.is<Constant>(0)) return node.give(transposed(node, node.constant(0), order));
   const Moved x = node.moved(0);
   const auto batch = std::ranges::find(order, x.batch_axis);
@@ -188,13 +183,33 @@ Operator on_both(const char* name, const Import& import) { return {name, import,
 
 }  // namespace
 
+Dims dims_after_reshape(Translation& node) {
+  if (node.op() == "Reshape") return dims_after_reshaping(node);
+  if (node.op() == "Flatten") return dims_after_flatten(node);
+  return node.op() == "Squeeze" ? dims_after_squeeze(node) : dims_after_unsqueeze(node);
+}
+
+Axes order_of_transpose(Translation& node) {
+  const std::size_t rank = node.dims_of(0).size();
+  Axes order = axes_in_order(rank);
+  std::ranges::reverse(order);
+  if (const auto listed = node.integers("perm")) {
+    if (listed->size() != rank || axes_among(node, *listed, rank).size() != rank) {
+      node.fail(R"("perm" must name each axis once. Export the model again.)");
+    }
+    std::ranges::transform(*listed, order.begin(),
+                           [&](auto axis) { return node.axis(axis, rank); });
+  }
+  return order;
+}
+
 std::vector<Operator> shape_operators() {
   return {{"DepthToSpace", import_blocks},        {"SpaceToDepth", import_blocks},
-          on_both("Expand", import_expand),       on_both("Flatten", import_flatten),
+          on_both("Expand", import_expand),       on_both("Flatten", import_reshape),
           on_both("Identity", import_identity),   on_both("Reshape", import_reshape),
           on_both("Shape", import_shape),         on_both("Size", import_size),
-          on_both("Squeeze", import_squeeze),     on_both("Tile", import_tile),
-          on_both("Transpose", import_transpose), on_both("Unsqueeze", import_unsqueeze)};
+          on_both("Squeeze", import_reshape),     on_both("Tile", import_tile),
+          on_both("Transpose", import_transpose), on_both("Unsqueeze", import_reshape)};
 }
 
 }  // namespace ooc::onnx_import

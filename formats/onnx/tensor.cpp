@@ -4,6 +4,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/float16.h"
+
 namespace ooc::onnx_import {
 namespace {
 
@@ -13,7 +15,11 @@ std::vector<double> widened(std::span<const std::byte> raw) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     T element;
     std::memcpy(&element, &raw[i * sizeof(T)], sizeof(T));
-    values[i] = static_cast<double>(element);
+    if constexpr (std::is_class_v<T>) {
+      values[i] = static_cast<float>(element);
+    } else {
+      values[i] = static_cast<double>(element);
+    }
   }
   return values;
 }
@@ -26,6 +32,9 @@ std::size_t element_bytes(Type type) {
     case Type::int8:
     case Type::boolean:
       return 1;
+    case Type::float16:
+    case Type::bfloat16:
+      return 2;
     case Type::float32:
     case Type::int32:
       return 4;
@@ -43,6 +52,10 @@ std::vector<double> decode(Type type, std::span<const std::byte> raw) {
       return widened<std::uint8_t>(raw);
     case Type::int8:
       return widened<std::int8_t>(raw);
+    case Type::float16:
+      return widened<Float16>(raw);
+    case Type::bfloat16:
+      return widened<BFloat16>(raw);
     case Type::float32:
       return widened<float>(raw);
     case Type::int32:
@@ -63,10 +76,17 @@ std::vector<double> Tensor::read_all() const {
   if (!file) return listed;
   std::vector<std::byte> raw(bytes);
   file->read(offset, raw);
-  return decode(type, raw);
+  return decode(stored_type, raw);
 }
 
 void Tensor::read(std::int64_t first, std::span<float> values) const {
+  if (file && stored_type != Type::float32) {
+    std::vector<std::uint16_t> halves(values.size());
+    file->read(offset + first * sizeof(std::uint16_t), std::as_writable_bytes(std::span(halves)));
+    std::ranges::transform(halves, values.begin(),
+                           stored_type == Type::float16 ? from_float16 : from_bfloat16);
+    return;
+  }
   if (file) return file->read(offset + first * sizeof(float), std::as_writable_bytes(values));
   std::ranges::transform(std::span(listed).subspan(first, values.size()), values.begin(),
                          [](double value) { return static_cast<float>(value); });

@@ -18,8 +18,15 @@ enum class Type {
   int32 = 6,
   int64 = 7,
   boolean = 9,
-  float64 = 11
+  float16 = 10,
+  float64 = 11,
+  bfloat16 = 16,
 };
+
+/// ooc computes in float32 what a file has in 16 bits.
+constexpr Type as_computed(Type type) {
+  return type == Type::float16 || type == Type::bfloat16 ? Type::float32 : type;
+}
 
 /// "FLOAT16".
 std::string describe(Type type);
@@ -41,6 +48,7 @@ struct Tensor {
   Bytes bytes = 0;
   std::vector<double> listed;  ///< The elements, where there is no file.
   int position = -1;           ///< Among the file's initializers. A copy has its original's.
+  Type stored_type = type;     ///< In the file. `type` is as computed.
 
   /// For a type that ooc reads.
   [[nodiscard]] std::vector<double> read_all() const;

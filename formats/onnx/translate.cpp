@@ -197,7 +197,32 @@ void check_operators(const Document& document) {
     missing[fmt::format("{}{}", op, operators().contains(op) ? place : "")].push_back(
         use.node->name);
   }
-  if (missing.empty()) return;
+  if (!missing.empty()) refuse_operators(document, missing);
+}
+
+std::vector<const Node*> needed_nodes(const Document& document) {
+  std::set<std::string> needed(document.outputs.begin(), document.outputs.end());
+  std::vector<const Node*> nodes;
+  for (auto node = document.nodes.rbegin(); node != document.nodes.rend(); ++node) {
+    const auto is_needed = [&](const std::string& name) {
+      return !name.empty() && needed.contains(name);
+    };
+    if (std::ranges::none_of(node->outputs, is_needed)) continue;
+    needed.insert(node->inputs.begin(), node->inputs.end());
+    nodes.push_back(&*node);
+  }
+  std::ranges::reverse(nodes);
+  return nodes;
+}
+
+const Import* fold_of(const std::string& op) {
+  const auto found = operators().find(op);
+  return found != operators().end() && found->second.on_constants ? &found->second.on_constants
+                                                                  : nullptr;
+}
+
+void refuse_operators(const Document& document,
+                      const std::map<std::string, std::vector<std::string>>& missing) {
   std::vector<std::string> lines;
   lines.reserve(missing.size());
   for (const auto& [op, nodes] : missing) {

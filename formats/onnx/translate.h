@@ -12,6 +12,16 @@ struct Translated {
   RandomInputs random_inputs;
 };
 
+/// Those that the outputs need, in their order.
+std::vector<const Node*> needed_nodes(const Document& document);
+
+/// What computes the operator on constants, if anything does.
+const std::function<void(Translation&)>* fold_of(const std::string& op);
+
+/// `missing` has the names of the nodes, by operator.
+[[noreturn]] void refuse_operators(const Document& document,
+                                   const std::map<std::string, std::vector<std::string>>& missing);
+
 /// Fails with a list of all the operators that the outputs need and that ooc lacks.
 void check_operators(const Document& document);
 

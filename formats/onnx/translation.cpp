@@ -98,6 +98,7 @@ const Constant& Translation::constant(std::size_t index) const {
 
 Dims Translation::dims_of(std::size_t index) const {
   if (is<Noise>(index)) return std::get<Noise>(input(index)).dims;
+  if (is<Traced>(index)) return std::get<Traced>(input(index)).dims;
   if (is<Constant>(index)) return constant(index).dims;
   if (is<Rows>(index)) {
     const Dims& sample = samples(index).dims();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/float16.h"
 #include "base/limits.h"
 #include "formats/onnx/document.h"
 #include "formats/onnx/skeleton.h"
@@ -28,7 +29,8 @@ struct Entry {
 
 Bytes raw_bytes(const Tensor& tensor) {
   if (tensor.file) return tensor.bytes;
-  return tensor.type == Type::float32 ? tensor.listed.size() * sizeof(float) : 0;
+  return tensor.type == Type::float32 ? tensor.listed.size() * element_bytes(tensor.stored_type)
+                                      : 0;
 }
 
 Entry make_entry(const Tensor& tensor, onnx::TensorProto proto, const std::string& data_name,
@@ -37,7 +39,10 @@ Entry make_entry(const Tensor& tensor, onnx::TensorProto proto, const std::strin
   proto.set_name(tensor.name);
   proto.clear_external_data();
   proto.clear_data_location();
-  if (tensor.type == Type::float32) proto.clear_float_data();
+  if (tensor.type == Type::float32) {
+    proto.clear_float_data();
+    proto.clear_int32_data();
+  }
   if (external_offset) {
     proto.set_data_location(onnx::TensorProto::EXTERNAL);
     const auto note = [&](const char* key, const std::string& value) {
@@ -83,7 +88,13 @@ void write_elements(const Entry& entry, const platform::File& file, Bytes offset
                     const ModelFile::Weights& weights) {
   const Tensor& tensor = *entry.tensor;
   const Transfer sink = [&](std::int64_t first, std::span<float> values) {
-    file.write(offset + first * sizeof(float), std::as_bytes(values));
+    if (tensor.stored_type == Type::float32)
+      return file.write(offset + first * sizeof(float), std::as_bytes(values));
+    std::vector<std::uint16_t> halves(values.size());
+    std::ranges::transform(values, halves.begin(), [&](float value) {
+      return tensor.stored_type == Type::float16 ? Float16(value).bits : BFloat16(value).bits;
+    });
+    file.write(offset + first * sizeof(std::uint16_t), std::as_bytes(std::span(halves)));
   };
   if (entry.bytes == 0 || weights(tensor.name, sink)) return;
   if (!tensor.file) {

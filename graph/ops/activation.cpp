@@ -13,6 +13,12 @@ void Activation::differentiate(Backward& backward) const {
   }
 }
 
+void GatedProduct::differentiate(Backward& backward) const {
+  backward.give_each(std::make_shared<GatedProductGradient>(curve),
+                     {backward.output_gradient(), backward.input(0), backward.input(1)},
+                     std::array<std::size_t, 2>{0, 1});
+}
+
 void Leak::differentiate(Backward& backward) const {
   const TensorId dy = backward.output_gradient();
   const TensorId x = backward.input(0);

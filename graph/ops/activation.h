@@ -26,6 +26,8 @@ struct Curve {
     is_zero,  ///< 1 or 0.
     abs,
     erf,
+    floor,
+    sin,    ///< Of x plus a quarter turn, `a` times.
     power,  ///< With the exponent a.
   };
 
@@ -54,6 +56,29 @@ struct ActivationGradient final : ElementwiseOp<ActivationGradient> {
   Curve curve;
 };
 
+/// (gate, x) -> curve(gate) * x, as in a gated MLP. The curve is SiLU or a GELU.
+struct GatedProduct final : ElementwiseOp<GatedProduct> {
+  static constexpr std::string_view kName = "gated_product";
+  explicit GatedProduct(Curve::Kind curve) : curve(curve) {}
+
+  [[nodiscard]] Traits traits() const override {
+    return {.pointwise = true, .recomputable = true, .keeps_inputs = true};
+  }
+  void differentiate(Backward& backward) const override;
+
+  Curve::Kind curve;
+};
+
+/// (dy, gate, x) -> the gradients of the gate and of x.
+struct GatedProductGradient final : NamedOp<GatedProductGradient> {
+  static constexpr std::string_view kName = "gated_product_gradient";
+  explicit GatedProductGradient(Curve::Kind curve) : curve(curve) {}
+
+  [[nodiscard]] Traits traits() const override { return {.pointwise = true}; }
+
+  Curve::Kind curve;
+};
+
 /// (x, slopes) -> PReLU, and (dy, x, slopes) -> its gradient: the first input, times its channel's
 /// slope where x is not positive.
 struct Leak final : ElementwiseOp<Leak> {
@@ -79,12 +104,14 @@ struct Dropout final : ElementwiseOp<Dropout> {
   Strides strides;  ///< Of the whole tensor.
 };
 
-/// () -> draws from the standard normal distribution, which repeat as those of Dropout do.
-struct NormalNoise final : ElementwiseOp<NormalNoise> {
-  static constexpr std::string_view kName = "normal_noise";
-  NormalNoise(std::uint64_t layer_key, Shape shape)
-      : layer_key(layer_key), strides(Strides::dense(shape)) {}
+/// () -> draws from [0, 1) or from the standard normal distribution, which repeat as those of
+/// Dropout do.
+struct RandomNoise final : ElementwiseOp<RandomNoise> {
+  static constexpr std::string_view kName = "noise";
+  RandomNoise(bool is_normal, std::uint64_t layer_key, Shape shape)
+      : is_normal(is_normal), layer_key(layer_key), strides(Strides::dense(shape)) {}
 
+  bool is_normal;
   std::uint64_t layer_key;
   Strides strides;  ///< Of the whole tensor.
 };

@@ -18,6 +18,14 @@ struct Fill final : ElementwiseOp<Fill> {
 /// (x) -> x. The scheduler gathers with it. It also converts any element type to or from f32.
 struct Copy final : ElementwiseOp<Copy> {
   static constexpr std::string_view kName = "copy";
+  /// A stored copy is never computed again, so its input can go at once.
+  explicit Copy(bool is_stored = false) : is_stored(is_stored) {}
+  [[nodiscard]] Traits traits() const override {
+    return {.pointwise = true, .recomputable = !is_stored};
+  }
+  void differentiate(Backward& backward) const override;
+
+  bool is_stored;
 };
 
 /// (x) -> x, with each of its channels repeated `repeats` times, or its only one throughout.
@@ -48,6 +56,31 @@ struct Add final : ElementwiseOp<Add> {
 struct Multiply final : ElementwiseOp<Multiply> {
   static constexpr std::string_view kName = "multiply";
   [[nodiscard]] bool works_in_place(std::size_t /*input*/) const override { return true; }
+  void differentiate(Backward& backward) const override;
+};
+
+/// (a, b) -> a / b. It broadcasts along the channels too, as the next two do.
+struct Divide final : ElementwiseOp<Divide> {
+  static constexpr std::string_view kName = "divide";
+  void differentiate(Backward& backward) const override;
+};
+
+/// (a, b) -> 1 where a stands in the relation to b, and else 0.
+struct Compare final : ElementwiseOp<Compare> {
+  static constexpr std::string_view kName = "compare";
+  enum class Relation { less, less_or_equal, equal };
+  explicit Compare(Relation relation) : relation(relation) {}
+
+  [[nodiscard]] Traits traits() const override {
+    return {.pointwise = true, .recomputable = true, .passes_gradient = false};
+  }
+
+  Relation relation;
+};
+
+/// (condition, a, b) -> b where the condition is 0, and else a.
+struct Select final : ElementwiseOp<Select> {
+  static constexpr std::string_view kName = "select";
   void differentiate(Backward& backward) const override;
 };
 

@@ -35,6 +35,9 @@ struct Convolution final : NamedOp<Convolution> {
   [[nodiscard]] LoopNest loops(Shapes shapes) const override;
   [[nodiscard]] Box region(Shapes shapes, std::size_t operand, const Work& work) const override;
   [[nodiscard]] bool rereads(Shapes shapes, std::size_t input) const override;
+  [[nodiscard]] bool allows_rounding(std::size_t /*output*/) const override {
+    return pass != Pass::weight_gradient;
+  }
   [[nodiscard]] double flops(Regions regions) const override;
   void differentiate(Backward& backward) const override;
 

@@ -1,6 +1,8 @@
 // A table has its rows along n. Ids are of type i32, and have one channel.
 #pragma once
 
+#include <climits>
+
 #include "graph/autodiff.h"
 
 namespace ooc {
@@ -30,16 +32,19 @@ struct EmbeddingGradient final : TableOp<EmbeddingGradient> {
   int fixed_row;
 };
 
-/// (ids, table) -> y, the row of each id. An id that has no row gives zeros.
+/// (ids, table) -> y, the row of each id. An id that has no row gives zeros if it is `allowed`, and
+/// else NaN.
 struct Embedding final : TableOp<Embedding> {
   static constexpr std::string_view kName = "embedding";
   static constexpr std::size_t kTable = 1;
-  explicit Embedding(int fixed_row) : fixed_row(fixed_row) {}
+  explicit Embedding(int fixed_row, Range allowed = {INT_MIN, INT_MAX})
+      : fixed_row(fixed_row), allowed(allowed) {}
   void differentiate(Backward& backward) const override {
     backward.give(1, EmbeddingGradient(fixed_row), {backward.input(0), backward.output_gradient()});
   }
 
   int fixed_row;  ///< It gets no gradient. -1 for none.
+  Range allowed;
 };
 
 }  // namespace ooc

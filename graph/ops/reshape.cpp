@@ -37,7 +37,7 @@ void add_parts_within(std::span<const Factor> factors, Side side, std::span<cons
 
 std::vector<FactorBox> parts_within(std::span<const Factor> factors, Side side, const Box& region,
                                     std::vector<FactorBox> boxes) {
-  for (int axis = Axis::v; axis < kAxes; ++axis) {
+  for (int axis = 0; axis < kAxes; ++axis) {
     std::vector<int> order;
     for (int index = 0; index < std::ssize(factors); ++index) {
       if ((factors[index].*side).axis == axis) order.push_back(index);
@@ -50,7 +50,7 @@ std::vector<FactorBox> parts_within(std::span<const Factor> factors, Side side, 
   return boxes;
 }
 
-std::vector<FactorBox> all_of_sample(std::span<const Factor> factors) {
+std::vector<FactorBox> all_elements(std::span<const Factor> factors) {
   FactorBox box;
   for (const Factor& factor : factors) box.push_back({0, factor.size});
   return {box};
@@ -67,8 +67,8 @@ Reshape::Reshape(std::vector<Factor> all_factors, Shape x, Shape y)
     });
   };
   // Tiles are bands along the outer axes. If those change places, one of y meets many of x.
-  int from = next_long_axis(x, Axis::v);
-  for (int to = next_long_axis(y, Axis::v); keeps(from, to); to = next_long_axis(y, to + 1)) {
+  int from = next_long_axis(x, 0);
+  for (int to = next_long_axis(y, 0); keeps(from, to); to = next_long_axis(y, to + 1)) {
     loop_of_x_[from] = to;
     from = next_long_axis(x, from + 1);
   }
@@ -77,7 +77,7 @@ Reshape::Reshape(std::vector<Factor> all_factors, Shape x, Shape y)
   // In the order in which x itself is cut. Rows are cut only where they are very long.
   constexpr int kLongRow = 2048;
   const int first = x.w > kLongRow ? Axis::w : Axis::c;
-  for (const int axis : std::array<int, 5>{Axis::v, Axis::d, Axis::h, first, Axis::c}) {
+  for (const int axis : std::array<int, 6>{Axis::n, Axis::v, Axis::d, Axis::h, first, Axis::c}) {
     if (x[axis] > 1 && loop_of_x_[axis] == kNoLoop && loop < kMostLoops) loop_of_x_[axis] = loop++;
   }
 }
@@ -103,7 +103,7 @@ Range Reshape::needed(Shapes shapes, const Work& work, int loop) const {
   const auto axis = std::ranges::find(loop_of_x_, loop) - loop_of_x_.begin();
   Range hull{work[loop].end, 0};
   for (const FactorBox& box :
-       parts_within(factors, &Factor::y, region(shapes, 1, work), all_of_sample(factors))) {
+       parts_within(factors, &Factor::y, region(shapes, 1, work), all_elements(factors))) {
     Range positions{0, 1};
     for (std::size_t index = 0; index < factors.size(); ++index) {
       if (factors[index].x.axis != axis) continue;
@@ -117,7 +117,7 @@ Range Reshape::needed(Shapes shapes, const Work& work, int loop) const {
 
 std::vector<FactorBox> Reshape::shared(const Box& x, const Box& y) const {
   return parts_within(factors, &Factor::x, x,
-                      parts_within(factors, &Factor::y, y, all_of_sample(factors)));
+                      parts_within(factors, &Factor::y, y, all_elements(factors)));
 }
 
 void Reshape::differentiate(Backward& backward) const {

@@ -23,14 +23,14 @@ struct Factor {
 /// A range of indices for each factor: elements that one strided copy moves.
 using FactorBox = std::vector<Range>;
 
-/// (x) -> the same elements, with the axes of each sample split, merged and reordered.
+/// (x) -> the same elements, with the axes split, merged and reordered.
 ///
 /// An axis of x that y keeps follows y's loop. Other axes of x have loops of their own, and each
 /// piece of work fills in the elements that it has. Only pieces that have some get a task, so the
 /// tasks are linear in the tiles, times the size of the shorter axis if two change places.
 struct Reshape final : NamedOp<Reshape> {
   static constexpr std::string_view kName = "reshape";
-  /// Each factor has a size above 1. The samples are not among them.
+  /// Each factor has a size above 1.
   Reshape(std::vector<Factor> factors, Shape x, Shape y);
 
   [[nodiscard]] Traits traits() const override { return {.sparse = true}; }
@@ -46,7 +46,7 @@ struct Reshape final : NamedOp<Reshape> {
 
  private:
   static constexpr int kNoLoop = -1;
-  std::array<int, kAxes> loop_of_x_{Axis::n, kNoLoop, kNoLoop, kNoLoop, kNoLoop, kNoLoop};
+  std::array<int, kAxes> loop_of_x_{kNoLoop, kNoLoop, kNoLoop, kNoLoop, kNoLoop, kNoLoop};
 };
 
 }  // namespace ooc

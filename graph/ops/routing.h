@@ -11,7 +11,7 @@ namespace ooc {
 template <class Derived>
 class RoutingOp : public NamedOp<Derived> {
  public:
-  [[nodiscard]] Traits traits() const final { return {.recomputable = true}; }
+  [[nodiscard]] Traits traits() const override { return {.recomputable = true}; }
   [[nodiscard]] Box region(Shapes shapes, std::size_t operand, const Work& work) const final {
     const Box output = Op::region(shapes, shapes.size() - 1, work);
     if (operand + 1 == shapes.size()) return output;
@@ -19,16 +19,32 @@ class RoutingOp : public NamedOp<Derived> {
   }
 };
 
-/// (x...) -> the inputs side by side along the channels.
+/// (x...) -> the inputs side by side along an axis. Narrow columns cannot be joined.
 struct Concat final : RoutingOp<Concat> {
   static constexpr std::string_view kName = "concat";
-  explicit Concat(std::vector<int> first_channels) : first_channels(std::move(first_channels)) {}
+  explicit Concat(std::vector<int> starts, int axis = Axis::c)
+      : starts(std::move(starts)), axis(axis) {}
+
   [[nodiscard]] std::optional<Point> origin_of(std::size_t input) const override {
-    return Point{.c = first_channels[input]};
+    Point origin;
+    origin[axis] = starts[input];
+    return origin;
   }
   void differentiate(Backward& backward) const override;
 
-  std::vector<int> first_channels;
+  std::vector<int> starts;
+  int axis;
+};
+
+/// (x) -> x, as a constant.
+struct Detach final : RoutingOp<Detach> {
+  static constexpr std::string_view kName = "detach";
+  [[nodiscard]] Traits traits() const override {
+    return {.recomputable = true, .passes_gradient = false};
+  }
+  [[nodiscard]] std::optional<Point> origin_of(std::size_t /*input*/) const override {
+    return Point{};
+  }
 };
 
 /// (x) -> the box of x that begins at `start`.

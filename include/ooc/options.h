@@ -13,6 +13,9 @@ namespace ooc {
 
 enum class Backend { automatic, cpu, cuda };
 
+/// With bf16, activations are kept and moved in 16 bits. Sums, weights and optimizers stay fp32.
+enum class Precision { fp32, bf16 };
+
 /// A limit on one memory tier. The default is automatic: chosen from what the machine has free.
 class Budget {
  public:
@@ -69,6 +72,7 @@ struct Options {
   EarlierRun earlier_run = EarlierRun::refuse;
   /// For the hints in notices. Those in an error go through `Error::worded`.
   Wording wording = {};
+  std::optional<Precision> precision = {};
 };
 
 }  // namespace ooc

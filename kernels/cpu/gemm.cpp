@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <string>
 
-#include "kernels/cpu/panels.h"
+#include "kernels/cpu/packed_gemm.h"
 #include "kernels/cpu/parallel.h"
 #include "ooc/error.h"
 
@@ -96,9 +97,38 @@ void multiply_deep(const MatrixProduct& product, std::int64_t part_depth) {
   }
 }
 
+struct BlockSize {
+  std::int64_t height = 0;
+  std::int64_t width = 0;
+};
+
+/// Few and large blocks copy least.
+BlockSize packed_blocks(const MatrixProduct& product, std::int64_t batches) {
+  constexpr std::int64_t kCopyCost = 24;  // Of an element, in products.
+  const std::int64_t threads = thread_count();
+  BlockSize best;
+  std::int64_t least = std::numeric_limits<std::int64_t>::max();
+  const std::int64_t fewest = ceil_div(product.columns, kBlockColumns);
+  for (std::int64_t down = 1; down <= threads; ++down) {
+    for (std::int64_t across = fewest; across < fewest + threads; ++across) {
+      const BlockSize size{ceil_div(product.rows, down),
+                           ceil_div<std::int64_t>(product.columns, 32 * across) * 32};
+      const std::int64_t rounds =
+          ceil_div(batches * down * ceil_div(product.columns, size.width), threads);
+      const std::int64_t cost =
+          rounds * (size.height * size.width + kCopyCost * (size.height + size.width));
+      if (cost >= least) continue;
+      least = cost;
+      best = size;
+    }
+  }
+  return best;
+}
+
 }  // namespace
 
 void gemm(const MatrixProduct& product) {
+  if (suits_packing(product)) return multiply_packed(product);
   // In a thin product over pixels, oneDNN may add each term straight to the result.
   const bool adds_one_by_one = product.a.transposed && !is_tall(product);
   const std::int64_t part_depth = adds_one_by_one ? 1024 : 8192;
@@ -121,18 +151,28 @@ void multiply(const Products& products) {
   constexpr std::int64_t kBlock = 512;
   constexpr std::int64_t kProductsPerJob = 1 << 18;
   const MatrixProduct& first = products.first;
-  const std::int64_t down = ceil_div(first.rows, kBlock);
-  const std::int64_t across = ceil_div(first.columns, kBlock / 2);
-  const std::int64_t height = ceil_div(first.rows, down);
-  const std::int64_t width = std::min(first.columns, kBlock / 2);
+  const bool packs = suits_packing(first);
+  const BlockSize size = packs ? packed_blocks(first, Products::count(products.batches))
+                               : BlockSize{ceil_div(first.rows, ceil_div(first.rows, kBlock)),
+                                           std::min(first.columns, kBlock / 2)};
+  const std::int64_t height = size.height;
+  const std::int64_t width = size.width;
+  const std::int64_t down = ceil_div(first.rows, height);
+  const std::int64_t across = ceil_div(first.columns, width);
   const std::int64_t terms = Products::count(products.terms);
   const auto multiply_block = [&](std::int64_t block) {
     const std::int64_t row = block / across % down * height;
     const std::int64_t column = block % across * width;
     for (std::int64_t term = 0; term < terms; ++term) {
       const MatrixProduct p = products.at(block / across / down, term);
-      gemm({std::min(height, p.rows - row), std::min(width, p.columns - column), p.depth,
-            p.a.from(row, 0), p.b.from(0, column), p.c.from(row, column), p.accumulates});
+      const MatrixProduct part{std::min(height, p.rows - row),
+                               std::min(width, p.columns - column),
+                               p.depth,
+                               p.a.from(row, 0),
+                               p.b.from(0, column),
+                               p.c.from(row, column),
+                               p.accumulates};
+      packs ? multiply_packed(part) : gemm(part);
     }
   };
   parallel_ranges(Products::count(products.batches) * down * across,

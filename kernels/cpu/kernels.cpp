@@ -1,5 +1,6 @@
 #include "kernels/cpu/kernels.h"
 
+#include "kernels/cpu/attention.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/launcher.h"
 #include "kernels/dispatch.h"
@@ -8,8 +9,14 @@ namespace ooc::kernels::cpu {
 
 void execute(const Call& call) {
   if (const auto* op = op_cast<MatMul>(*call.op)) return multiply(Products::of(*op, call));
+  if (const auto* op = op_cast<Attention>(*call.op)) return attend(*op, call);
   Launcher launcher;
   dispatch(launcher, call);
+}
+
+bool runs_whole(const Op& op) {
+  const auto* attention = op_cast<Attention>(op);
+  return attention != nullptr && has_kernel(*attention);
 }
 
 std::vector<std::string_view> kernel_names() {

@@ -16,6 +16,9 @@ std::vector<std::string_view> kernel_names();
 /// The rule for `Target::extra_scratch`.
 Bytes extra_scratch(const Op& op, Regions regions, Bytes tile_bytes);
 
+/// See Target::runs_whole.
+bool runs_whole(const Op& op);
+
 /// See Target::effort.
 Effort effort(const Call& call, Regions regions);
 

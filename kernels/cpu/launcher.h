@@ -42,7 +42,8 @@ struct Launcher {
   static void map(const AxisSizes& sizes, const Functor& functor, const Operands&... operands) {
     const std::array<Array, sizeof...(Operands)> arrays{operands...};
     map_strips(Nest::of_map(sizes, arrays), [&](void* const* starts, int length) {
-      with_types<Operands...>(starts, [&](auto*... strips) { apply(functor, length, strips...); });
+      with_types<Functor, Operands...>(starts,
+                                       [&](auto*... strips) { apply(functor, length, strips...); });
     });
   }
 
@@ -55,7 +56,7 @@ struct Launcher {
                      const Functor& functor, const Operands&... operands) {
     const std::array<Array, sizeof...(Operands)> arrays{operands...};
     const auto add_strip = [&](Total* first, Total* second, void* const* starts, int length) {
-      with_types<Operands...>(starts, [&](auto*... strips) {
+      with_types<Functor, Operands...>(starts, [&](auto*... strips) {
         if constexpr (Functor::kTotals == 1) {
           apply(functor, length, first, strips...);
         } else {
@@ -95,10 +96,15 @@ struct Launcher {
   using Lane = std::conditional_t<Operand::kUse == Use::address, typename Operand::Element*,
                                   typename Operand::Element>;
 
-  template <class... Operands, class Body>
+  template <class Functor, class... Operands, class Body>
   static void with_types(void* const* starts, const Body& body) {
     [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
-      vectorized([&] { body(static_cast<Lane<Operands>*>(starts[kIndex])...); });
+      const auto on_strips = [&] { body(static_cast<Lane<Operands>*>(starts[kIndex])...); };
+      if constexpr (requires { requires Functor::kIsCostly; }) {
+        widely_vectorized(on_strips);
+      } else {
+        vectorized(on_strips);
+      }
     }
     (std::index_sequence_for<Operands...>{});
   }

@@ -110,7 +110,7 @@ void multiply_in_parts(const MatrixProduct& product, std::int64_t panel_stride) 
 
 VectorWidth best_vector_width() {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f")) return VectorWidth::bits512;
+  if (has_avx512()) return VectorWidth::bits512;
   if (has_avx2()) return VectorWidth::bits256;
 #endif
   return VectorWidth::bits128;

@@ -20,4 +20,8 @@ VectorWidth best_vector_width();
 void multiply_panels(const MatrixProduct& product, std::int64_t panel_stride,
                      VectorWidth width = best_vector_width());
 
+/// Sets `to` to the transpose of `from`, which has these rows and columns, or `adds` that to it.
+/// Neither is marked as transposed.
+void copy_transposed(Matrix from, std::int64_t rows, std::int64_t columns, Matrix to, bool adds);
+
 }  // namespace ooc::kernels::cpu

@@ -20,8 +20,14 @@ template <class Body>
 }
 
 template <class Body>
-[[gnu::target("avx512f,fma"), gnu::flatten]] void run_with_avx512(const Body& body) {
+[[gnu::target("avx512f,avx512dq,avx512bw,avx512vl,fma"), gnu::flatten]] void run_with_avx512(
+    const Body& body) {
   body();
+}
+
+inline bool has_avx512() {
+  return __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512vl");
 }
 
 inline bool has_avx2() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
@@ -34,6 +40,15 @@ void vectorized(const Body& body) {
   if (has_avx2()) return run_with_avx2(body);
 #endif
   body();
+}
+
+/// The same with AVX-512 where there is that, for loops that arithmetic and not memory bounds.
+template <class Body>
+void widely_vectorized(const Body& body) {
+#ifdef __x86_64__
+  if (has_avx512()) return run_with_avx512(body);
+#endif
+  vectorized(body);
 }
 
 /// Calls body(item) for each item in [0, count), in parallel and vectorised.

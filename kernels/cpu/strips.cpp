@@ -84,7 +84,15 @@ struct StripPlace {
 template <std::size_t kBytes>
 void exchange_elements(const StripPlace block, std::byte* array, std::byte* buffer, bool writes) {
   vectorized([&] {
-    if (writes) {
+    if (!writes && block.column_stride == 0 && block.columns >= 8) {  // As for a row's statistic.
+      for (int row = 0; row < block.rows; ++row) {
+        std::array<std::byte, kBytes> value;
+        std::memcpy(&value, array + (block.offset + row * block.row_stride) * kBytes, kBytes);
+        std::byte* const first = buffer + kBytes * row * block.columns;
+        each({0, block.columns},
+             [=](int place) { std::memcpy(first + place * kBytes, &value, kBytes); });
+      }
+    } else if (writes) {
       block.each_element([=](int place, std::int64_t offset) {
         std::memcpy(array + offset * kBytes, buffer + place * kBytes, kBytes);
       });

@@ -129,6 +129,15 @@ int Kernels::multiply(const Products& products, Scratch workspace) {
       const auto [rows, columns, depth, a, b, c, accumulates] = products.at(first, term);
       const float kept = accumulates ? 1 : 0;
       // cuBLAS is column-major, so it sees every matrix transposed, and is asked for c' = b' * a'.
+      if (products.has_bf16_factors) {
+        OOC_CUDA(cublasGemmStridedBatchedEx, cublas_.get(), form(b), form(a), narrow(columns),
+                 narrow(rows), narrow(depth), &one, products.factor_address(b, products.first.b),
+                 CUDA_R_16BF, narrow(b.pitch), batch.strides[1],
+                 products.factor_address(a, products.first.a), CUDA_R_16BF, narrow(a.pitch),
+                 batch.strides[0], &kept, c.data, CUDA_R_32F, narrow(c.pitch), batch.strides[2],
+                 narrow(batch.count), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+        continue;
+      }
       if (batch.count == 1) {
         OOC_CUDA(cublasSgemm, cublas_.get(), form(b), form(a), narrow(columns), narrow(rows),
                  narrow(depth), &one, b.data, narrow(b.pitch), a.data, narrow(a.pitch), &kept,

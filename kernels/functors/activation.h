@@ -9,6 +9,7 @@ namespace ooc::kernels {
 
 template <class Function>
 struct ApplyCurve {
+  static constexpr bool kIsCostly = kIsGated<Function>;
   Function curve;
 
   OOC_HOST_DEVICE void operator()(float x, float& y) const { y = curve.value(x); }
@@ -16,12 +17,37 @@ struct ApplyCurve {
 
 template <class Function>
 struct ApplyDerivative {
+  static constexpr bool kIsCostly = kIsGated<Function>;
   Function curve;
 
   OOC_HOST_DEVICE void operator()(float dy, float x, float& dx) const {
     dx = dy * curve.derivative(x);
   }
 };
+
+template <class Function>
+struct ApplyGate {
+  static constexpr bool kIsCostly = true;
+  OOC_HOST_DEVICE void operator()(float gate, float x, float& y) const {
+    y = Function::value(gate) * x;
+  }
+};
+
+template <class Function>
+struct ApplyGateDerivative {
+  static constexpr bool kIsCostly = true;
+  OOC_HOST_DEVICE void operator()(float dy, float gate, float x, float& of_gate,
+                                  float& of_x) const {
+    of_gate = dy * x * Function::derivative(gate);
+    of_x = dy * Function::value(gate);
+  }
+};
+
+template <class Visit>
+void with_gate(Curve::Kind curve, const Visit& visit) {
+  if (curve == Curve::Kind::silu) return visit(Gated<Sigmoid>{});
+  curve == Curve::Kind::gelu ? visit(Gated<Normal>{}) : visit(Gated<NearlyNormal>{});
+}
 
 struct ApplyLeak {
   OOC_HOST_DEVICE void operator()(float value, float x, float slope, float& y) const {
@@ -51,19 +77,12 @@ struct ElementNumbers {
   std::int64_t start;
 };
 
-/// By Box and Muller's method.
-struct DrawNormal {
+/// The normal ones are by Box and Muller's method.
+struct DrawNoise {
   View y;
   Random random;
   ElementNumbers numbers;
-
-  /// For at most a quarter turn either way. The library's reduces any angle, at a GPU's expense.
-  OOC_HOST_DEVICE static float sine(float x) {
-    const float s = x * x;
-    return x * (1 - s * (1.0F / 6 -
-                         s * (1.0F / 120 -
-                              s * (1.0F / 5040 - s * (1.0F / 362880 - s * (1.0F / 39916800.0F))))));
-  }
+  bool is_normal;
 
   OOC_HOST_DEVICE auto operator()(Pixel p) const {
     constexpr float kPi = 3.14159265F;
@@ -71,8 +90,9 @@ struct DrawNormal {
     return [=, this](const auto& run) {
       run.store(y, p, [&](int i) {
         const std::int64_t draw = 2 * (first + run.first + i);
+        if (!is_normal) return random.uniform(draw);
         return std::sqrt(-2 * std::log(1 - random.uniform(draw))) *
-               sine(kPi * (random.uniform(draw + 1) - 0.5F));
+               near_sine(kPi * (random.uniform(draw + 1) - 0.5F));
       });
     };
   }
@@ -111,6 +131,22 @@ void run(Launcher& launcher, const ActivationGradient& op, const Call& call) {
 }
 
 template <class Launcher>
+void run(Launcher& launcher, const GatedProduct& op, const Call& call) {
+  with_gate(op.curve, [&]<class Function>(Function /*curve*/) {
+    map_to(launcher, call, ApplyGate<Function>{}, Read(call.operands[0]), Read(call.operands[1]));
+  });
+}
+
+template <class Launcher>
+void run(Launcher& launcher, const GatedProductGradient& op, const Call& call) {
+  const auto& views = call.operands;
+  with_gate(op.curve, [&]<class Function>(Function /*curve*/) {
+    map_to(launcher, call, ApplyGateDerivative<Function>{}, Read(views[0]), Read(views[1]),
+           Read(views[2]), Write(views[3]));
+  });
+}
+
+template <class Launcher>
 void run(Launcher& launcher, const Leak& /*op*/, const Call& call) {
   const View& x = call.operands[call.operand_count - 3];
   const View& slopes = call.operands[call.operand_count - 2];
@@ -135,15 +171,15 @@ void run(Launcher& launcher, const Dropout& op, const Call& call) {
 }
 
 template <class Launcher>
-void run(Launcher& launcher, const NormalNoise& op, const Call& call) {
+void run(Launcher& launcher, const RandomNoise& op, const Call& call) {
   const Random random = Random(call.step.random_key).fork(op.layer_key);
   for_each_plane(call, [&](const Call& plane) {
     const View& y = plane.output();
-    launcher.gather(y, {}, DrawNormal{y, random, {op.strides, y.box()}});
+    launcher.gather(y, {}, DrawNoise{y, random, {op.strides, y.box()}, op.is_normal});
   });
 }
 
-using ActivationKernels =
-    OpList<Activation, ActivationGradient, Leak, LeakSums, Dropout, NormalNoise>;
+using ActivationKernels = OpList<Activation, ActivationGradient, GatedProduct, GatedProductGradient,
+                                 Leak, LeakSums, Dropout, RandomNoise>;
 
 }  // namespace ooc::kernels

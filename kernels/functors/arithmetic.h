@@ -19,6 +19,25 @@ struct Times {
   OOC_HOST_DEVICE void operator()(float a, float b, float& y) const { y = a * b; }
 };
 
+struct Quotient {
+  OOC_HOST_DEVICE void operator()(float a, float b, float& y) const { y = a / b; }
+};
+
+struct Comparing {
+  float if_less, if_equal;
+
+  OOC_HOST_DEVICE void operator()(float a, float b, float& y) const {
+    const float unless_equal = a < b ? if_less : 0;
+    y = a == b ? if_equal : unless_equal;
+  }
+};
+
+struct Choose {
+  OOC_HOST_DEVICE void operator()(float condition, float a, float b, float& y) const {
+    y = condition == 0 ? b : a;
+  }
+};
+
 struct Larger {
   OOC_HOST_DEVICE void operator()(float a, float b, float& y) const { y = larger(a, b); }
 };
@@ -81,6 +100,24 @@ void run(Launcher& launcher, const Multiply& /*op*/, const Call& call) {
 }
 
 template <class Launcher>
+void run(Launcher& launcher, const Divide& /*op*/, const Call& call) {
+  map_to(launcher, call, Quotient{}, Read(call.operands[0]), Read(call.operands[1]));
+}
+
+template <class Launcher>
+void run(Launcher& launcher, const Compare& op, const Call& call) {
+  const Comparing functor{op.relation == Compare::Relation::equal ? 0 : 1.0F,
+                          op.relation == Compare::Relation::less ? 0 : 1.0F};
+  map_to(launcher, call, functor, Read(call.operands[0]), Read(call.operands[1]));
+}
+
+template <class Launcher>
+void run(Launcher& launcher, const Select& /*op*/, const Call& call) {
+  const auto& views = call.operands;
+  map_to(launcher, call, Choose{}, Read(views[0]), Read(views[1]), Read(views[2]));
+}
+
+template <class Launcher>
 void run(Launcher& launcher, const Maximum& /*op*/, const Call& call) {
   map_to(launcher, call, Larger{}, Read(call.operands[0]), Read(call.operands[1]));
 }
@@ -97,6 +134,7 @@ void run(Launcher& launcher, const Broadcast& op, const Call& call) {
   launcher.for_each(call.output(), RepeatChannels{x, call.output(), op.repeats});
 }
 
-using ArithmeticKernels = OpList<Fill, Copy, Add, Multiply, Maximum, ShareOfMaximum, Broadcast>;
+using ArithmeticKernels =
+    OpList<Fill, Copy, Add, Multiply, Divide, Compare, Select, Maximum, ShareOfMaximum, Broadcast>;
 
 }  // namespace ooc::kernels

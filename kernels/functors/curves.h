@@ -93,6 +93,11 @@ struct Gated {
   }
 };
 
+template <class Function>
+inline constexpr bool kIsGated = false;
+template <class Gate>
+inline constexpr bool kIsGated<Gated<Gate>> = true;
+
 /// log(1 + exp(x)), without overflow.
 OOC_HOST_DEVICE inline float log_one_plus_exp(float x) {
   return (x > 0 ? x : 0) + std::log1p(std::exp(-std::fabs(x)));
@@ -176,6 +181,34 @@ struct Erf {
   OOC_HOST_DEVICE static float derivative(float x) { return 1.1283792F * exponential(-x * x); }
 };
 
+struct Floor {
+  OOC_HOST_DEVICE static float value(float x) { return std::floor(x); }
+  OOC_HOST_DEVICE static float derivative(float /*x*/) { return 0; }
+};
+
+/// For at most a quarter turn either way.
+OOC_HOST_DEVICE inline float near_sine(float x) {
+  const float s = x * x;
+  return x * (1 - s * (1.0F / 6 -
+                       s * (1.0F / 120 -
+                            s * (1.0F / 5040 - s * (1.0F / 362880 - s * (1.0F / 39916800.0F))))));
+}
+
+/// Right to 2e-7 for angles of up to a million. The library's takes any, at a GPU's expense.
+struct Sine {
+  float quarter_turns = 0;
+
+  [[nodiscard]] OOC_HOST_DEVICE float value(float x) const {
+    const float half_turns = std::rint(x * 0.318309886F + 0.5F * quarter_turns);
+    const float taken = half_turns - 0.5F * quarter_turns;
+    const float rest = std::fma(taken, 8.74227766e-8F, std::fma(taken, -3.14159274F, x));
+    return half_turns == 2 * std::rint(0.5F * half_turns) ? near_sine(rest) : -near_sine(rest);
+  }
+  [[nodiscard]] OOC_HOST_DEVICE float derivative(float x) const {
+    return Sine{quarter_turns + 1}.value(x);
+  }
+};
+
 struct Power {
   float exponent = 1;
 
@@ -237,6 +270,10 @@ OOC_HOST_DEVICE void with_curve(Curve curve, const Visit& visit) {
       return visit(Abs{});
     case Curve::Kind::erf:
       return visit(Erf{});
+    case Curve::Kind::floor:
+      return visit(Floor{});
+    case Curve::Kind::sin:
+      return visit(Sine{curve.a});
     case Curve::Kind::power:
       if (curve.a == 2) return visit(Squaring{});
       if (curve.a == -1) return visit(Reciprocal{});

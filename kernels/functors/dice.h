@@ -83,7 +83,7 @@ void run(Launcher& launcher, const DiceSums& op, const Call& call) {
   const View& x = call.operands[0];
   with_dice_target(call.operands[1], [&](const auto& target) {
     sum_pixels(launcher, call, x.shape(), DiceTerms{{op.rule}}, Read(x), target,
-               channel_numbers(x.box()));
+               positions_along(Axis::c, x.box()));
   });
 }
 
@@ -92,7 +92,7 @@ void run(Launcher& launcher, const DiceSumsGradient& op, const Call& call) {
   const View& gradient = call.operands[1];
   with_dice_target(call.operands[0], [&](const auto& target) {
     map_to(launcher, call, DiceTermsDerivative{{op.rule}}, target,
-           channel_numbers(call.output().box()), Parameter(gradient.column(0)),
+           positions_along(Axis::c, call.output().box()), Parameter(gradient.column(0)),
            Parameter(gradient.column(1)));
   });
 }

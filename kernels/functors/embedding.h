@@ -7,9 +7,11 @@ namespace ooc::kernels {
 
 struct LookUpRow {
   View table;  ///< The rows that this piece of work has.
+  Range allowed;
 
   OOC_HOST_DEVICE void operator()(int id, int channel, float& y) const {
     if (table.box().n.contains(id)) y = get(table, {id}, channel);
+    if (!allowed.contains(id)) y = NAN;
   }
 };
 
@@ -31,11 +33,11 @@ struct AddToRows {
 };
 
 template <class Launcher>
-void run(Launcher& launcher, const Embedding& /*op*/, const Call& call) {
+void run(Launcher& launcher, const Embedding& op, const Call& call) {
   const View& y = call.output();
   if (!call.accumulates) map_to(launcher, call, Constant{0});
-  launcher.map(axes_of(y.shape()), LookUpRow{call.operands[1]}, ReadLabels(call.operands[0]),
-               channel_numbers(y.box()), Update(y));
+  launcher.map(axes_of(y.shape()), LookUpRow{call.operands[1], op.allowed},
+               ReadLabels(call.operands[0]), positions_along(Axis::c, y.box()), Update(y));
 }
 
 template <class Launcher>

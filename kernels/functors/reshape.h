@@ -43,9 +43,9 @@ void run(Launcher& launcher, const Reshape& op, const Call& call) {
   const View& x = call.operands[0];
   const View& y = call.output();
   for (const FactorBox& box : op.shared(x.box(), y.box())) {
-    Point from{.n = x.box().n.begin};
-    Point to = from;
-    std::vector<CopyLoop> loops{{y.shape().n, x.strides().n, y.strides().n}};
+    Point from;
+    Point to;
+    std::vector<CopyLoop> loops;
     for (std::size_t index = 0; index < box.size(); ++index) {
       const Factor& factor = op.factors[index];
       from[factor.x.axis] += box[index].begin * factor.x.step;

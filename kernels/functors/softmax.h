@@ -16,6 +16,7 @@ struct FiniteTerm {
 };
 
 struct ExponentialTerm {
+  static constexpr bool kIsCostly = true;
   static constexpr int kTotals = 1;
 
   template <class Sum>
@@ -27,6 +28,15 @@ struct ExponentialTerm {
 OOC_HOST_DEVICE inline float probability_of(float logit, float largest, float sum) {
   return exponential(logit - largest) / sum;
 }
+
+struct Raise {
+  OOC_HOST_DEVICE void operator()(float of_block, float& largest, float& sum, float& copy) const {
+    const float raised = larger(largest, of_block);
+    sum *= exponential(largest - raised);
+    largest = raised;
+    copy = sum;
+  }
+};
 
 struct ApplySoftmax {
   OOC_HOST_DEVICE void operator()(float x, float largest, float sum, float& y) const {
@@ -54,6 +64,12 @@ void run(Launcher& launcher, const ExponentialSum& /*op*/, const Call& call) {
 }
 
 template <class Launcher>
+void run(Launcher& launcher, const RaiseLargest& /*op*/, const Call& call) {
+  const auto& views = call.operands;
+  map_to(launcher, call, Raise{}, Read(views[0]), Update(views[1]), Update(views[2]));
+}
+
+template <class Launcher>
 void run(Launcher& launcher, const Softmax& /*op*/, const Call& call) {
   const auto& views = call.operands;
   map_to(launcher, call, ApplySoftmax{}, Read(views[0]), Read(views[1]), Read(views[2]));
@@ -65,6 +81,7 @@ void run(Launcher& launcher, const SoftmaxGradient& /*op*/, const Call& call) {
   map_to(launcher, call, ApplySoftmaxDerivative{}, Read(views[0]), Read(views[1]), Read(views[2]));
 }
 
-using SoftmaxKernels = OpList<LargestChannel, ExponentialSum, Softmax, SoftmaxGradient>;
+using SoftmaxKernels =
+    OpList<LargestChannel, ExponentialSum, RaiseLargest, Softmax, SoftmaxGradient>;
 
 }  // namespace ooc::kernels

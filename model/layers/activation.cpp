@@ -100,8 +100,9 @@ Value build_randn_like(Builder& layer) {
     noise = layer.read_sample_shape("shape");
     noise.shape.n = samples;
   }
-  noise.id =
-      layer.apply(NormalNoise(Random(0).fork(layer.name()).bits(0), noise.shape), {}, noise.shape);
+  noise.id = layer.apply(
+      RandomNoise(/*is_normal=*/true, Random(0).fork(layer.name()).bits(0), noise.shape), {},
+      noise.shape);
   return noise;
 }
 

@@ -70,6 +70,10 @@ TensorId product_of(Builder& builder, TensorId a, TensorId b) {
   return combine<Multiply>(builder, a, b);
 }
 
+TensorId maximum_of(Builder& builder, TensorId a, TensorId b) {
+  return combine<Maximum>(builder, a, b);
+}
+
 std::vector<LayerDefinition> arithmetic_layers() {
   return {
       in_any_arrangement({.op = "add", .build = build_combination<Add>, .broadcasts = true}),

@@ -20,10 +20,7 @@ TensorId times_weight(Builder& layer, const Value& x, TensorId weight, bool tran
     const auto pass = transposed ? Convolution::Pass::input_gradient : Convolution::Pass::forward;
     return layer.apply(Convolution(pass, {}), {x.id, weight}, y);
   }
-  MatMulGeometry geometry{.rows = x.shape.w > 1 ? Axis::w : Axis::h};
-  geometry.b[Axis::n] = transposed ? kDepthLoop : Axis::c;
-  geometry.b[Axis::c] = transposed ? Axis::c : kDepthLoop;
-  return layer.apply(MatMul(MatMul::Pass::forward, geometry), {x.id, weight}, y);
+  return layer.apply(MatMul::by_weight(x.shape, transposed), {x.id, weight}, y);
 }
 
 Value build_linear(Builder& layer) {

@@ -8,6 +8,7 @@
 #include "graph/ops/normalization.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/routing.h"
+#include "graph/ops/row_norm.h"
 #include "model/layers/parts.h"
 #include "model/layers/registry.h"
 #include "model/rearranging.h"
@@ -95,26 +96,8 @@ Value build_instance_norm(Builder& layer) {
   return normalize_each_sample(layer, x.c, false);
 }
 
-/// Divides each pixel by the root of the mean square of its channels.
-TensorId with_unit_power(Builder& layer, TensorId x, double eps) {
-  const Shape shape = layer.network().program.shape(x);
-  const Shape pixels = shape.with_channels(1);
-  const TensorId squares = layer.apply(Activation({Curve::Kind::power, 2}), {x}, shape);
-  const TensorId power = layer.apply(Activation({Curve::Kind::line, 1, static_cast<float>(eps)}),
-                                     {mean_of(layer, squares, pixels)}, pixels);
-  return product_of(layer, x,
-                    layer.apply(Activation({Curve::Kind::power, -0.5F}), {power}, pixels));
-}
-
-TensorId standardized(Builder& layer, const Value& x) {
-  const double eps = read_eps(layer.fields());
-  const TensorId mean = mean_of(layer, x.id, x.shape.with_channels(1));
-  return with_unit_power(layer, difference_of(layer, x.id, mean), eps);
-}
-
-/// Runs `normalize(value)` on the input with the axes of "normalized_shape" as its channels.
-template <class Function>
-Value normalize_last_axes(Builder& layer, bool has_bias, const Function& normalize) {
+/// With the axes of "normalized_shape" as the channels.
+Value normalize_last_axes(Builder& layer, RowNorm norm, bool has_bias) {
   const Fields& fields = layer.fields();
   const Dims dims = layer.input().dims();
   const std::vector<int> sizes = fields.integers("normalized_shape", {1, limits::kDimension});
@@ -129,11 +112,11 @@ Value normalize_last_axes(Builder& layer, bool has_bias, const Function& normali
   merged.push_back(layer.dimension(
       std::accumulate(last.begin(), last.end(), std::int64_t{1}, std::multiplies<>())));
   Value y = with_channels_along(layer, reshaped(layer, layer.input(), merged), merged.size() - 1);
-  y.id = normalize(y);
   if (fields.flag("elementwise_affine", true)) {
-    y.id = product_of(layer, y.id, layer.flat_parameter("weight", last, {{1}}));
-    if (has_bias) y.id = sum_of(layer, y.id, layer.flat_parameter("bias", last, {}));
+    norm.weight = layer.flat_parameter("weight", last, {{1}});
+    if (has_bias) norm.bias = layer.flat_parameter("bias", last, {});
   }
+  y.id = norm.applied(layer, y.id);
   return reshaped(layer, y, dims);
 }
 
@@ -141,23 +124,35 @@ Value build_layer_norm(Builder& layer) {
   const Fields& fields = layer.fields();
   const bool can_be_over_channels = (layer.input().rank() == 1 || layer.input().is_image()) &&
                                     !fields.has("elementwise_affine") && !fields.has("bias");
-  if (fields.has("normalized_shape") || !can_be_over_channels) {
-    return normalize_last_axes(layer, fields.flag("bias", true),
-                               [&](const Value& x) { return standardized(layer, x); });
-  }
+  const RowNorm norm{.eps = read_eps(fields)};
+  if (fields.has("normalized_shape") || !can_be_over_channels)
+    return normalize_last_axes(layer, norm, fields.flag("bias", true));
   Value y = with_channels_along(layer, layer.input(), 0);
-  y.id = standardized(layer, y);
+  y.id = norm.applied(layer, y.id);
   return y;
 }
 
 Value build_rms_norm(Builder& layer) {
   const double eps =
       layer.fields().number("eps", kNonNegative, std::numeric_limits<float>::epsilon());
-  return normalize_last_axes(layer, false,
-                             [&](const Value& x) { return with_unit_power(layer, x.id, eps); });
+  return normalize_last_axes(layer, {.centers = false, .eps = eps}, false);
 }
 
 }  // namespace
+
+TensorId RowNorm::applied(Builder& layer, TensorId x) const {
+  const auto constant = [&](float value) { return layer.apply(Fill(value), {}, Shape{}); };
+  const Shape shape = layer.network().program.shape(x);
+  const Shape pixels = shape.with_channels(1);
+  const TensorId mean = centers ? mean_of(layer, x, pixels) : constant(0);
+  const TensorId variance = layer.apply(RowVariance(shape.c, eps), {x, mean}, pixels);
+  const TensorId inverse_deviation =
+      layer.apply(Activation({Curve::Kind::power, -0.5F}), {variance}, pixels);
+  return layer.apply(
+      NormalizeRows(centers),
+      {x, mean, inverse_deviation, weight ? *weight : constant(1), bias ? *bias : constant(0)},
+      shape);
+}
 
 std::vector<LayerDefinition> normalization_layers() {
   return {{"batch_norm", {"eps", "momentum", "affine"}, build_batch_norm},

@@ -60,6 +60,14 @@ Value build_global_avg_pool(Builder& layer) {
 
 }  // namespace
 
+std::vector<LossDefinition> reduction_losses() {
+  const auto build = [](Builder& loss, const std::string& /*target*/) {
+    if (loss.fields().has("target")) loss.fields().fail(R"("mean" takes no "target". Remove it.)");
+    return scaled_mean(loss, loss.inputs()[0].id, loss.fields().real("factor", {}, 1));
+  };
+  return {{.op = "mean", .build = build, .needs_target = false}};
+}
+
 std::vector<LayerDefinition> reduction_layers() {
   return {{"global_avg_pool", {}, build_global_avg_pool},
           in_any_arrangement({"mean", {"dims"}, build_mean}),

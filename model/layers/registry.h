@@ -31,6 +31,7 @@ inline LayerDefinition in_any_arrangement(LayerDefinition definition) {
 
 std::vector<LayerDefinition> activation_layers();
 std::vector<LayerDefinition> arithmetic_layers();
+std::vector<LayerDefinition> attention_layers();
 std::vector<LayerDefinition> convolution_layers();
 std::vector<LayerDefinition> matrix_layers();
 std::vector<LayerDefinition> normalization_layers();
@@ -44,5 +45,6 @@ std::vector<LayerDefinition> softmax_layers();
 std::vector<LossDefinition> cross_entropy_losses();
 std::vector<LossDefinition> dice_losses();
 std::vector<LossDefinition> element_losses();
+std::vector<LossDefinition> reduction_losses();
 
 }  // namespace ooc

@@ -39,21 +39,25 @@ Value build_softmax(Builder& layer) {
 
 Value build_log_softmax(Builder& layer) {
   const Value x = along_dim(layer);
-  const Shape pixels = x.shape.with_channels(1);
-  const TensorId shifted =
-      difference_of(layer, x.id, layer.apply(LargestChannel(), {x.id}, pixels));
-  // The largest power is 1. Summed apart from it, the tiny ones are not rounded away.
-  const TensorId peaks = layer.apply(Activation({Curve::Kind::is_zero}), {shifted}, x.shape);
-  const TensorId powers = layer.apply(Activation({Curve::Kind::exp}), {shifted}, x.shape);
-  const TensorId lower = layer.apply(AxisSum(), {difference_of(layer, powers, peaks)}, pixels);
-  const TensorId ties = layer.apply(Activation({Curve::Kind::line, 1, -1}),
-                                    {layer.apply(AxisSum(), {peaks}, pixels)}, pixels);
-  const TensorId log_of_sum = layer.apply(Activation({Curve::Kind::log1p}),
-                                          {layer.apply(Add(), {lower, ties}, pixels)}, pixels);
-  return {difference_of(layer, shifted, log_of_sum), x.shape, x.axes};
+  return {log_softmax_of(layer, x.id), x.shape, x.axes};
 }
 
 }  // namespace
+
+TensorId log_softmax_of(Builder& builder, TensorId x) {
+  const Shape shape = builder.network().program.shape(x);
+  const Shape pixels = shape.with_channels(1);
+  const TensorId shifted = difference_of(builder, x, builder.apply(LargestChannel(), {x}, pixels));
+  // The largest power is 1. Summed apart from it, the tiny ones are not rounded away.
+  const TensorId peaks = builder.apply(Activation({Curve::Kind::is_zero}), {shifted}, shape);
+  const TensorId powers = builder.apply(Activation({Curve::Kind::exp}), {shifted}, shape);
+  const TensorId lower = builder.apply(AxisSum(), {difference_of(builder, powers, peaks)}, pixels);
+  const TensorId ties = builder.apply(Activation({Curve::Kind::line, 1, -1}),
+                                      {builder.apply(AxisSum(), {peaks}, pixels)}, pixels);
+  const TensorId log_of_sum = builder.apply(Activation({Curve::Kind::log1p}),
+                                            {builder.apply(Add(), {lower, ties}, pixels)}, pixels);
+  return difference_of(builder, shifted, log_of_sum);
+}
 
 std::vector<LayerDefinition> softmax_layers() {
   return {in_any_arrangement({"softmax", {"dim"}, build_softmax}),

@@ -7,10 +7,10 @@ from typing import Any
 from ooc._errors import InputError
 
 
-def _is_text(part: Any) -> bool:
+def is_text(part: Any) -> bool:
     """Names or paths, as a DataLoader collects them."""
     if isinstance(part, tuple | list):
-        return bool(part) and all(map(_is_text, part))
+        return bool(part) and all(map(is_text, part))
     kind = getattr(getattr(part, "dtype", None), "kind", None)
     return isinstance(part, str | bytes | os.PathLike) or kind in ("S", "U")
 
@@ -23,7 +23,7 @@ def ignoring_names(loss: Callable[..., Any]) -> Callable[..., Any]:
             return loss(output, *target)
         except Exception:
             parts = target[0] if target and isinstance(target[0], tuple | list) else ()
-            rest = tuple(part for part in parts if not _is_text(part))
+            rest = tuple(part for part in parts if not is_text(part))
             if len(rest) in (0, len(parts)):
                 raise
         return loss(output, rest[0] if len(rest) == 1 else rest)
@@ -45,7 +45,7 @@ def split(batch: Any, inputs: int, targets: int | None) -> tuple[Any, Any]:
     else:
         x, rest = parts[:inputs], parts[inputs:]
     if targets is not None:
-        rest = tuple(part for part in rest if not _is_text(part))
+        rest = tuple(part for part in rest if not is_text(part))
     if targets and not rest:
         raise InputError("a batch has no target. The loader must yield (input, target).")
     if targets:

@@ -14,6 +14,10 @@ class InputError(Error, ValueError):
     """A model, a file, a batch or an argument is wrong. The message names it and the fix."""
 
 
+class MissingOperators(InputError):
+    """Its message lists them all, and so is the one to show if no way to import a model works."""
+
+
 class BudgetError(Error):
     """A memory budget is below the minimum, which the message states."""
 

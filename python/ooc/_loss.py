@@ -51,13 +51,17 @@ def _from_terms(given: Sequence[object], ports: Ports, default_output: Port) -> 
             raise InputError(
                 f"a loss is a name, a dict, a list of those or a function, not {entry!r}."
             )
+        if entry == "model":
+            raise InputError(
+                'loss="model" is for a torch.nn.Module, and cannot be one of several terms.'
+            )
         term: dict[str, Any] = {"op": entry} if isinstance(entry, str) else dict(entry)
         source = term.setdefault("input", default_output.name)
         output = default_output  # Whose shape an inner layer has too, such as that of the logits.
         if not isinstance(source, str) or source in (port.name for port in ports.outputs):
             output = ports.output(source)
             term["input"] = output.name
-        target = term.setdefault("target", default_target)
+        target = None if term.get("op") == "mean" else term.setdefault("target", default_target)
         if isinstance(target, str) and target not in inputs:
             targets.setdefault(target, _target_of(target, term.get("op"), output))
         terms.append(term)

@@ -46,6 +46,7 @@ class Runner:
         self._is_closed = False
         self._sizes_of_other_graphs: dict[_core.Graph, set[int]] = {}
         self._in_use: tuple[_core.Graph, int] | None = None
+        self._last_trained: tuple[_core.Graph, int] | None = None
         self.plan = plan
         self.notices: deque[str] = deque()
         # Whether the model file alone no longer gives the session's state.
@@ -97,7 +98,13 @@ class Runner:
             if trains:
                 self._sizes_of_other_graphs.setdefault(graph, set()).add(size)
         self._in_use = graph, size
+        if trains:
+            self._last_trained = graph, size
         return self.session
+
+    def ready_to_update(self) -> _core.Session:
+        """A trace that only evaluates cannot apply accumulated gradients."""
+        return self.session if self._last_trained is None else self.use(*self._last_trained, True)
 
     def _use_own_graph(self, size: int, trains: bool) -> None:
         plan = self.plan
@@ -127,7 +134,7 @@ class Runner:
         self.has_changed = True
 
     def save_checkpoint(self, path: Path) -> None:
-        if self.session.update():
+        if self.ready_to_update().update():
             self.notices.append(
                 'A step had fewer batches than "accumulate", as it had to end before a checkpoint.'
             )

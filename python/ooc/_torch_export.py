@@ -19,7 +19,7 @@ from ooc._torch_gradients import watching_custom_functions
 
 
 @contextlib.contextmanager
-def _quietly_on_the_cpu() -> Iterator[None]:
+def quietly_on_the_cpu() -> Iterator[None]:
     """The exporter would start CUDA, if only to save the state of its random numbers."""
     silenced = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
@@ -63,38 +63,24 @@ def _trace(module: Any, inputs: Mapping[str, torch.Tensor], by_keyword: bool) ->
     return torch.export.export(module, *arguments, strict=False)
 
 
-def _refuse_integers(module: Any, inputs: Mapping[str, torch.Tensor], by_keyword: bool) -> None:
-    """For a module that cannot be traced on floats: raises if it can be on the example's types."""
-    integral = [f'"{name}" ({x.dtype})' for name, x in inputs.items() if not x.is_floating_point()]
-    if not integral:
-        return
-    try:
-        with _quietly_on_the_cpu():
-            _trace(module, inputs, by_keyword)
-    except Exception:
-        return  # The types are not the cause.
-    raise InputError(
-        f"the model needs {' and '.join(integral)} as integers, as an embedding or an index does, "
-        "but ooc feeds every input as float32. Do that part outside the model, and pass its result."
-    ) from None
+def name_of_output(path: Any) -> str:
+    """The keys of a dict or the fields of a named tuple, and otherwise "output0" and so on."""
+    parts = [getattr(key, "key", getattr(key, "name", getattr(key, "idx", ""))) for key in path]
+    name = ".".join(map(str, parts))
+    return f"output{name}" if not name or name[0].isdigit() else name
 
 
 def _output_names(program: Any) -> list[str]:
-    """The keys of a dict or the fields of a named tuple, and otherwise "output0" and so on."""
     results = program.graph_signature.user_outputs
     tree = _pytree.tree_unflatten(range(len(results)), program.call_spec.out_spec)
-    names = []
-    for path, index in _pytree.tree_flatten_with_path(tree)[0]:
-        parts = [
-            str(getattr(key, "key", getattr(key, "name", getattr(key, "idx", "")))) for key in path
-        ]
-        name = ".".join(parts)
-        if isinstance(results[index], str):  # The exporter leaves out what is not a tensor.
-            names.append(f"output{name}" if not name or name[0].isdigit() else name)
-    return names
+    return [
+        name_of_output(path)
+        for path, index in _pytree.tree_flatten_with_path(tree)[0]
+        if isinstance(results[index], str)  # The exporter leaves out what is not a tensor.
+    ]
 
 
-def _reason_of(error: BaseException) -> str:
+def reason_of(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
     return f"{type(error).__name__}: " + str(error).strip().partition("\n")[0]
@@ -113,8 +99,10 @@ def convert(module: Any, example: Any) -> tuple[Any, Any]:
     given, by_keyword = _example_tensors(example), isinstance(example, Mapping)
     inputs = {name: tensor.float() for name, tensor in given.items()}
     try:
-        with watching_custom_functions(), _quietly_on_the_cpu(), torch.enable_grad():
+        with watching_custom_functions(), quietly_on_the_cpu(), torch.enable_grad():
             traced = _trace(module, inputs, by_keyword)
+            if any("scaled_dot_product" in str(node.target) for node in traced.graph.nodes):
+                raise NotImplementedError("Attention has no layer in an ONNX import.")
             program = torch.onnx.export(
                 traced,
                 input_names=list(inputs),
@@ -126,10 +114,9 @@ def convert(module: Any, example: Any) -> tuple[Any, Any]:
     except ImportError as error:
         raise InputError(f"{error}. To export a module, install ooc[torch].") from error
     except Exception as error:
-        _refuse_integers(module, given, by_keyword)
         shapes = ", ".join(str(list(tensor.shape)) for tensor in inputs.values())
         raise InputError(
-            f"PyTorch cannot export the model for an example of {shapes}. {_reason_of(error)}"
+            f"PyTorch cannot export the model for an example of {shapes}. {reason_of(error)}"
         ) from error
     _name_nodes_after_layers(program.model.graph)
     return traced, program

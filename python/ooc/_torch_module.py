@@ -1,7 +1,7 @@
 """A torch.nn.Module's tensors: which of them learn, and their way to ooc and back."""
 
 import contextlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -44,24 +44,28 @@ class TorchModule:
         self._unused: dict[str, torch.Tensor] = {}  # Loaded from a file, for the others.
         # ooc counts batches from 0, unless a file of weights says otherwise.
         self._earlier_counts = {
-            name: int(tensor) for name, tensor in self._tensors().items() if name.endswith(_COUNTER)
+            name: int(tensor) for name, tensor in self.tensors().items() if name.endswith(_COUNTER)
         }
 
-    def _tensors(self) -> dict[str, torch.Tensor]:
+    def tensors(self) -> dict[str, torch.Tensor]:
         """A tied one is listed under each of its names."""
         return {
             **dict(self._module.named_parameters(remove_duplicate=False)),
             **dict(self._module.named_buffers(remove_duplicate=False)),
         }
 
+    @staticmethod
+    def _check_place(name: str, tensor: torch.Tensor) -> None:
+        if nn.parameter.is_lazy(tensor):
+            raise InputError(f'"{name}" has no shape yet. Run the lazy module once.')
+        if tensor.device.type != "cpu":
+            raise InputError(
+                f'"{name}" is on {tensor.device}. Call model.cpu(): ooc needs the whole GPU.'
+            )
+
     def _check_tensors(self) -> None:
-        for name, tensor in self._tensors().items():
-            if nn.parameter.is_lazy(tensor):
-                raise InputError(f'"{name}" has no shape yet. Run the lazy module once.')
-            if tensor.device.type != "cpu":
-                raise InputError(
-                    f'"{name}" is on {tensor.device}. Call model.cpu(): ooc needs the whole GPU.'
-                )
+        for name, tensor in self.tensors().items():
+            self._check_place(name, tensor)
             if tensor.is_floating_point() and tensor.dtype != torch.float32:
                 raise InputError(f'"{name}" is {tensor.dtype}. Call model.float().')
 
@@ -119,17 +123,23 @@ class TorchModule:
                 "and no dropout, as it would in PyTorch. To have both, call model.train() first."
             )
 
-    def export_again(self, example: Any, path: Path, first: ModelFile) -> ModelFile:
-        """For other sizes, with the layers in the modes that they had at first."""
-        with contextlib.ExitStack() as patches:
+    @contextlib.contextmanager
+    def in_mode(self, trains: bool) -> Iterator[None]:
+        """To train, each layer gets the mode that it had at first."""
+        with contextlib.ExitStack() as undo:
             for layer, mode in self._modes.items():
-                patches.callback(setattr, layer, "training", layer.training)
-                layer.training = mode
+                undo.callback(setattr, layer, "training", layer.training)
+                layer.training = mode and trains
+            yield
+
+    def export_again(self, example: Any, path: Path, first: ModelFile) -> ModelFile:
+        """For other sizes."""
+        with self.in_mode(trains=True):
             return self.export(example, path, self._trains, first.path)
 
     def names_in_use(self, names: Collection[str]) -> dict[int, list[str]]:
         """Those of the names that the export reads, by their tensor's identity."""
-        tensors = self._tensors()
+        tensors = self.tensors()
         found: dict[int, list[str]] = {}
         for name in names:
             if name in self._read_names:
@@ -150,7 +160,7 @@ class TorchModule:
             for layer in averaging:  # ONNX has no way to say that.
                 patches.enter_context(mock.patch.object(layer, "momentum", 0.1))
             traced, program = convert(self._module, example)
-        tensors = self._tensors()
+        tensors = self.tensors()
         for name in program.exported_program.graph_signature.buffers_to_mutate.values():
             if id(tensors.get(name)) not in live:
                 raise InputError(
@@ -176,12 +186,12 @@ class TorchModule:
         else:
             program.save(path, external_data=True)
             if trains:
-                self._warn_of_unused()
+                self.warn_of_unused()
         shapes = [tuple(map(int, output.shape[1:])) for output in program.model.graph.outputs]
         cumulative = self._hand_over_counts(averaging, program.model.graph.initializers)
         return ModelFile(path, example, frozen, trained, shapes, cumulative)
 
-    def _warn_of_unused(self) -> None:
+    def warn_of_unused(self) -> None:
         most = 5
         names = [
             f'"{name}"'
@@ -197,7 +207,7 @@ class TorchModule:
 
     def _hand_over_counts(self, layers: Sequence[Any], exported: Collection[str]) -> dict[str, int]:
         """The counts that ooc must know to average, by the name of the running mean."""
-        tensors = self._tensors()
+        tensors = self.tensors()
         counters = {id(layer.running_mean): layer.num_batches_tracked for layer in layers}
         counts = {
             name: counters[id(tensor)]
@@ -214,7 +224,7 @@ class TorchModule:
 
     def complete(self, weights: Mapping[str, Array]) -> dict[str, Array]:
         """ooc's weights under all of the module's names for them, with the whole counts."""
-        tensors = self._tensors()
+        tensors = self.tensors()
         known = {
             id(tensors[name]): array + self._earlier_counts.get(name, 0)
             if name.endswith(_COUNTER)
@@ -225,7 +235,7 @@ class TorchModule:
         return {name: np.asarray(known[id(t)]) for name, t in tensors.items() if id(t) in known}
 
     def assign(self, weights: Mapping[str, Array]) -> None:
-        tensors = self._tensors()
+        tensors = self.tensors()
         weights = self.complete(weights)
         for name, array in weights.items():
             if tensors[name].shape != array.shape:
@@ -257,6 +267,48 @@ class TorchModule:
         except safetensors.SafetensorError as error:
             raise RunError(f"{path}: {error}.") from None
 
+    @contextlib.contextmanager
+    def holding(self, tensors: Mapping[int, Any]) -> Iterator[None]:
+        """Meanwhile, the module has these in place of its tensors of those identities."""
+        with contextlib.ExitStack() as undo:
+            for layer in self._module.modules():
+                for table in (layer._parameters, layer._buffers):
+                    for name, own in table.items():
+                        if id(own) in tensors:
+                            undo.callback(table.__setitem__, name, own)
+                            table[name] = tensors[id(own)]
+            yield
+
+    def _current(self, weights: Mapping[str, Array]) -> dict[int, Any]:
+        """The tensors that differ from the module's, by identity. None is copied into RAM."""
+        tensors = self.tensors()
+        return {
+            **{id(tensors[name]): values for name, values in self._unused.items()},
+            **{
+                id(tensors[name]): torch.from_numpy(a) for name, a in self.complete(weights).items()
+            },
+        }
+
+    @contextlib.contextmanager
+    def _holding_current(self, weights: Mapping[str, Array]) -> Iterator[None]:
+        parameters = set(map(id, self._module.parameters()))
+        current = {
+            key: torch.nn.Parameter(values, key in self.learning) if key in parameters else values
+            for key, values in self._current(weights).items()
+        }
+        with self.holding(current):
+            yield
+
+    def save_pretrained(self, weights: Mapping[str, Array], folder: Path, **options: Any) -> None:
+        if not hasattr(self._module, "save_pretrained"):
+            raise InputError('this module has no save_pretrained. Use save("weights.safetensors").')
+        with self._holding_current(weights):
+            self._module.save_pretrained(folder, **options)
+
+    def under_own_names(self, source: Path, renamed: Path) -> Path:
+        """A file with the weights in `source`, as this module names them."""
+        return source
+
     def set_aside(self, source: Path, held: Collection[str], rest: Path) -> dict[str, Any]:
         """Finds the module's tensors in a file that ooc does not hold, such as unused ones.
 
@@ -266,7 +318,7 @@ class TorchModule:
             found = load_file(source)
         except (OSError, safetensors.SafetensorError):
             return {}  # A checkpoint, or a file that the library will say more about.
-        tensors = self._tensors()
+        tensors = self.tensors()
         held_tensors = {id(tensors[name]) for name in held if name in tensors}
         spare = {
             name: found.pop(name)

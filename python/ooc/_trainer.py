@@ -29,7 +29,7 @@ from ooc._arrays import (
     one_for_each,
     take_all,
 )
-from ooc._errors import InputError, model_is_module, notify
+from ooc._errors import InputError, MissingOperators, model_is_module, notify
 from ooc._loss import read_loss
 from ooc._model import ModelFile, inspect
 from ooc._progress import mean_loss
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 
     from ooc._torch_module import TorchModule
     from ooc._torch_optimizer import TorchOptimizer
+    from ooc._traced_variants import TracedVariants, Use
 
 FilePath = str | os.PathLike[str]
 OpSpec = str | Mapping[str, Any]
@@ -118,6 +119,7 @@ class Trainer:
         backend: Literal["auto", "cpu", "cuda"] = "auto",
         device: int | None = None,
         allow_tf32: bool = False,
+        precision: Literal["fp32", "bf16"] = "fp32",
         seed: int = 0,
         accumulate: int = 1,
         clip_grad_norm: float | None = None,
@@ -148,20 +150,10 @@ class Trainer:
         self._said: set[str] = set()
         self._make_folder(spill_dir)
         self._trains = optimizer is not None
+        self._may_be_amid_step = False
+        if precision not in ("fp32", "bf16"):
+            raise InputError(f'the precision is "fp32" or "bf16", not {precision!r}.')
         settings = self._read_optimizer(optimizer)
-        self._file = file = self._read_model(model, example, _names(frozen), _names(trained))
-        resumes = options.resume is not None
-        loads_later = self._module is not None and weights is not None and not resumes
-        if (
-            loads_later
-            and out is not None
-            and Path(weights or "").resolve().parent == Path(out).resolve()
-        ):
-            raise InputError(
-                f"{weights} is in out, whose files this run replaces. Give another out."
-            )
-        if not loads_later:
-            options.weights, options.partial_weights = _absolute(weights), bool(partial_weights)
         self._gives_dict = isinstance(output, list | tuple)
         self._chosen = output if isinstance(output, list | tuple) else [output]
         self._given_loss = loss
@@ -170,15 +162,38 @@ class Trainer:
                 "seed": seed,
                 "accumulate": accumulate,
                 "checkpoint_minutes": checkpoint_minutes,
+                "precision": precision,
                 **({} if clip_grad_norm is None else {"clip_grad_norm": clip_grad_norm}),
-            }
+            },
+            **({} if settings is None else {"optimizer": settings}),
         }
-        if self._optimizer is not None and self._module is not None:
-            settings = self._optimizer.settings(self._module.names_in_use(file.trained))
-        if settings is not None:
-            self._settings["optimizer"] = settings
         self._variants: list[Variant] = []
-        self._first = self._add_variant(file)
+        self._module: TorchModule | None = None
+        self._traced: TracedVariants | None = None
+        weights = _absolute(weights)
+        resumes = options.resume is not None
+        if isinstance(model, str | os.PathLike):
+            self._open_file(
+                ModelFile(Path(model).absolute(), example, _names(frozen), _names(trained))
+            )
+            options.weights, options.partial_weights, weights = weights, bool(partial_weights), None
+        elif frozen or trained:
+            raise InputError("frozen and trained are for ONNX files. Use requires_grad_().")
+        elif (
+            weights is not None
+            and not resumes
+            and out is not None
+            and weights.resolve().parent == Path(out).resolve()
+        ):
+            raise InputError(
+                f"{weights} is in out, whose files this run replaces. Give another out."
+            )
+        else:
+            if batch_size is not None:
+                _batch_sizes([batch_size])
+            weights = self._open_module(model, example, weights, bool(partial_weights), batch_size)
+        if self._traced is not None:
+            batch_size, other_batch_sizes = self._first.ports.example_size, ()
 
         step = _core.StepSpec()
         step.evaluation_outputs = [port.name for port in self._first.outputs]
@@ -195,7 +210,7 @@ class Trainer:
         if self._follows_schedule:
             with contextlib.suppress(InputError):  # Then only `fit` knows where it ends.
                 self._call(lambda runner: runner.follow_schedule(0, 0))
-        if loads_later and weights is not None:
+        if weights is not None and not resumes:
             report = self.load_weights(weights, partial=partial_weights)
             if str(report):
                 notify(f"{weights} was loaded in part. {report}")
@@ -251,30 +266,90 @@ class Trainer:
         self._optimizer = TorchOptimizer(optimizer)
         return None  # Its groups need the names of the exported parameters.
 
-    def _read_model(
-        self, model: Any, example: Any, frozen: list[str], trained: list[str]
-    ) -> ModelFile:
-        self._module: TorchModule | None = None
-        if isinstance(model, str | os.PathLike):
-            if self._optimizer is not None:
-                raise InputError(
-                    "PyTorch's optimizer holds no parameters of an ONNX file. Give its settings, "
-                    'as in {"op": "adam", "lr": 0.001}.'
-                )
-            return ModelFile(Path(model).absolute(), example, frozen, trained)
+    def _open_file(self, file: ModelFile) -> None:
+        if self._optimizer is not None:
+            raise InputError(
+                "PyTorch's optimizer holds no parameters of an ONNX file. Give its settings, "
+                'as in {"op": "adam", "lr": 0.001}.'
+            )
+        self._file = file
+        self._first = self._add_variant(file)
+
+    def _open_module(
+        self, model: Any, example: Any, weights: Path | None, partly: bool, batch_size: int | None
+    ) -> Path | None:
+        """A network of layers on images goes through ONNX, and any other module is traced.
+
+        Returns the weights that are still to be loaded.
+        """
         if not isinstance(model, getattr(sys.modules.get("torch.nn"), "Module", ())):
             raise InputError(
                 f"the model is a {type(model).__name__}. Give a torch.nn.Module, or the path of an "
                 'ONNX file, which Keras writes with model.export(path, format="onnx").'
             )
-        if frozen or trained:
-            raise InputError("frozen and trained are for ONNX files. Use requires_grad_().")
+        has_own_loss = isinstance(self._given_loss, str) and self._given_loss == "model"
+        is_plain = all(not x.is_meta and x.element_size() >= 4 for x in model.parameters())
+        refusal = None
+        if is_plain and not has_own_loss and not (weights is not None and weights.is_dir()):
+            try:
+                self._export(model, example)
+                return weights
+            except InputError as error:
+                refusal = error
+        in_place = weights if weights is not None and weights.suffix != ".h5" else None
+        try:
+            self._trace(model, example, in_place, partly, batch_size)
+        except InputError as error:
+            raise (
+                error if refusal is None or isinstance(error, MissingOperators) else refusal
+            ) from None
+        return None if in_place else weights
+
+    def _export(self, model: Any, example: Any) -> None:
         from ooc._torch_module import TorchModule
 
         self._module = TorchModule(model, self._optimizer)
+        self._file = self._module.export(example, self._folder / "model.onnx", self._trains)
+        if self._optimizer is not None:
+            names = self._module.names_in_use(self._file.trained)
+            self._settings["optimizer"] = self._optimizer.settings(names)
+        self._first = self._add_variant(self._file)
         if self._trains:
             self._module.warn_if_in_eval_mode()
-        return self._module.export(example, self._folder / "model.onnx", self._trains)
+
+    def _trace(
+        self, model: Any, example: Any, weights: Path | None, partly: bool, batch_size: int | None
+    ) -> None:
+        from ooc._traced_module import TracedModule
+        from ooc._traced_variants import TracedVariants
+
+        settings, optimizer = self._settings, self._optimizer
+        self._module = module = TracedModule(
+            model, optimizer, weights, partly, settings["train"]["seed"]
+        )
+
+        def all_settings() -> dict[str, Any]:
+            if optimizer is not None:
+                settings["optimizer"] = optimizer.settings(module.optimizer_names())
+            return settings
+
+        score = weakref.WeakMethod(
+            self._score
+        )  # A cycle would keep the memory of a dropped trainer.
+        self._traced = TracedVariants(
+            module,
+            example,
+            self._given_loss,
+            self._chosen,
+            all_settings,
+            lambda batch: score()(batch),  # type: ignore[misc]
+            is_rounded=settings["train"]["precision"] == "bf16",
+        )
+        use: Use = "train" if self._trains else "predict" if self._given_loss is None else "score"
+        self._first = self._traced.first(use, batch_size)
+        if self._trains:
+            module.warn_if_in_eval_mode()
+            module.warn_of_unused()
 
     def _first_plan(self, runner: Runner) -> list[float]:
         try:
@@ -368,8 +443,11 @@ class Trainer:
         for size in dict.fromkeys(sizes):
             runner.use(variant.graph, size, trains=True)
 
-    def _take(self, x: Any, y: Any) -> Batch:
-        return self._variant_for(x).take(x, y)
+    def _take(self, x: Any, y: Any, use: Use = "train") -> Batch:
+        if self._traced is None:
+            return self._variant_for(x).take(x, y)
+        with self._turn:
+            return self._traced.take(x, y, use)
 
     def _require_optimizer(self) -> None:
         if not self._trains:
@@ -412,6 +490,7 @@ class Trainer:
     def _note_step(self) -> None:
         if self._optimizer is not None:
             self._optimizer.note_step()
+        self._may_be_amid_step = True
 
     def _step_through(self, function: Callable[..., Any], batch: Batch) -> float:
         """A step that pauses for the caller's loss, which runs on the caller's thread."""
@@ -442,7 +521,11 @@ class Trainer:
             for x, y in pairs:
                 yield self.step(x, y), self._take(x, y).size
             return
-        batches = (self._take(x, y) for x, y in pairs)
+        batches: Iterator[Batch] = (self._take(x, y) for x, y in pairs)
+        if self._traced is not None and not self._may_be_amid_step:
+            from ooc._traced_variants import joined
+
+            batches = joined(batches, self._settings["train"]["accumulate"])
         batch, is_fed_ahead = next(batches, None), False
         while batch is not None:
             with self._turn:
@@ -483,7 +566,7 @@ class Trainer:
         for epoch in range(epochs):
             label = f"Epoch {epoch + 1}/{epochs}" if verbose else None
             losses.append(mean_loss(self._train_on(loader), label))
-            self._call(lambda runner: runner.session.update())
+            self._call(lambda runner: runner.ready_to_update().update())
             score = None if validation is None else self.evaluate(iter(validation))
             is_best = self.end_epoch(score)
             if label is not None and score is not None:
@@ -493,8 +576,9 @@ class Trainer:
 
     def _prepare_for(self, loader: Iterable[Any], epochs: int) -> None:
         """Plans for the batches that can be foreseen, so that a fault shows at once."""
-        sizes = {self._first: _batches.foreseen_sizes(loader)}
-        for pair in loader if isinstance(loader, list) else ():
+        is_foreseeable = self._traced is None  # A trace is made for a batch's values.
+        sizes = {self._first: _batches.foreseen_sizes(loader) if is_foreseeable else []}
+        for pair in loader if isinstance(loader, list) and is_foreseeable else ():
             batch = self._take(*self._first.split(pair))
             sizes.setdefault(batch.variant, []).append(batch.size)
 
@@ -514,7 +598,8 @@ class Trainer:
         """For a loop of `step` calls. Returns whether the loss is the lowest so far."""
         self._require_optimizer()
         loss = None if validation_loss is None else float(validation_loss)
-        return self._call(lambda runner: runner.session.end_epoch(loss))
+        self._may_be_amid_step = False
+        return self._call(lambda runner: runner.ready_to_update().end_epoch(loss))
 
     def finish(self) -> None:
         """Saves the weights, a checkpoint and the report in `out`, if there is one."""
@@ -527,7 +612,7 @@ class Trainer:
             self._call(lambda runner: runner.session.set_learning_rates(rates))
 
     def _parts(self, variant: Variant, batch: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
-        most = max(self._runner.sizes_of(variant.graph))
+        most = count_samples(batch) if self._traced else max(self._runner.sizes_of(variant.graph))
         for first in range(0, count_samples(batch), most):
             yield {name: array[first : first + most] for name, array in batch.items()}
 
@@ -535,7 +620,9 @@ class Trainer:
         count = count_samples(part)
 
         def job(runner: Runner) -> dict[str, Array]:
-            size = min(size for size in runner.sizes_of(variant.graph) if size >= count)
+            size = min(
+                (size for size in runner.sizes_of(variant.graph) if size >= count), default=count
+            )
             runner.use(variant.graph, size, trains=False)
             runner.feed(part, size)
             runner.session.evaluate()
@@ -545,8 +632,12 @@ class Trainer:
 
     def predict(self, x: Any) -> Any:
         """The output for any number of samples, in eval mode. Tensors give tensors."""
-        variant = self._variant_for(x)
-        batch = take_all(variant.ports.inputs, x)
+        if self._traced is None:
+            variant = self._variant_for(x)
+            batch = take_all(variant.ports.inputs, x)
+        else:
+            traced = self._take(x, None, "predict")
+            variant, batch = traced.variant, traced.arrays
         count = count_samples(batch)
         results: dict[str, Any] = {
             port.name: np.empty((count, *port.outer_shape), np.float32) for port in variant.outputs
@@ -557,7 +648,8 @@ class Trainer:
                 for name, array in self._predict_part(variant, part).items():
                     results[name][done : done + len(array)] = array
                 done += count_samples(part)
-        if is_tensor(one_for_each(list(batch), x)[0]):
+        parts = x.values() if isinstance(x, Mapping) else x if isinstance(x, tuple | list) else [x]
+        if any(map(is_tensor, parts)):
             results = {name: sys.modules["torch"].from_numpy(a) for name, a in results.items()}
         return results if self._gives_dict else results[variant.outputs[0].name]
 
@@ -577,14 +669,21 @@ class Trainer:
 
         return self._call(job)
 
+    def _score(self, batch: Batch) -> float:
+        return self._evaluate_part(batch.variant, batch.arrays, may_repeat=False)
+
     def _evaluate_batch(self, x: Any, y: Any) -> Iterator[tuple[float, int]]:
-        batch = self._take(x, y)
-        variant = batch.variant
-        if variant.loss.function is not None:
+        if (function := self._first.loss.function) is not None:
             from ooc._torch_loss import evaluate
 
-            yield evaluate(variant.loss.function, self.predict(x), y), batch.size
+            outputs = self.predict(x)
+            yield (
+                evaluate(function, outputs, y),
+                len(next(iter(outputs.values())) if self._gives_dict else outputs),
+            )
             return
+        batch = self._take(x, y, "score")
+        variant = batch.variant
         is_mean = variant.loss.is_mean_of_samples(batch.arrays)
         for part in self._parts(variant, batch.arrays) if is_mean else [batch.arrays]:
             yield self._evaluate_part(variant, part, may_repeat=is_mean), count_samples(part)
@@ -630,23 +729,37 @@ class Trainer:
             raise InputError(f"{path}: the name must end in .safetensors or .onnx.")
         if self._module is not None and target.suffix == ".safetensors":
             return self._module.save(self._current_weights(), target)
+        if self._traced is not None:
+            raise InputError(
+                f"{path}: a traced module has no ONNX form. Call write_back(), and export it."
+            )
         self._call(lambda runner: runner.session.save_weights(target))
+
+    def save_pretrained(self, folder: FilePath, **options: Any) -> None:
+        """Calls the module's own `save_pretrained`, with the current weights in it."""
+        if self._module is None:
+            raise InputError('this model came from a file. Use save("trained.onnx").')
+        self._module.save_pretrained(self._current_weights(), Path(folder).absolute(), **options)
 
     def load_weights(self, path: FilePath, *, partial: bool = False) -> WeightsReport:
         """From safetensors or a checkpoint. With `partial`, only what fits by name and shape."""
-        source, rest = Path(path).absolute(), self._folder / "rest.safetensors"
+        given = Path(path).absolute()
+        renamed, rest = self._folder / "renamed.safetensors", self._folder / "rest.safetensors"
 
         def job(runner: Runner) -> WeightsReport:
-            session, unused = runner.session, {}
-            if self._module is not None:
-                unused = self._module.set_aside(source, session.parameter_names(), rest)
-            runner.has_changed = True
+            session, source, unused = runner.session, given, {}
             try:
+                if self._module is not None:
+                    source = self._module.under_own_names(given, renamed)
+                    unused = self._module.set_aside(source, session.parameter_names(), rest)
+                runner.has_changed = True
                 report = load_into(session, rest if rest.exists() else source, partial)
             except InputError as error:
-                raise InputError(str(error).replace(str(rest), str(source))) from None
+                message = str(error).replace(str(rest), str(given))
+                raise InputError(message.replace(str(renamed), str(given))) from None
             finally:
                 rest.unlink(missing_ok=True)
+                renamed.unlink(missing_ok=True)
             if self._module is not None:
                 self._module.note_loaded(unused)
             return report

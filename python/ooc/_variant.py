@@ -19,17 +19,20 @@ def _as_json(value: Any) -> Any:
     return value.tolist()
 
 
-def graph_text(file: ModelFile, ports: Ports, loss: Loss, settings: Mapping[str, Any]) -> str:
+def graph_text(
+    file: ModelFile | None, ports: Ports, loss: Loss, settings: Mapping[str, Any]
+) -> str:
     graph: dict[str, Any] = {
-        "model": {"file": str(file.path), "frozen": file.frozen, "trained": file.trained},
         "inputs": {
             port.name: {"shape": port.shape, **({"classes": port.classes} if port.classes else {})}
             for port in ports.inputs + loss.targets
         },
         **settings,
     }
-    if file.cumulative:
-        graph["model"]["cumulative"] = file.cumulative
+    if file is not None:
+        graph["model"] = {"file": str(file.path), "frozen": file.frozen, "trained": file.trained}
+        if file.cumulative:
+            graph["model"]["cumulative"] = file.cumulative
     if loss.terms:
         graph["loss"] = loss.terms
     try:

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "graph/ops/activation.h"
 #include "graph/ops/arithmetic.h"
+#include "graph/ops/attention.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/cross_entropy.h"
 #include "graph/ops/dice.h"
@@ -18,8 +19,10 @@
 #include "graph/ops/resample.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/routing.h"
+#include "graph/ops/row_norm.h"
 #include "graph/ops/slicing.h"
 #include "graph/ops/softmax.h"
+#include "graph/ops/token_loss.h"
 
 namespace ooc::test {
 namespace {
@@ -37,8 +40,12 @@ Point sum_at(const Point& p, int index) { return moved_to(p, Axis::w, 2 * index)
 class Definitions {
  public:
   Definitions(const Node& node, std::span<const Numbers* const> inputs,
-              const Evaluation& evaluation)
-      : op_(*node.op), inputs_(inputs), evaluation_(evaluation), y_(node.shapes.back()) {
+              const Evaluation& evaluation, std::size_t output)
+      : op_(*node.op),
+        inputs_(inputs),
+        evaluation_(evaluation),
+        output_(output),
+        y_(node.shapes[inputs.size() + output]) {
     if (evaluation.blur == 0 || inputs.empty()) return;
     for (const Number& x : in(0).all) blur_ += x.value * x.value;
     blur_ = evaluation.blur * std::sqrt(blur_ / static_cast<double>(in(0).all.size()));
@@ -51,6 +58,7 @@ class Definitions {
     windows();
     products();
     losses();
+    transformer_parts();
     if (!is_done_) throw std::logic_error("no reference for " + std::string(op_.name()));
     return std::move(y_);
   }
@@ -118,6 +126,8 @@ class Definitions {
       case Kind::is_zero: return x.value == 0 ? 1 : 0;
       case Kind::abs: return x.value == 0 ? 0 : leaked(x, -1);
       case Kind::erf: return erf(x);
+      case Kind::floor: return std::floor(x.value);
+      case Kind::sin: return derived(std::sin(x.value + a * M_PI_2), x, std::cos(x.value + a * M_PI_2));
       case Kind::power: return pow(x, a);
     }
     // clang-format on
@@ -134,6 +144,12 @@ class Definitions {
         [&](auto& op, Point p) { return in(0)[moved_to(p, Axis::c, p.c / op.repeats)]; });
     define<Add>([&](auto&, Point p) { return in(0)[p] + in(1)[p]; });
     define<Multiply>([&](auto&, Point p) { return in(0)[p] * in(1)[p]; });
+    define<Divide>([&](auto&, Point p) { return in(0)[p] / in(1)[p]; });
+    define<Select>([&](auto&, Point p) { return in(in(0)[p].value == 0 ? 2 : 1)[p]; });
+    define<Compare>([&](auto& op, Point p) {
+      if (in(0)[p].value == in(1)[p].value) return op.relation == Compare::Relation::less ? 0 : 1;
+      return op.relation != Compare::Relation::equal && in(0)[p].value < in(1)[p].value ? 1 : 0;
+    });
     define<Maximum>([&](auto&, Point p) {
       if (in(0)[p].value == in(1)[p].value) return 0.5 * (in(0)[p] + in(1)[p]);
       return in(exceeds(in(0)[p], in(1)[p]) ? 0 : 1)[p];
@@ -143,7 +159,8 @@ class Definitions {
     define<Dropout>([&](auto& op, Point p) {
       return draw(op, y_.index_of(p)) < op.share ? 0 : in(0)[p] / (1.0 - op.share);
     });
-    define<NormalNoise>([&](auto& op, Point p) {
+    define<RandomNoise>([&](auto& op, Point p) {
+      if (!op.is_normal) return draw(op, 2 * y_.index_of(p));
       return std::sqrt(-2 * std::log(1 - draw(op, 2 * y_.index_of(p)))) *
              std::sin(M_PI * (draw(op, 2 * y_.index_of(p) + 1) - 0.5));
     });
@@ -203,11 +220,12 @@ class Definitions {
       return in(0)[p];
     });
     define<Concat>([&](auto& op, Point p) {
-      const auto first = std::ranges::upper_bound(op.first_channels, p.c) - 1;
-      return in(first - op.first_channels.begin())[moved_to(p, Axis::c, p.c - *first)];
+      const auto first = std::ranges::upper_bound(op.starts, p[op.axis]) - 1;
+      return in(first - op.starts.begin())[moved_to(p, op.axis, p[op.axis] - *first)];
     });
+    define<Detach>([&](auto&, Point p) { return Number(in(0)[p].value); });
     define<Reshape>([&](auto& op, Point p) {
-      Point source{.n = p.n};
+      Point source;
       for (const Factor& factor : op.factors)
         source[factor.x.axis] += p[factor.y.axis] / factor.y.step % factor.size * factor.x.step;
       return in(0)[source];
@@ -358,6 +376,78 @@ class Definitions {
     });
   }
 
+  /// One query of one head. `p` is its first channel in the result.
+  void attend(const AttentionForm& form, const Point& p, int head) {
+    const int depth = in(1).shape.c / form.key_heads;
+    const int width = in(2).shape.c / form.key_heads;
+    const int key_head = head / form.group;
+    std::map<int, Number> powers;
+    Number sum;
+    for (int key = 0; key < in(1).shape.h; ++key) {
+      if (key - p.h < form.band.least || key - p.h > form.band.most) continue;
+      Number score = form.has_mask ? in(3)[{.n = p.n, .h = p.h, .c = key, .d = head}] : 0;
+      for (int c = 0; c < depth; ++c)
+        score = score +
+                in(0)[{p.n, p.h, 0, head * depth + c}] * in(1)[{p.n, key, 0, key_head * depth + c}];
+      sum = sum + (powers[key] = exp(score));
+    }
+    for (const auto& [key, power] : powers) {
+      Number share = power / sum;
+      if (const auto& dropout = form.dropout) {
+        const std::int64_t index =
+            ((p.n * form.key_heads * form.group + head) * std::int64_t{y_.shape.h} + p.h) *
+                in(1).shape.h +
+            key;
+        const bool is_kept =
+            Random(evaluation_.random_key).fork(dropout->layer_key).uniform(index) >=
+            dropout->share;
+        share = is_kept ? share / (1.0 - dropout->share) : 0;
+      }
+      for (int c = 0; c < width; ++c)
+        add(moved_to(p, Axis::c, p.c + c), share * in(2)[{p.n, key, 0, key_head * width + c}]);
+    }
+  }
+
+  [[nodiscard]] Number logit_sum(const LogitSums& op, const Point& p) const {
+    std::vector<Number> logits(op.projects() ? in(2).shape.n : in(1).shape.c);
+    double largest = -HUGE_VAL;
+    for (int c = 0; c < std::ssize(logits); ++c) {
+      Number& logit = logits[c] = op.factors == LogitSums::kBias ? in(3)[{.c = c}] : 0;
+      for (int k = 0; op.projects() && k < in(1).shape.c; ++k)
+        logit = logit + in(1)[moved_to(p, Axis::c, k)] * in(2)[{.n = c, .c = k}];
+      if (!op.projects()) logit = in(1)[moved_to(p, Axis::c, c)];
+      largest = std::max(largest, logit.value);
+    }
+    if (output_ == 0) return largest;
+    if (output_ == 2)
+      return Range{0, static_cast<int>(logits.size())}.contains(label(0, p)) ? logits[label(0, p)]
+                                                                             : 0;
+    Number sum;
+    for (const Number& logit : logits) sum = sum + exp(logit - largest);
+    return sum;
+  }
+
+  void transformer_parts() {
+    define<GatedProduct>([&](auto& op, Point p) { return curve({op.curve}, in(0)[p]) * in(1)[p]; });
+    over_input<RowVariance>(
+        [&](auto& op, Point p) { add(p, (pow(in(0)[p] - in(1)[p], 2) + op.eps) / op.count); });
+    define<NormalizeRows>(
+        [&](auto&, Point p) { return (in(0)[p] - in(1)[p]) * in(2)[p] * in(3)[p] + in(4)[p]; });
+    define<LogitSums>([&](auto& op, Point p) { return logit_sum(op, p); });
+    define<Rotary>([&](auto&, Point p) {
+      const int half = in(1).shape.c / 2;
+      const Point in_head = moved_to(p, Axis::c, p.c % (2 * half));
+      const Number turned = in_head.c < half ? 0 - in(0)[moved_to(p, Axis::c, p.c + half)]
+                                             : in(0)[moved_to(p, Axis::c, p.c - half)];
+      return in(0)[p] * in(1)[in_head] + turned * in(2)[in_head];
+    });
+    over<Attention>(y_.shape,
+                    [&](auto& op, Point p) {  // Only its own gradient reads its statistics.
+                      const int width = in(2).shape.c / op.form.key_heads;
+                      if (output_ == 0 && p.c % width == 0) attend(op.form, p, p.c / width);
+                    });
+  }
+
   [[nodiscard]] Number discrepancy(Discrepancy kind, const Number& x, const Number& target,
                                    const Number& weight) const {
     if (kind == Discrepancy::squared) return pow(x - target, 2);
@@ -396,6 +486,7 @@ class Definitions {
   const Op& op_;
   std::span<const Numbers* const> inputs_;
   const Evaluation& evaluation_;
+  std::size_t output_;
   Numbers y_;
   double blur_ = 0;
   bool is_done_ = false;
@@ -404,8 +495,8 @@ class Definitions {
 }  // namespace
 
 Numbers evaluate(const Node& node, std::span<const Numbers* const> inputs,
-                 const Evaluation& evaluation) {
-  return Definitions(node, inputs, evaluation).run();
+                 const Evaluation& evaluation, std::size_t output) {
+  return Definitions(node, inputs, evaluation, output).run();
 }
 
 }  // namespace ooc::test

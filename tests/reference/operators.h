@@ -37,6 +37,6 @@ struct Evaluation {
 
 /// The inputs must outlive the tape's `differentiate`.
 Numbers evaluate(const Node& node, std::span<const Numbers* const> inputs,
-                 const Evaluation& evaluation);
+                 const Evaluation& evaluation, std::size_t output);
 
 }  // namespace ooc::test

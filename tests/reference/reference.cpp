@@ -78,10 +78,13 @@ double Reference::run_batch(int batch, Tensors& gradients) {
     inputs.reserve(node.inputs.size());
     for (const TensorId input : node.inputs) inputs.push_back(&values[input]);
     const TensorId output = node.outputs.front();
-    values[output] = evaluate(
-        node, inputs, {tape, static_cast<std::uint64_t>(batch), rounding_seed_ ? kNearTie : 0});
-    if (rounding_seed_)
-      add_rounding(*node.op, values[output], Random(*rounding_seed_).fork(output));
+    for (std::size_t index = 0; index < node.outputs.size(); ++index) {
+      const TensorId id = node.outputs[index];
+      values[id] =
+          evaluate(node, inputs,
+                   {tape, static_cast<std::uint64_t>(batch), rounding_seed_ ? kNearTie : 0}, index);
+      if (rounding_seed_) add_rounding(*node.op, values[id], Random(*rounding_seed_).fork(id));
+    }
     loss = values[output].all.front();
     if (program_.tensors[output].role == Role::output) break;
   }

@@ -2,6 +2,7 @@
 #include <cublas_v2.h>
 #include <fmt/format.h>
 
+#include "base/float16.h"
 #include "tests/stand_in/machine.h"
 
 // The lengths of the two strings come last.
@@ -20,18 +21,19 @@ cublasStatus_t cublas_call(const char* name, CallKind kind, const Body& body) {
 
 /// Column-major matrices that are `rows` by `columns` after `form`, each `stride` after the last.
 struct BlasMatrices {
-  const float* data;
+  const void* data;
   cublasOperation_t form;
   int rows, columns, leading;
   std::int64_t stride = 0;
+  bool is_bf16 = false;
 
   [[nodiscard]] Access range(int count) const {
     const auto [height, width] =
         form == CUBLAS_OP_N ? std::pair(rows, columns) : std::pair(columns, rows);
     require(height > 0 && width > 0 && count > 0, "an empty matrix");
     require(leading >= height, "a leading dimension below the rows");
-    return {data,
-            sizeof(float) * ((count - 1) * stride + std::int64_t{width - 1} * leading + height)};
+    return {data, Bytes{is_bf16 ? 2U : 4U} *
+                      ((count - 1) * stride + std::int64_t{width - 1} * leading + height)};
   }
   [[nodiscard]] const char* letter() const { return form == CUBLAS_OP_N ? "N" : "T"; }
 };
@@ -41,9 +43,14 @@ struct BlasSizes {
   float alpha, beta;
 };
 
-std::vector<float> as_read(const float* values, const Access& range, bool tf32) {
-  const std::size_t count = range.bytes / sizeof(float);
-  std::vector<float> copy(values, values + count);
+std::vector<float> as_read(const std::byte* bytes, const Access& range, bool is_bf16, bool tf32) {
+  std::vector<float> copy(range.bytes / (is_bf16 ? 2 : 4));
+  if (is_bf16) {
+    const auto* const values = reinterpret_cast<const std::uint16_t*>(bytes);
+    std::transform(values, values + copy.size(), copy.begin(), from_bfloat16);
+  } else {
+    std::copy_n(reinterpret_cast<const float*>(bytes), copy.size(), copy.begin());
+  }
   if (tf32) std::ranges::transform(copy, copy.begin(), as_tf32);
   return copy;
 }
@@ -65,8 +72,9 @@ cublasStatus_t multiply(const char* name, cublasHandle_t handle, const BlasSizes
         (c.columns == 1 || (sizes.count - 1) * c.stride + c.rows <= c.leading);
     require(sizes.count == 1 || side_by_side || c.stride * sizeof(float) >= c.range(1).bytes,
             "results of a batch that overlap");
-    const float* const left = machine.memory.floats(state.card, ranges[0]);
-    const float* const right = machine.memory.floats(state.card, ranges[1]);
+    if (a.is_bf16 && machine.card().architecture < 80) return CUBLAS_STATUS_NOT_SUPPORTED;
+    const std::byte* const left = machine.memory.resolve(state.card, ranges[0], a.is_bf16 ? 2 : 4);
+    const std::byte* const right = machine.memory.resolve(state.card, ranges[1], b.is_bf16 ? 2 : 4);
     float* const result = machine.memory.floats(state.card, ranges[2]);
     std::byte* const workspace = machine.memory.resolve(state.card, state.workspace, 256);
     if (!machine.memory.take_overhead(state.card, "sgemm")) return CUBLAS_STATUS_ALLOC_FAILED;
@@ -77,8 +85,8 @@ cublasStatus_t multiply(const char* name, cublasHandle_t handle, const BlasSizes
     }
     const bool tf32 = state.allows_tf32 && machine.card().architecture >= 80;
     machine.launch(state.stream, flops / (0.7 * machine.peak_flops()), ranges, [=] {
-      const std::vector<float> lefts = as_read(left, ranges[0], tf32);
-      const std::vector<float> rights = as_read(right, ranges[1], tf32);
+      const std::vector<float> lefts = as_read(left, ranges[0], a.is_bf16, tf32);
+      const std::vector<float> rights = as_read(right, ranges[1], b.is_bf16, tf32);
       for (int i = 0; i < sizes.count; ++i) {
         sgemm_(a.letter(), b.letter(), &sizes.m, &sizes.n, &sizes.k, &sizes.alpha,
                &lefts[i * a.stride], &a.leading, &rights[i * b.stride], &b.leading, &sizes.beta,
@@ -151,6 +159,25 @@ cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_
                   {{{a, form_a, m, k, lda, stride_a},
                     {b, form_b, k, n, ldb, stride_b},
                     {c, CUBLAS_OP_N, m, n, ldc, stride_c}}});
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t form_a,
+                                          cublasOperation_t form_b, int m, int n, int k,
+                                          const void* alpha, const void* a, cudaDataType type_a,
+                                          int lda, long long stride_a, const void* b,
+                                          cudaDataType type_b, int ldb, long long stride_b,
+                                          const void* beta, void* c, cudaDataType type_c, int ldc,
+                                          long long stride_c, int count, cublasComputeType_t sums,
+                                          cublasGemmAlgo_t /*algorithm*/) {
+  if (type_a != CUDA_R_16BF || type_b != CUDA_R_16BF || type_c != CUDA_R_32F ||
+      sums != CUBLAS_COMPUTE_32F)
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  return multiply(
+      __func__, handle,
+      {m, n, k, count, *static_cast<const float*>(alpha), *static_cast<const float*>(beta)},
+      {{{a, form_a, m, k, lda, stride_a, true},
+        {b, form_b, k, n, ldb, stride_b, true},
+        {c, CUBLAS_OP_N, m, n, ldc, stride_c}}});
 }
 
 }  // extern "C"

@@ -4,6 +4,7 @@
 #include "doctor/trials.h"
 #include "kernels/convolution_call.h"
 #include "ooc/error.h"
+#include "ooc/trainer.h"
 #include "platform/system.h"
 #include "runtime/backend.h"
 #include "tests/stand_in/control.h"
@@ -137,6 +138,26 @@ TEST_F(CudaGraphApi, ServesAmpereWithPlansFromTheRehearsalAndNoOlderCard) {
 
 TEST_F(CudaGraphApi, UsesTensorCoresOnlyForTf32) {
   EXPECT_THAT(serve(ampere, {.allow_tf32 = true}).work, ElementsAre("forward nhwc eng20"));
+}
+
+TEST_F(CudaGraphApi, GivesTensorCoresBf16FactorsInThatPrecision) {
+  const Graph graph = Graph::parse(R"({
+    "inputs": {"x": {"shape": [2, 9, 12]}, "y": {"shape": [2, 9, 9]}},
+    "layers": [{"name": "a", "op": "linear", "out_features": 20}, {"op": "permute", "dims": [0, 2, 1]},
+               {"op": "matmul", "inputs": ["a", "1"]}],
+    "loss": {"op": "mse", "target": "y"}, "optimizer": {"op": "sgd"}, "train": {"precision": "bf16"}})");
+  const auto second_loss = [&](Backend backend) {
+    Trainer trainer(graph, {.backend = backend});
+    trainer.step();
+    return trainer.step().loss;
+  };
+  const double expected = second_loss(Backend::cpu);
+  for (const int architecture : {86, 75}) {
+    ampere.cards.front().architecture = architecture;
+    stand_in::reset(ampere);
+    EXPECT_NEAR(second_loss(Backend::cuda), expected, 0.01 * expected);
+    EXPECT_EQ(stand_in::report().counts["cublasGemmStridedBatchedEx"] > 0, architecture >= 80);
+  }
 }
 
 TEST_F(CudaGraphApi, AddsInPlaceByTheLegacyCallsOrElseThroughTheScratch) {

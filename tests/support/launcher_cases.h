@@ -103,7 +103,7 @@ bool maps_rightly(Site& site, int seed) {
   site.launcher.map(
       nest.sizes, MixedTypes{}, a.template operand<Use::read>(site),
       b.template operand<Use::read>(site), scale.template operand<Use::parameter>(site),
-      kernels::channel_numbers({.c = {7, 8}}), total.template operand<Use::update>(site),
+      kernels::positions_along(Axis::c, {.c = {7, 8}}), total.template operand<Use::update>(site),
       product.template operand<Use::write>(site));
   return total.values == expected_total.values && product.values == expected_product.values;
 }

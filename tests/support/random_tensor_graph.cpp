@@ -25,12 +25,15 @@ class TensorGenerator {
                                 &TensorGenerator::add_norm,    &TensorGenerator::add_function};
     for (int count = between(2, 5); count > 0; --count)
       (this->*kKinds[between(0, kKinds.size() - 1)])();
-    add_linear(graph_.classes = between(2, 5));
+    if (elements() / dims_.back() <= 100 && chance()) add_attention();
+    // So many classes make the loss take in the projection.
+    const bool has_vocabulary = elements() < 400 && between(0, 2) == 0;
+    add_linear(graph_.classes = has_vocabulary ? between(1024, 1100) : between(2, 5));
     Dims order = axes();
     std::rotate(order.begin(), order.end() - 1, order.end());
     permute(order);
     graph_.mask.assign(dims_.begin() + 1, dims_.end());
-    if (chance()) graph_.other_loss = R"({"op": "dice", "target": "mask"})";
+    if (!has_vocabulary && chance()) graph_.other_loss = R"({"op": "dice", "target": "mask"})";
     graph_.layers = fmt::format("{}", fmt::join(layers_, ",\n"));
     return graph_;
   }
@@ -121,6 +124,41 @@ class TensorGenerator {
     add(fmt::format(R"("op": "parameter", "shape": {})", describe_dims(shape)));
     is_left ? multiply(last_name(), trunk) : multiply(trunk, last_name());
     add(R"("op": "tanh")");
+  }
+
+  /// The keys may be other positions than the queries.
+  void add_attention() {
+    dims_ = {elements() / dims_.back(), dims_.back()};
+    add(R"("op": "reshape", "shape": )" + describe_dims(dims_));
+    const std::string trunk = last_name();
+    const std::int64_t keys = chance() ? dims_[0] : between(1, static_cast<int>(dims_[0]));
+    add(fmt::format(R"("op": "slice", "start": [0, 0], "stop": [{}, {}])", keys, dims_[1]));
+    const std::string source = last_name();
+    const bool is_wide = dims_[0] < 12;  // So wide that the heads get cut.
+    const int key_heads = is_wide ? 3 : between(1, 3);
+    const int heads = key_heads * between(1, 2);
+    const int depth = is_wide ? 180 : 2 * between(1, 5);
+    const int width = between(1, 9);
+    std::vector<std::string> inputs;
+    for (const int size : {heads * depth, key_heads * depth, key_heads * width}) {
+      add(fmt::format(R"("op": "linear", "inputs": ["{}"], "bias": false, "out_features": {})",
+                      inputs.empty() ? trunk : source, size));
+      inputs.push_back(last_name());
+    }
+    if (between(0, 2) == 0) {
+      add(fmt::format(R"("op": "parameter", "shape": [{}, {}, {}])", chance() ? heads : 1,
+                      chance() ? dims_[0] : 1, keys));
+      inputs.push_back(last_name());
+    }
+    add(fmt::format(
+        R"("op": "attention", "inputs": ["{}"], "num_heads": {}, "is_causal": {}, "dropout_p": {}{}{})",
+        fmt::join(inputs, R"(", ")"), heads, chance(), chance() ? 0 : 0.25,
+        chance() ? fmt::format(R"(, "window": {})", between(2, 20)) : "",
+        chance() ? R"(, "rope_theta": 100)" : ""));
+    const std::string attended = last_name();
+    add(fmt::format(R"("op": "linear", "inputs": ["{}"], "out_features": {})", trunk,
+                    dims_[1] = heads * width));
+    add(fmt::format(R"("op": "gated", "inputs": ["{}", "{}"])", last_name(), attended));
   }
 
   void add_norm() {

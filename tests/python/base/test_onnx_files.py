@@ -171,3 +171,20 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
     assert peak_kib < 192 * 1024
     assert os.path.getsize("trained.onnx.data") == 4 * side * side
     np.testing.assert_allclose(np.fromfile("trained.onnx.data", "f", side), floats(side) / 2)
+
+
+@pytest.mark.parametrize("kind", [onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16])
+def test_a_file_in_16_bits_trains_in_float32_and_is_saved_in_its_own_type(kind):
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(kind)
+    weight, bias, x = floats(4, 3).astype(dtype), floats(3).astype(dtype), floats(2, 4)
+    model = make_model([node("Gemm", ["x", "w", "b"], ["y"])], {"x": [2, 4]}, {"w": weight})
+    model.graph.initializer.append(onnx.helper.make_tensor("b", kind, [3], bias))  # Not raw.
+    model.graph.input[0].type.tensor_type.elem_type = kind
+    onnx.save(model, "half.onnx")
+    trainer = ooc.Trainer("half.onnx", loss="mse", optimizer={"op": "sgd", "lr": 0.3})
+    np.testing.assert_allclose(trainer.predict(x), x @ weight.astype("f") + bias.astype("f"), 1e-5)
+    trainer.step(x, np.zeros((2, 3)))
+    trainer.save("trained.onnx")
+    for name, saved in weights_of("trained.onnx").items():
+        assert saved.dtype == dtype
+        assert np.array_equal(saved, trainer.state_dict()[name].astype(dtype))

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 import pytest
-from models import node, save_model
+from models import make_model, node, save_model
 from onnx.backend.test.case.node import collect_testcases
 
 import ooc
 
 MANUAL = (Path(__file__).parents[3] / "docs/onnx.md").read_text()
-# By operator, the cases that pass. The others are of other types, or are refused under a limit.
+# By operator, the cases that pass, or their number. The others are of other types, or are refused.
 PASSING = json.loads(Path(__file__).with_name("passing_onnx_cases.json").read_text())
 CONSTANT_TYPES = {"float32", "float64", "int32", "int64", "bool"}
 TAKE_ONLY_DATA = {"Add", "Sub", "Mul", "Div", "Sum", "Mean", "Max", "Min", "Concat"}
@@ -32,6 +32,10 @@ OWN_LIMITS = {
     "PRelu": "more than one axis",
     "Resize": "unlike PyTorch's|antialiased or keeps",
 }
+
+
+TRACED_MANUAL = (Path(__file__).parents[3] / "docs/transformers.md").read_text()
+TRACED = re.findall(r"`([A-Z]\w+)`", TRACED_MANUAL.split("## ONNX files")[1].split("\n#")[0])
 
 
 def claimed(heading):
@@ -184,6 +188,7 @@ def test_on_constants(op):
 def test_the_manual_lists_every_operator_that_imports():
     known = {*claimed("On data"), *claimed("On constants and shapes")}
     known |= {"Bernoulli", "RandomNormalLike", "RandomUniformLike"}  # Which have no fixed cases.
+    known.add("Attention")  # Which makes the model a traced one.
     others = {s.name for s in onnx.defs.get_all_schemas() if not s.domain} - known
     nodes = [node(op, [source], [op + source]) for op in others for source in ("x", "w")]
     outputs = [one.output[0] for one in nodes]
@@ -192,3 +197,59 @@ def test_the_manual_lists_every_operator_that_imports():
         ooc.Trainer(path)
     listed = re.findall(r'^  (\w+): node "\w+" and 1 more$', str(refusal.value), re.MULTILINE)
     assert set(listed) == others
+
+
+def save_traced(nodes, size, weights, outputs, opset=21):
+    """An integer input, which nothing reads, makes it a traced model."""
+    model = make_model(nodes, {"_x": [1, size]}, weights, outputs, opset)
+    model.graph.input.append(
+        onnx.helper.make_tensor_value_info("_n", onnx.TensorProto.INT64, [1, 1])
+    )
+    onnx.save(model, "traced.onnx")
+    return "traced.onnx"
+
+
+def run_traced(case):
+    """Feeds the first input as one row of floats, and compares the first output as one."""
+    (name, x), *others = case.inputs.items()
+    output, wanted = next(iter(case.outputs.items()))
+    values = [*case.inputs.values(), wanted]
+    if any(isinstance(a, list) or a.dtype.name not in CONSTANT_TYPES or not a.size for a in values):
+        return False
+    if not np.isfinite(x).all() or "training" in case.name or x.dtype == np.float64:
+        return False
+    nodes = [
+        node("Reshape", ["_x", "_shape"], ["_shaped"]),
+        node("Cast", ["_shaped"], [name], to=onnx.helper.np_dtype_to_tensor_dtype(x.dtype)),
+        case.node,
+        node("Reshape", [output, "_row"], ["_y"]),
+    ]
+    weights = {**dict(others), "_shape": np.array(x.shape, np.int64), "_row": [1, -1]}
+    path = save_traced(nodes, x.size, weights, ["_y"], max(case.opset, 9))
+    try:
+        with ooc.Trainer(path) as trainer:
+            got = trainer.predict((x.reshape(1, -1), np.zeros((1, 1))))
+    except ooc.InputError as error:
+        assert re.search("ooc cannot import|must be one number", str(error)), case.name
+        return False
+    case._replace(atol=max(case.atol, 1e-6)).check(got[0], wanted.ravel())
+    return True
+
+
+@pytest.mark.filterwarnings("ignore::ooc.Notice")
+@pytest.mark.parametrize("op", [op for op in TRACED if not re.search("Sequence|Cast|NaN", op)])
+def test_traced(op):
+    """Those left out have no case with a finite tensor of the claimed types."""
+    assert sum(map(run_traced, all_cases()[op])) == PASSING["traced"][op] > 0
+
+
+def test_the_manual_lists_every_operator_that_a_trace_takes():
+    others = {s.name for s in onnx.defs.get_all_schemas() if not s.domain} - {
+        *TRACED,
+        "Shape",
+        "Size",
+    }
+    nodes = [node(op, ["_x"], [op]) for op in others]
+    with pytest.raises(ooc.InputError) as refusal:
+        ooc.Trainer(save_traced(nodes, 2, {}, others))
+    assert set(re.findall(r"^  (\w+): node", str(refusal.value), re.MULTILINE)) == others

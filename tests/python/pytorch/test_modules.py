@@ -111,8 +111,10 @@ def test_cuda_is_never_started(model, samples, monkeypatch):
 
 def test_what_cannot_be_trained_is_named(model, samples):
     x = samples[0]
-    with pytest.raises(ooc.InputError, match=r"(?s)^the model: .*Cos: node .forward/.*Sin"):
-        ooc.Trainer(type("Waves", (nn.Module,), {"forward": lambda _, x: x.sin() + x.cos()})(), x)
+    with pytest.raises(ooc.InputError, match=r'(?s)lacks.*lgamma: in "forward"'):
+        ooc.Trainer(
+            type("Gamma", (nn.Module,), {"forward": lambda _, x: torch.randn_like(x).lgamma()})(), x
+        )
     with pytest.raises(ooc.InputError, match=r"cannot export the model for an example of \[10, 2,"):
         ooc.Trainer(model, x[:, :2])
     with pytest.raises(ooc.InputError, match="track_running_stats=False"):
@@ -120,7 +122,7 @@ def test_what_cannot_be_trained_is_named(model, samples):
     with pytest.raises(ooc.InputError, match="no optimizer like"):
         ooc.Trainer(model, x, loss="mse", optimizer=torch.optim.Adagrad(model.parameters()))
     with pytest.raises(ooc.InputError, match=r"model\.float\(\)"):
-        ooc.Trainer(model.half(), x)
+        ooc.Trainer(model.double(), x)
 
 
 class Staged(nn.Module):
@@ -161,6 +163,7 @@ def without_gradients(layer, x):
     "formula",
     [
         lambda layer, x: layer(x).detach(),
+        lambda layer, x: layer(x) * layer(x).detach(),
         without_gradients,
         lambda layer, x: checkpoint(layer, x, use_reentrant=False),
         lambda layer, x: checkpoint(layer, x, use_reentrant=True),
@@ -184,8 +187,6 @@ class Reversal(torch.autograd.Function):
 def test_gradients_that_would_differ_are_not_passed_over():
     with pytest.warns(ooc.Notice, match="backward of Reversal"):
         staged_trainer(lambda layer, x: Reversal.apply(layer(x)))
-    with pytest.raises(ooc.InputError, match=r'a part of the gradient of "first\.'):
-        staged_trainer(lambda layer, x: layer(x) * layer(x).detach())
     model, trainer = staged_trainer(loss=lambda out: out.sum() + model.first.weight.abs().sum())
     with pytest.raises(ooc.InputError, match="reads the module's parameters"):
         trainer.step(X)
@@ -259,12 +260,12 @@ def test_evaluating_one_sample_needs_no_training_plan_and_ends_no_step():
     torch.testing.assert_close(*(trainer.state_dict() for trainer in trainers), rtol=0, atol=0)
 
 
-def test_integer_inputs_are_numbers_and_indices_are_refused(model):
+def test_integer_inputs_are_numbers_or_indices(model):
     pixels = torch.randint(256, (2, 3, 8, 8), dtype=torch.uint8)
     predicted = ooc.Trainer(model, pixels).predict(pixels)
     torch.testing.assert_close(predicted, model.eval()(pixels.float()), rtol=1e-4, atol=1e-4)
-    with pytest.raises(ooc.InputError, match=r'needs "input" \(torch.int64\) as integers'):
-        ooc.Trainer(nn.Embedding(9, 4), torch.ones(2, 5, dtype=torch.long))
+    table, ids = nn.Embedding(9, 4), torch.randint(9, (2, 5))
+    torch.testing.assert_close(ooc.Trainer(table, ids).predict(ids), table(ids))
 
 
 @pytest.mark.parametrize("loss", ["cross_entropy", focal])
