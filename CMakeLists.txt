@@ -94,6 +94,7 @@ target_compile_options(ooc-cold PRIVATE ${cold_code})
 
 add_library(ooc SHARED ${library_sources} ${cpu_kernel_sources} $<TARGET_OBJECTS:ooc-cold>)
 add_library(ooc::ooc ALIAS ooc)
+target_compile_definitions(ooc PRIVATE OOC_VERSION="${PROJECT_VERSION}")
 foreach(part ooc ooc-cold)
   set_target_properties(${part} PROPERTIES UNITY_BUILD_MODE GROUP POSITION_INDEPENDENT_CODE ON)
   target_compile_features(${part} PUBLIC cxx_std_20)

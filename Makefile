@@ -1,6 +1,7 @@
 # Shortcuts over the CMake presets. CMAKE_FLAGS goes to the configure step.
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 600
+WHEEL_PYTHONS ?= 3.10 3.11 3.12
 PYTHON = $(CURDIR)/build/python-env/bin/python
 KERNELS12 = build-cuda12/CMakeFiles/ooc-cuda-functors.dir/kernels/cuda/functors.cu.o
 PYTEST = PYTHONPATH=$(CURDIR)/build/python $(PYTHON) -m pytest -q
@@ -52,10 +53,10 @@ check-pytorch check-zoo: check-%: with-python
 	$(PYTEST) --disable-warnings $(if $(filter zoo,$*),--capture=no,$(IN_PARALLEL)) tests/python/$*
 
 wheel: packages
-	rm -rf build/dist
-	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) python3 -m pip wheel --no-deps --wheel-dir build/dist .
+	scripts/wheel.sh $(JOBS) $(WHEEL_PYTHONS)
 
 check-wheel: wheel
+	@scripts/install-packages.sh check-wheel
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/check-wheel.sh
 
 lint: with-python

@@ -1,12 +1,13 @@
 # The Python package. In the build tree it is python/ooc, and in a wheel the component "python".
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_folder})
 
 set(CMAKE_UNITY_BUILD OFF)
 set(package ${PROJECT_BINARY_DIR}/python/ooc)
-nanobind_add_module(ooc-python NB_SUPPRESS_WARNINGS python/bindings.cpp python/trace_bindings.cpp)
+nanobind_add_module(ooc-python NB_SUPPRESS_WARNINGS STABLE_ABI
+  python/bindings.cpp python/routine_bindings.cpp python/trace_bindings.cpp)
 target_compile_definitions(ooc-python PRIVATE OOC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ooc-python PRIVATE ooc ooc_internal)
 set_target_properties(ooc-python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}

@@ -27,8 +27,11 @@ TensorId Backward::output_gradient(std::size_t index) {
 }
 
 void Backward::give(std::size_t index, TensorId gradient) {
-  if (!wants(index)) return;
-  std::optional<TensorId>& total = gradients_[input(index)];
+  if (wants(index)) add_to(input(index), gradient);
+}
+
+void Backward::add_to(TensorId tensor, TensorId gradient) {
+  std::optional<TensorId>& total = gradients_[tensor];
   total = total ? apply(Add(), {*total, gradient}, program_.shape(gradient)) : gradient;
 }
 
@@ -44,9 +47,15 @@ void Backward::give_each(std::shared_ptr<const Op> op, std::vector<TensorId> inp
 
 std::vector<std::optional<TensorId>> differentiate(Program& program, TensorId loss,
                                                    std::span<const TensorId> parameters) {
+  const std::array seeds{Seed{loss, program.apply(Fill(1), {}, Shape{}, "loss")}};
+  return differentiate(program, seeds, parameters);
+}
+
+std::vector<std::optional<TensorId>> differentiate(Program& program, std::span<const Seed> seeds,
+                                                   std::span<const TensorId> parameters) {
   Backward backward(program, parameters);
   const auto forward_nodes = std::ssize(program.nodes);
-  backward.gradients_[loss] = program.apply(Fill(1), {}, Shape{}, "loss");
+  for (const Seed& seed : seeds) backward.add_to(seed.tensor, seed.gradient);
   for (auto index = forward_nodes - 1; index >= 0; --index) {
     backward.node_ = program.nodes[index];
     const auto passes_gradient = [&](TensorId output) {

@@ -14,6 +14,15 @@ namespace ooc {
 std::vector<std::optional<TensorId>> differentiate(Program& program, TensorId loss,
                                                    std::span<const TensorId> parameters);
 
+struct Seed {
+  TensorId tensor = 0;
+  TensorId gradient = 0;
+};
+
+/// The same, from tensors whose gradients are given.
+std::vector<std::optional<TensorId>> differentiate(Program& program, std::span<const Seed> seeds,
+                                                   std::span<const TensorId> parameters);
+
 /// What an operator sees while it emits its gradient.
 class Backward {
  public:
@@ -48,8 +57,11 @@ class Backward {
   }
 
  private:
-  friend std::vector<std::optional<TensorId>> differentiate(Program& program, TensorId loss,
+  friend std::vector<std::optional<TensorId>> differentiate(Program& program,
+                                                            std::span<const Seed> seeds,
                                                             std::span<const TensorId> parameters);
+
+  void add_to(TensorId tensor, TensorId gradient);
 
   Program& program_;
   Node node_;  // A copy, since appending moves the program's nodes.

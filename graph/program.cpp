@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/ops/arithmetic.h"
+
 namespace ooc {
 
 TensorId Program::add_tensor(Tensor tensor) {
@@ -16,6 +18,12 @@ void Program::add_node(std::shared_ptr<const Op> op, std::vector<TensorId> input
   for (const TensorId tensor : node.inputs) node.shapes.push_back(shape(tensor));
   for (const TensorId tensor : node.outputs) node.shapes.push_back(shape(tensor));
   nodes.push_back(std::move(node));
+}
+
+TensorId Program::add_copy_as_output(TensorId tensor, const std::string& name) {
+  const TensorId output = add_tensor({name, shape(tensor), Role::output});
+  add_node(std::make_shared<Copy>(), {tensor}, {output}, name);
+  return output;
 }
 
 const Node* Program::producer_of(TensorId tensor) const {

@@ -23,7 +23,7 @@ struct Tensor {
   std::string name;  ///< Unique within a role, except among temporaries.
   Shape shape;
   Role role = Role::temporary;
-  /// For state that is never written: what a plan reads in place of a home of its own.
+  /// What a plan reads and writes in place of a home of its own.
   std::shared_ptr<const WeightSource> source = nullptr;
 };
 
@@ -60,6 +60,9 @@ struct Program {
     add_node(std::make_shared<T>(std::move(op)), inputs, {output}, layer);
     return output;
   }
+
+  /// Appends a node that copies the tensor to a new output, and returns that.
+  TensorId add_copy_as_output(TensorId tensor, const std::string& name);
 
   [[nodiscard]] Shape shape(TensorId tensor) const { return tensors[tensor].shape; }
   [[nodiscard]] bool updates_state(const Node& node) const {

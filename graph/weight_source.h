@@ -8,11 +8,13 @@
 
 namespace ooc {
 
-/// Frozen elements that stay where the user keeps them, such as in a safetensors file.
+/// Elements that stay where the user keeps them, such as in a safetensors file or in PyTorch.
 struct WeightSource {
   ElementType type = ElementType::f32;
   /// Fills `bytes` from an offset in the tensor. Any thread may call it. Throws RunError.
   std::function<void(Bytes offset, std::span<std::byte> bytes)> read;
+  /// Empty for frozen elements.
+  std::function<void(Bytes offset, std::span<const std::byte> bytes)> write = {};
 };
 
 }  // namespace ooc

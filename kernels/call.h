@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 
 #include "graph/op.h"
 
@@ -115,6 +116,8 @@ struct StepInputs {
   int batch = 1;          ///< The batches that this step has taken, the current one included.
   std::uint64_t random_key = 0;              ///< New for each batch.
   std::span<const double> group_rates = {};  ///< Of the parameter groups from 1 on.
+  /// In place of the optimizer's own "momentum", or of its first beta.
+  std::optional<double> momentum = {};
 
   [[nodiscard]] double rate_of(int group) const {
     return group == 0 ? learning_rate : group_rates[group - 1];

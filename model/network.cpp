@@ -88,8 +88,7 @@ class Lowering {
   }
 
   OutputSpec add_output(const Value& value, const std::string& name) {
-    const TensorId output = program().add_tensor({name, value.shape, Role::output});
-    program().add_node(std::make_shared<Copy>(), {value.id}, {output}, name);
+    program().add_copy_as_output(value.id, name);
     return {value.shape.with(Axis::n, 1), value.rank()};
   }
 

@@ -1,27 +1,41 @@
 #include "model/weight_sources.h"
 
 #include <algorithm>
-#include <cstring>
+#include <bit>
 #include <vector>
 
 namespace ooc {
 
+namespace {
+
+/// Reads from `first` on, in the order of taps and then channels.
+template <class T>
+void read_filters(const WeightSource& source, std::size_t taps, std::size_t channels,
+                  std::size_t first, std::span<T> values) {
+  std::vector<std::array<std::byte, sizeof(T)>> filter(taps * channels);  // Of one output channel.
+  for (std::size_t done = 0; done < values.size();) {
+    const std::size_t inside = (first + done) % filter.size();
+    if (done == 0 || inside == 0)
+      source.read((first + done - inside) * sizeof(T), std::as_writable_bytes(std::span(filter)));
+    const std::size_t tap = inside / channels;
+    for (std::size_t channel = inside % channels; channel < channels && done < values.size();)
+      values[done++] = std::bit_cast<T>(filter[channel++ * taps + tap]);
+  }
+}
+
+}  // namespace
+
 std::shared_ptr<const WeightSource> in_stored_order(std::shared_ptr<const WeightSource> source,
                                                     const Shape& shape) {
-  const auto taps = static_cast<Bytes>(shape.pixels() / shape.n);
-  const auto channels = static_cast<Bytes>(shape.c);
-  if (taps == 1 || channels == 1) return source;
+  const auto taps = static_cast<std::size_t>(shape.pixels() / shape.n);
+  const auto channels = static_cast<std::size_t>(shape.c);
+  if (taps == 1 || channels == 1 || !source->read) return source;
   const ElementType type = source->type;
   const auto read = [=, source = std::move(source)](Bytes offset, std::span<std::byte> bytes) {
-    const Bytes width = element_bytes(type);
-    std::vector<std::byte> filter(taps * channels * width);  // Of one output channel.
-    for (Bytes done = 0; done < bytes.size(); done += width) {
-      const Bytes inside = (offset + done) % filter.size();
-      if (done == 0 || inside == 0) source->read(offset + done - inside, filter);
-      const Bytes element = inside / width;
-      std::memcpy(&bytes[done], &filter[(element % channels * taps + element / channels) * width],
-                  width);
-    }
+    with_element_type(type, [&]<class T>(T /*zero*/) {
+      read_filters(*source, taps, channels, offset / sizeof(T),
+                   std::span(reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)));
+    });
   };
   return std::make_shared<WeightSource>(WeightSource{type, read});
 }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace ooc::platform {
 
@@ -66,7 +67,8 @@ bool has_nvidia_card(const std::filesystem::path& devices = "/sys/bus/pci/device
 std::string nvidia_module_version();
 
 std::filesystem::path nvidia_driver_library();
-std::filesystem::path cuda_backend_library();
+/// Those that lie beside this library. A wheel has one for each version of CUDA, the newest first.
+std::vector<std::filesystem::path> cuda_backend_libraries();
 
 /// From now on, a write to a closed pipe or past the limit on a file's size only fails.
 void survive_failed_writes();
@@ -79,6 +81,9 @@ int stop_signal();
 
 /// The width of the terminal behind standard error, if there is one.
 std::optional<int> terminal_columns();
+
+/// For a part of a shared mapping of a file: its pages leave the process, and keep their contents.
+void release_mapped_pages(std::span<const std::byte> bytes);
 
 /// Has the processor drop these bytes from its caches, where a program can ask for that.
 void evict_from_caches(std::span<const std::byte> bytes);

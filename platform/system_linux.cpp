@@ -68,6 +68,11 @@ Pages::~Pages() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
 }
 
+void release_mapped_pages(std::span<const std::byte> bytes) {
+  const std::size_t before = reinterpret_cast<std::uintptr_t>(bytes.data()) % ::getpagesize();
+  ::madvise(const_cast<std::byte*>(bytes.data() - before), before + bytes.size(), MADV_DONTNEED);
+}
+
 int process_id() { return ::getpid(); }
 
 bool process_exists(int id) { return ::kill(id, 0) == 0 || errno != ESRCH; }
@@ -110,10 +115,15 @@ std::string nvidia_module_version() { return first_line("/proc/driver/nvidia/ver
 
 fs::path nvidia_driver_library() { return "libcuda.so.1"; }
 
-fs::path cuda_backend_library() {
+std::vector<fs::path> cuda_backend_libraries() {
   Dl_info self{};
   ::dladdr(&caught_signal, &self);
-  return fs::path(self.dli_fname).replace_filename("libooc-cuda.so").lexically_normal();
+  std::vector<fs::path> found;
+  for (const char* name : {"libooc-cuda.so", "libooc-cuda13.so", "libooc-cuda12.so"}) {
+    const fs::path path = fs::path(self.dli_fname).replace_filename(name).lexically_normal();
+    if (fs::exists(path)) found.push_back(path);
+  }
+  return found;
 }
 
 void survive_failed_writes() {

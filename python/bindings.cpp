@@ -16,6 +16,7 @@
 #include "ooc/error.h"
 #include "ooc/onnx.h"
 #include "ooc/session.h"
+#include "python/routine_bindings.h"
 #include "python/trace_bindings.h"
 #include "storage/hdf5_exit.h"
 #include "train/planning.h"
@@ -276,4 +277,5 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own code.
   python::bind_models(module);
   python::bind_session(module);
   python::bind_traces(module);
+  python::bind_routines(module);
 }

@@ -16,16 +16,13 @@
 #include "formats/json/json_file.h"
 #include "model/trace/trace.h"
 #include "model/weight_sources.h"
+#include "python/source.h"
 #include "storage/safetensors.h"
 
 namespace ooc::python {
 namespace {
 
 namespace nb = nanobind;
-
-struct Source {
-  std::shared_ptr<const WeightSource> elements;
-};
 
 struct WeightsFile {
   std::shared_ptr<const TensorFile> file;
@@ -46,6 +43,16 @@ GivenWeight given_weight(const std::string& name, const Dims& dims, const Source
   return {name, dims, GivenWeight::Use::frozen, {}, source.elements};
 }
 
+/// See model/routines.h.
+GivenWeight weight_as_argument(const std::string& name, const Dims& dims, ElementType type,
+                               bool learns) {
+  return {name,
+          dims,
+          learns ? GivenWeight::Use::trained : GivenWeight::Use::frozen,
+          {},
+          std::make_shared<WeightSource>(WeightSource{type})};
+}
+
 Graph graph_of_trace(const Trace& trace, const std::string& json, int batch_size, bool trains,
                      int joined_batches) {
   static std::atomic<int> serial;
@@ -63,7 +70,9 @@ void bind_weights(nb::module_& module) {
       .value("bfloat16", ElementType::bf16)
       .value("float16", ElementType::f16);
   nb::class_<Source>(module, "Source").def_static("in_memory", &source_in_memory);
-  nb::class_<GivenWeight>(module, "Weight").def_static("of", &given_weight);
+  nb::class_<GivenWeight>(module, "Weight")
+      .def_static("of", &given_weight)
+      .def_static("argument", &weight_as_argument);
   nb::class_<WeightsFile>(module, "WeightsFile")
       .def_static("open",
                   [](const std::filesystem::path& path) {
@@ -128,6 +137,10 @@ void bind_traces(nb::module_& module) {
       .def("enter", &Trace::enter)
       .def("dims", &Trace::dims)
       .def("input", &Trace::input)
+      .def("learning_input", &Trace::learning_input)
+      .def("learners_behind", &Trace::learners_behind)
+      .def("draws", &Trace::draws)
+      .def("copy", [](const Trace& self) { return self; })
       .def("weight", &Trace::weight)
       .def("constant",
            [](Trace& self, const nb::ndarray<const float, nb::c_contig, nb::device::cpu>& values,

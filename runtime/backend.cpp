@@ -33,6 +33,29 @@ DriverReport ask_driver() {
   return report;
 }
 
+/// Takes the first whose own libraries are installed, and serve the card.
+CudaCard open_with_any_library(const Options& options) {
+  std::string problem = fmt::format("ooc was built without CUDA and cuDNN. {}", kBuildForAnyCard);
+  bool any_has_loaded = false;
+  for (const std::filesystem::path& path : platform::cuda_backend_libraries()) {
+    const platform::Module module(path);
+    if (auto* const open = module.find<decltype(ooc_open_cuda_card)>(kOpenCudaCard)) {
+      try {
+        CudaCard card;
+        open(options, card);
+        return card;
+      } catch (const RunError& error) {
+        if (!std::exchange(any_has_loaded, true)) problem = with_hints(error);
+      }
+    } else if (!any_has_loaded) {
+      problem =
+          fmt::format("{}. Add the folders of CUDA, cuBLAS and cuDNN to LD_LIBRARY_PATH. Or: {}",
+                      module.error().value_or("the CUDA backend is damaged"), kBuildForAnyCard);
+    }
+  }
+  throw RunError(problem);
+}
+
 CudaCard open_card(const Options& options) {
   const DriverReport driver = ask_driver();
   if (driver.sees_no_card()) {
@@ -48,19 +71,7 @@ CudaCard open_card(const Options& options) {
         "there is no GPU {}. This machine has {}, so give {}.", index, driver.cards,
         hint("device", driver.cards == 1 ? "0" : fmt::format("0 to {}", driver.cards - 1))));
   }
-  if (!std::filesystem::exists(platform::cuda_backend_library())) {
-    throw RunError(fmt::format("ooc was built without CUDA and cuDNN. {}", kBuildForAnyCard));
-  }
-  const platform::Module module(platform::cuda_backend_library());
-  auto* const open = module.find<decltype(ooc_open_cuda_card)>(kOpenCudaCard);
-  if (open == nullptr) {
-    throw RunError(
-        fmt::format("{}. Add the folders of CUDA, cuBLAS and cuDNN to LD_LIBRARY_PATH. Or: {}",
-                    module.error().value_or("the CUDA backend is damaged"), kBuildForAnyCard));
-  }
-  CudaCard card;
-  open(options, card);
-  return card;
+  return open_with_any_library(options);
 }
 
 OpenBackend open_cuda(const Options& options) {

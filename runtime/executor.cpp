@@ -168,8 +168,10 @@ class Execution {
     if (!command.far_is_home) runs.bytes = align_up(runs.bytes, kPageBytes);  // It owns its pages.
     for (std::int64_t run = 0; run < runs.count; ++run) {
       const std::span bytes(machine_.arenas.host + command.near + run * runs.bytes, runs.bytes);
-      if (source != nullptr) {
+      if (source != nullptr && command.stream == Stream::disk_read) {
         source->read(far + run * runs.pitch, bytes);
+      } else if (source != nullptr) {
+        source->write(far + run * runs.pitch, bytes);
       } else if (command.stream == Stream::disk_read) {
         machine_.disk->read(far + run * runs.pitch, bytes);
       } else {

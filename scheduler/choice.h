@@ -18,6 +18,14 @@ struct Choice {
   friend bool operator==(const Choice&, const Choice&) = default;
 };
 
+/// What a search has found, in a form that can be kept for another process.
+struct Finding {
+  Variant variant;
+  ResidencyChoice residency;
+  double phase_share = 0;
+  Bytes scratch_bytes = 0;
+};
+
 /// Orders the tasks, places their tiles, and adds the waits. The graph must fit the budgets.
 Plan schedule(const Choice& choice);
 

@@ -65,6 +65,9 @@ class Ordering {
       previous = node;
     }
     run_phase(phase);
+    for (int task = 0; task < std::ssize(done_); ++task) {
+      if (!done_[task]) run_with_prerequisites(task);  // An update that waits for no task.
+    }
     return std::move(order_);
   }
 

@@ -101,9 +101,13 @@ PlanSet plan_programs(std::vector<Program> programs, const Target& target, const
       layouts.insert(layouts.begin(), all_on_host);
     }
     std::vector<Plan> chosen;
+    set.findings = budgets.findings;
+    set.findings.resize(ladders.size());
     for (const Ladder& ladder : ladders) {
+      const std::size_t index = chosen.size();
       chosen.push_back(search(ladder, layouts, device_bytes, host_bytes, target,
-                              turns_per_run(runs, chosen.size())));
+                              budgets.is_visiting ? 1 : turns_per_run(runs, index),
+                              set.findings[index]));
       layouts = {chosen.front().homes};
     }
     adopt(set, std::move(chosen));

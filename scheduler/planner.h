@@ -4,18 +4,21 @@
 #include <optional>
 #include <vector>
 
-#include "scheduler/plan.h"
-#include "scheduler/residency.h"
+#include "scheduler/choice.h"
 
 namespace ooc {
+
+using Findings = std::vector<std::optional<Finding>>;  ///< By program.
 
 struct Budgets {
   Bytes device_bytes = kUnlimited;
   Bytes host_bytes = kUnlimited;
   /// The part of the host budget that the caller keeps for its loader and staging buffers.
   Bytes host_reserved_bytes = 0;
-  bool one_batch = false;  ///< The run has no second batch to make room for.
-  Homes kept_homes = {};   ///< Of state that earlier plans have placed.
+  bool one_batch = false;    ///< The run has no second batch to make room for.
+  Homes kept_homes = {};     ///< Of state that earlier plans have placed.
+  bool is_visiting = false;  ///< Each run fetches its state and writes it home.
+  Findings findings = {};    ///< Of an earlier search for the same programs, to take in its place.
 };
 
 /// Plans that share one set of homes and one reservation per tier.
@@ -34,6 +37,7 @@ struct PlanSet {
   Bytes minimum_host_bytes = 0;  ///< Including the reserved part.
 
   std::vector<Plan> in_core_plans;  ///< The same with no budget, to compare with.
+  Findings findings;
 };
 
 /// `runs` says how often a step runs each plan. Plans that take turns within a step each fetch

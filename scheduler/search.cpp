@@ -46,9 +46,13 @@ class Search {
         budgets_{device_bytes, host_bytes},
         ideal_seconds_(kernel_seconds(*ladder.coarsest(), target)) {}
 
-  Plan run(std::span<const SharedHomes> layouts) && {
+  Plan run(std::span<const SharedHomes> layouts, std::optional<Finding>& finding) && {
     if (ladder_.finest()->least_device_bytes() > budgets_.device_bytes)
       return plan_large(layouts.front());
+    if (finding) {
+      if (const Choice known = choice_of(*finding, layouts.front()); fits(known))
+        return schedule(known);
+    }
     // Down the ladder, for as long as the step gets faster.
     for (SharedGraph graph = ladder_.coarsest(); graph; graph = ladder_.finer_than(graph)) {
       try_layouts(graph, layouts);
@@ -60,6 +64,7 @@ class Search {
       refine();
     }
     widen_scratch();
+    finding = {best_.variant, best_.residency, best_.phase_share, best_.graph->scratch_bytes};
     return std::move(plan_);
   }
 
@@ -68,6 +73,16 @@ class Search {
     double seconds = INFINITY;
     bool may_need_disk = true;
   };
+
+  Choice choice_of(const Finding& finding, const SharedHomes& homes) {
+    SharedGraph graph = finding.residency.device_bytes == budgets_.device_bytes &&
+                                finding.residency.host_bytes == budgets_.host_bytes
+                            ? cut(finding.variant)
+                            : nullptr;
+    if (graph && graph->scratch_bytes < finding.scratch_bytes)
+      graph = with_scratch(*graph, finding.scratch_bytes);
+    return {graph, homes, finding.residency, finding.variant, finding.phase_share};
+  }
 
   /// It takes too long to make several.
   [[nodiscard]] Plan plan_large(const SharedHomes& homes) const {
@@ -263,6 +278,7 @@ class Search {
           high = next;
           continue;
         }
+        best_ = choice;
         plan_ = std::move(plan);
         served = share;
         low = next + 1;
@@ -298,8 +314,9 @@ Plan plan_in_core(const Ladder& ladder, const SharedHomes& homes) {
 }
 
 Plan search(const Ladder& ladder, std::span<const SharedHomes> layouts, Bytes device_bytes,
-            Bytes host_bytes, const Target& target, double turns_per_run) {
-  return Search(ladder, device_bytes, host_bytes, target, turns_per_run).run(layouts);
+            Bytes host_bytes, const Target& target, double turns_per_run,
+            std::optional<Finding>& finding) {
+  return Search(ladder, device_bytes, host_bytes, target, turns_per_run).run(layouts, finding);
 }
 
 }  // namespace ooc

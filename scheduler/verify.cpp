@@ -172,7 +172,8 @@ class Replay {
     const Bytes end = home.address + home.slot_bytes * (kBatchSlots - 1) + tensor.shape.bytes();
     require(home.tier == far_tier(command.stream) &&
                 command.far == home.address + first * element_bytes(tensor.shape.type) &&
-                (home.source ? is_load(command.stream) : end <= usable(home.tier).first),
+                (home.source ? is_load(command.stream) || home.source->write != nullptr
+                             : end <= usable(home.tier).first),
             "a transfer misses the tile's home", command.subject);
   }
 

@@ -4,13 +4,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-conda=${MAMBA_EXE:-${CONDA_EXE:-}}
-[[ -x $conda ]] || conda=$(command -v micromamba || command -v mamba || command -v conda) || {
-  echo "This needs micromamba, mamba or conda, none of which needs root." >&2
-  echo "See https://conda-forge.org/download/" >&2
-  exit 2
-}
-
+source scripts/common.sh
+conda=$(find_conda)
 environment=$PWD/build-cuda12/env
 if ! cmp --silent environment-cuda12.yml "$environment/ooc.yml"; then
   echo "Installing CUDA 12.9, cuDNN 9.10 and a compiler from conda-forge into $environment."

@@ -11,7 +11,8 @@ case "${1:-}" in
   lint) packages=(clang-format clang-tidy git) ;;
   fuzz) packages=(clang libclang-rt-dev libomp-dev) ;;
   package) packages=(patchelf xz-utils) ;;
-  *) echo "usage: $0 build|lint|fuzz|package" >&2; exit 2 ;;
+  check-wheel) packages=(debootstrap) ;;
+  *) echo "usage: $0 build|lint|fuzz|package|check-wheel" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query >/dev/null; then

@@ -6,8 +6,7 @@ cd "$(dirname "$0")/.."
 name=ooc-linux-$(uname -m)
 root=build/package/$name
 most_bytes=$((35 * 1024 * 1024))
-glibc='ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util)\.so.*'
-nvidia='lib(cuda|cudart|cublas|cublasLt|cudnn.*|nv.*)\.so.*'
+source scripts/common.sh
 
 rm -rf build/package
 mkdir -p "$root"/{bin,lib,bench,examples,licenses}
@@ -17,20 +16,12 @@ cp -r build/share "$root"
 cp bench/*.py "$root/bench"
 cp examples/*.json "$root/examples"
 cp -r README.md LICENSE docs scripts/check-gpu.sh "$root"
-if [[ -e build/cudnn-frontend/LICENSE.txt ]]; then  # Its headers are compiled into the backend.
-  cp build/cudnn-frontend/LICENSE.txt "$root/licenses/cudnn-frontend"
-fi
 strip --strip-unneeded "$root"/bin/* "$root"/lib/*
 
-ldd build/bin/ooc-* build/lib/libooc*.so | awk '$2 == "=>" { print $1, $3 }' | sort -u |
-  grep -Ev "^($glibc|$nvidia|libooc\.so) " |
-  while read -r library path; do
-    cp --dereference "$path" "$root/lib/$library"
-    if owner=$(dpkg-query --search "*/$(basename "$(realpath "$path")")" 2>/dev/null); then
-      cp "/usr/share/doc/${owner%%:*}/copyright" "$root/licenses/${owner%%:*}" ||
-        echo "warning: no licence text was found for $library" >&2
-    fi
-  done
+libraries_to_bundle build/bin/ooc-* build/lib/libooc*.so | while read -r library path; do
+  cp --dereference "$path" "$root/lib/$library"
+done
+copy_licenses "$root/licenses" build/bin/ooc-* build/lib/libooc*.so
 
 for file in "$root"/bin/* "$root"/lib/*; do
   patchelf --set-rpath '$ORIGIN/../lib' "$file"

@@ -76,10 +76,10 @@ TEST(CpuExecutor, AStalledDiskDoesNotHoldBackCompute) {
 }
 
 TEST(CudaBackend, LoadsAndSaysWhyItCannotRunWithoutAGpu) {
-  if (!std::filesystem::exists(platform::cuda_backend_library())) {
+  if (platform::cuda_backend_libraries().empty()) {
     GTEST_SKIP() << "CUDA test skipped: ooc was built without the CUDA backend";
   }
-  const platform::Module module(platform::cuda_backend_library());
+  const platform::Module module(platform::cuda_backend_libraries().front());
   auto* const open = module.find<decltype(ooc_open_cuda_card)>(kOpenCudaCard);
   ASSERT_NE(open, nullptr) << module.error().value_or("");
   if (!why_no_gpu()) {

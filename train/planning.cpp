@@ -19,16 +19,6 @@
 namespace ooc {
 namespace {
 
-/// Automatic budgets take at most half of the available RAM between them.
-Budgets resolve_budgets(Budget device, Budget host, std::optional<Bytes> free_on_card) {
-  const Bytes ram = platform::available_memory() / 2;
-  if (free_on_card) return {device.bytes().value_or(*free_on_card), host.bytes().value_or(ram)};
-  // The "device" is RAM too. It gets the larger part, since what stays there needs no copying.
-  const auto rest = [&](Bytes taken) { return ram - std::min(taken, ram - ram / 8); };
-  const Bytes device_bytes = device.bytes().value_or(rest(host.bytes().value_or(ram / 4)));
-  return {device_bytes, host.bytes().value_or(rest(device_bytes))};
-}
-
 /// Returns whether all the rates that the plans depend on are measured ones.
 bool calibrate(Target& target, const OpenBackend& backend, const PlanSet& plans,
                const std::filesystem::path& spill_dir, const Notify& notify) {
@@ -105,6 +95,15 @@ std::tuple<OpenBackend, Target, Budgets> open_machine(const PlanRequest& request
 
 }  // namespace
 
+Budgets resolve_budgets(Budget device, Budget host, std::optional<Bytes> free_on_card) {
+  const Bytes ram = platform::available_memory() / 2;
+  if (free_on_card) return {device.bytes().value_or(*free_on_card), host.bytes().value_or(ram)};
+  // The "device" is RAM too. It gets the larger part, since what stays there needs no copying.
+  const auto rest = [&](Bytes taken) { return ram - std::min(taken, ram - ram / 8); };
+  const Bytes device_bytes = device.bytes().value_or(rest(host.bytes().value_or(ram / 4)));
+  return {device_bytes, host.bytes().value_or(rest(device_bytes))};
+}
+
 Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const Options& options) {
   const CardProfile* const card = request.card;
   for (std::vector<Program>* programs : {&request.programs, &request.covered}) {
@@ -115,6 +114,8 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
   const bool uses_bf16 = request.programs.front().uses_bf16;
   auto [backend, target, budgets] = open_machine(request, memory, options);
   budgets.one_batch = request.one_batch;
+  budgets.is_visiting = request.is_visiting;
+  budgets.findings = std::move(request.findings);
   // Weights and results never move at the same time.
   budgets.host_reserved_bytes =
       request.loader_bytes + SpillFile::kStagingBytes + target.host_staging_bytes +

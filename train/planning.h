@@ -35,6 +35,8 @@ struct PlanRequest {
   bool one_batch = false;             ///< See `Budgets`.
   bool wants_true_times = false;      ///< Whether to simulate with measured rates.
   const EarlierPlans* earlier = nullptr;
+  bool is_visiting = false;  ///< See `Budgets`, for the next too.
+  Findings findings = {};
 };
 
 struct Planned {
@@ -44,6 +46,9 @@ struct Planned {
   Target rates;  ///< That the summary was simulated with.
   bool uses_bf16 = false;
 };
+
+/// Automatic budgets take at most half of the available RAM between them.
+Budgets resolve_budgets(Budget device, Budget host, std::optional<Bytes> free_on_card);
 
 /// Throws InputError or BudgetError.
 Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const Options& options);

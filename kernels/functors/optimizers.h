@@ -79,12 +79,13 @@ void descend(Launcher& launcher, const Call& call, const Functor& functor) {
 template <class Launcher>
 void run(Launcher& launcher, const Sgd& op, const Call& call) {
   const SgdSettings& sgd = op.settings;
+  const auto momentum = static_cast<float>(call.step.momentum.value_or(sgd.momentum));
   const SgdStep step{.objective = sgd.objective,
                      .rate = static_cast<float>(call.step.rate_of(sgd.objective.group)),
-                     .momentum = sgd.momentum,
+                     .momentum = momentum,
                      .intake = call.step.step == 1 ? 1 : 1 - sgd.dampening,
                      .slope_share = sgd.nesterov ? 1.0F : 0,
-                     .speed_share = sgd.nesterov ? sgd.momentum : 1};
+                     .speed_share = sgd.nesterov ? momentum : 1};
   sgd.momentum == 0 ? descend<1>(launcher, call, step) : descend<2>(launcher, call, step);
 }
 
@@ -93,11 +94,12 @@ void run(Launcher& launcher, const Adam& op, const Call& call) {
   const AdamSettings& adam = op.settings;
   const auto count = static_cast<double>(call.step.step);
   const double rate = call.step.rate_of(adam.objective.group);
+  const double beta1 = call.step.momentum.value_or(adam.beta1);
   const AdamStep step{
       .objective = adam.objective,
-      .rate = static_cast<float>(rate / (1 - std::pow(adam.beta1, count))),
+      .rate = static_cast<float>(rate / (1 - std::pow(beta1, count))),
       .correction = static_cast<float>(1 / std::sqrt(1 - std::pow(adam.beta2, count))),
-      .mean_intake = static_cast<float>(1 - adam.beta1),
+      .mean_intake = static_cast<float>(1 - beta1),
       .square_intake = static_cast<float>(1 - adam.beta2),
       .kept = static_cast<float>(1 - rate * adam.decoupled_decay),
       .eps = adam.eps};
@@ -110,7 +112,8 @@ void run_rmsprop(Launcher& launcher, const RmsPropSettings& rms, const Call& cal
       launcher, call,
       RmsPropStep<kCentered, kHasMomentum>{
           rms.objective, static_cast<float>(call.step.rate_of(rms.objective.group)),
-          static_cast<float>(1 - rms.alpha), rms.momentum, rms.eps});
+          static_cast<float>(1 - rms.alpha),
+          static_cast<float>(call.step.momentum.value_or(rms.momentum)), rms.eps});
 }
 
 template <class Launcher>

@@ -369,14 +369,14 @@ class NodeLowering {
   Builder builder_;
 };
 
-Value output_value(Builder& builder, TensorView x) {
+Value output_value(Builder& builder, TensorView x, Arranger arrange) {
   if (x.stored.type != ElementType::f32) {
     x.stored.type = ElementType::f32;
     x.id = builder.apply(Copy(), {x.id}, x.stored);
   }
   if (x.rank() > kAxes) builder.fields().fail("it has more than six axes. Reshape it.");
   x.axes.resize(std::max<std::size_t>(x.rank(), 2));
-  return value_of(builder, x, standard_arrangement(x.rank() - 1));
+  return value_of(builder, x, arrange(x.rank() - 1));
 }
 
 }  // namespace
@@ -388,7 +388,8 @@ Dims traced_dims(const Value& input) {
 }
 
 std::map<std::string, Value> lower_trace(Draft& draft, const Trace& trace,
-                                         const std::map<std::string, Value>& inputs) {
+                                         const std::map<std::string, Value>& inputs,
+                                         Arranger arrange) {
   const std::vector<bool> used = trace.nodes_in_use();
   std::vector<TensorView> views(used.size());
   for (TraceId id = 0; id < std::ssize(used); ++id) {
@@ -401,7 +402,7 @@ std::map<std::string, Value> lower_trace(Draft& draft, const Trace& trace,
   std::map<std::string, Value> outputs;
   for (const auto& [name, id] : trace.outputs()) {
     Builder builder(draft, name, {FieldValues{}, trace.where(name)}, {});
-    outputs[name] = output_value(builder, views[id]);
+    outputs[name] = output_value(builder, views[id], arrange);
   }
   return outputs;
 }

@@ -75,6 +75,7 @@ TraceId Trace::append(traced::Operation operation, std::vector<TraceId> inputs, 
     node.has_weights = true;
     node.learns = weight->given.use == GivenWeight::Use::trained;
   }
+  if (const auto* input = node.as<traced::Input>()) node.has_weights = node.learns = input->learns;
   for (const TraceId input : node.inputs) {
     node.has_weights = node.has_weights || nodes_.at(input).has_weights;
     node.learns = node.learns || (nodes_[input].learns && node.as<traced::Detach>() == nullptr);
@@ -97,6 +98,33 @@ std::vector<bool> Trace::nodes_in_use() const {
     for (const TraceId input : nodes_[index].inputs) used[input] = used[input] || used[index];
   }
   return used;
+}
+
+std::vector<std::string> Trace::learners_behind(TraceId id) const {
+  std::vector<bool> reached(nodes_.size());
+  reached.at(id) = true;
+  std::vector<std::string> names;
+  for (; id >= 0; --id) {
+    const TraceNode& node = nodes_[id];
+    if (!reached[id] || !node.learns) continue;
+    for (const TraceId input : node.inputs) reached[input] = true;
+    if (const auto* input = node.as<traced::Input>()) names.push_back(input->name);
+    if (const auto* weight = node.as<traced::Weight>()) names.push_back(weight->given.name);
+  }
+  return names;
+}
+
+bool Trace::draws() const {
+  const std::vector<bool> used = nodes_in_use();
+  for (std::size_t id = 0; id < used.size(); ++id) {
+    const TraceNode& node = nodes_[id];
+    const auto* attention = node.as<traced::Attention>();
+    if (used[id] && (node.as<traced::Noise>() != nullptr || node.as<traced::Dropout>() != nullptr ||
+                     (attention != nullptr && attention->dropout > 0))) {
+      return true;
+    }
+  }
+  return false;
 }
 
 Dims Trace::broadcast(Dims a, Dims b) const {

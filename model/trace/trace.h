@@ -25,6 +25,7 @@ namespace traced {
 
 struct Input {
   std::string name;
+  bool learns = false;  ///< Whether the caller wants its gradient.
 };
 struct Weight {
   GivenWeight given;
@@ -136,6 +137,9 @@ class Trace {
   void enter(std::string module) { module_ = std::move(module); }
 
   TraceId input(const std::string& name, const Dims& dims);
+  TraceId learning_input(const std::string& name, const Dims& dims) {
+    return append(traced::Input{name, true}, {}, dims);
+  }
   TraceId weight(const GivenWeight& weight);
   TraceId constant(std::vector<float> values, const Dims& dims);
   TraceId scalar(double value) { return constant({static_cast<float>(value)}, {}); }
@@ -205,6 +209,10 @@ class Trace {
   [[nodiscard]] std::optional<float> uniform_value(TraceId id) const;
   /// By node: whether an output depends on it.
   [[nodiscard]] std::vector<bool> nodes_in_use() const;
+  /// The names of the inputs and weights to which a node passes a gradient.
+  [[nodiscard]] std::vector<std::string> learners_behind(TraceId id) const;
+  /// Whether an output depends on random numbers.
+  [[nodiscard]] bool draws() const;
   /// For messages.
   [[nodiscard]] std::string where(const std::string& module) const;
   [[nodiscard]] Dims broadcast(Dims a, Dims b) const;

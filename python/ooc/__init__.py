@@ -1,7 +1,8 @@
-"""Trains a PyTorch module or an ONNX model inside a memory budget. See docs/python.md."""
+"""Trains a PyTorch module or an ONNX model inside a memory budget. See docs/guide.md."""
 
 from ooc._core import __version__
 from ooc._errors import BudgetError, Error, InputError, InternalError, Notice, RunError
+from ooc._prepare import prepare
 from ooc._summary import PlanSummary
 from ooc._trainer import Trainer
 from ooc._weights import WeightsReport
@@ -17,4 +18,5 @@ __all__ = [
     "Trainer",
     "WeightsReport",
     "__version__",
+    "prepare",
 ]

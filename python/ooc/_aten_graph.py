@@ -42,6 +42,18 @@ def _decomposition_of(operator: Any) -> Any:
     return _core_decompositions().get(operator) or decomposition_table.get(operator)
 
 
+def _without_out(operator: Any) -> Any:
+    """The overload that returns its result instead, or None."""
+
+    def inputs_of(one: Any) -> list[tuple[str, str]]:
+        return [(x.name, str(x.type)) for x in one._schema.arguments if not x.is_out]
+
+    packet = operator.overloadpacket
+    others = (getattr(packet, name) for name in packet.overloads())
+    alike = (x for x in others if not x._schema.is_mutable and inputs_of(x) == inputs_of(operator))
+    return next(alike, None)
+
+
 def _shares_memory(a: Any, b: Any) -> bool:
     return (
         isinstance(a, torch.Tensor)
@@ -116,6 +128,8 @@ class Interpreter:
         schema = target._schema.arguments
         if schema and schema[0].alias_info is not None and schema[0].alias_info.is_write:
             return self._call_in_place(target, args, kwargs)
+        if outs := [kwargs[argument.name] for argument in schema if argument.is_out]:
+            return self._call_into(target, outs, args, kwargs)
 
         found, keywords = self.read((args, kwargs))
         value = self.operators.apply(target, found, keywords, result)
@@ -151,6 +165,17 @@ class Interpreter:
             return Cell(replace(x, id=trace.detach(x.id))) if is_new else cell
 
         return _pytree.tree_map_only(Cell, detached, results)
+
+    def _call_into(self, target: Any, outs: list[Cell], args: Any, kwargs: Any) -> Cell:
+        """For an operator that is given `out=`."""
+        functional = _without_out(target) if len(outs) == 1 else None
+        found, keywords = self.read((args, {k: v for k, v in kwargs.items() if v is not outs[0]}))
+        value = self.operators.missing(f"{name_of(target)} with out=")
+        if functional is not None:
+            value = self.operators.apply(functional, found, keywords)
+        for cell in outs:
+            self._write(cell, value)
+        return outs[0]
 
     def _call_in_place(self, target: Any, args: Any, kwargs: Any) -> Cell:
         name = name_of(target)

@@ -84,7 +84,7 @@ def _as_floats(tensor: Any, name: str) -> Array:
 class Preparation:
     """Turns a batch's tensors into the inputs of its trace."""
 
-    batch_size: int
+    batch_size: int | None  # None if the inputs need not have the batch as their first axis.
     steps: list[Callable[[list[Any]], Any]] = field(default_factory=list)
     checks: list[Callable[[list[Any]], None]] = field(default_factory=list)
     feeds: dict[str, Callable[[list[Any]], Array]] = field(default_factory=dict)
@@ -105,7 +105,7 @@ class Preparation:
 class Values:
     """Brings values of each kind into the trace."""
 
-    def __init__(self, batch: Mapping[str, Any], batch_size: int) -> None:
+    def __init__(self, batch: Mapping[str, Any], batch_size: int | None) -> None:
         self.trace = _core.Trace.of_module()
         self.preparation = Preparation(batch_size)
         self.inputs = [
@@ -163,19 +163,26 @@ class Values:
         is_input = value.index < len(self.inputs)
         axes = [] if is_input else _repeating_axes(value.example)
         shape = tuple(without_repeats(value.example, axes).shape)
+        name = min(value.sources) if is_input else f"{min(value.sources)}:{value.index}"
+
+        def tensor_in(values: list[Any]) -> Any:
+            tensor = without_repeats(values[value.index], axes)
+            if "mask" in name and tensor.is_floating_point():  # A batch must be finite.
+                return tensor.float().clamp(min=torch.finfo(torch.float32).min)
+            return tensor
+
         size, count = self.preparation.batch_size, math.prod(shape)
+        if size is None:
+            self.preparation.feeds[name] = lambda x: _as_floats(tensor_in(x), value.describe())
+            return self.trace.input(name, shape)
         # Every input has the batch as its first axis, so any other tensor goes with each sample.
         has_samples = count % size == 0
         sample = (count // size if has_samples else count,)
         if 1 < len(shape) <= 6 and shape[0] == size:
             sample = shape[1:]
-        name = min(value.sources) if is_input else f"{min(value.sources)}:{value.index}"
 
         def feed(values: list[Any]) -> Array:
-            tensor = without_repeats(values[value.index], axes)
-            if "mask" in name and tensor.is_floating_point():  # A batch must be finite.
-                tensor = tensor.clamp(min=torch.finfo(torch.float32).min)
-            rows = tensor.reshape(-1, *sample).expand(size, *sample)
+            rows = tensor_in(values).reshape(-1, *sample).expand(size, *sample)
             return _as_floats(rows, value.describe())
 
         self.preparation.feeds[name], self.preparation.shapes[name] = feed, sample

@@ -60,10 +60,14 @@ def say_hint(name: str, value: str, text: str) -> str:
     return (_WORDS | (_WORDS_FOR_MODULES if model_is_module.get() else {})).get(name, text)
 
 
+def is_library(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in (__package__, "torch")
+
+
 def notify(message: str) -> None:
-    """Warns, in the name of the nearest caller outside the package."""
+    """Warns, in the name of the nearest caller outside the package and PyTorch."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_globals.get("__package__") == __package__:
+    while frame is not None and is_library(frame):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, Notice, stacklevel=level)

@@ -122,9 +122,12 @@ def match_weights(
 
 
 def find_weights(
-    module: Any, tensors: Mapping[str, Any], path: Path, partly: bool
+    module: Any, tensors: Mapping[str, Any], path: Path, partly: bool | None
 ) -> dict[int, StoredTensor]:
-    """By the identity of the module's tensors. Adapters and unsaved buffers need not be there."""
+    """By the identity of the module's tensors. Adapters and unsaved buffers need not be there.
+
+    With None for `partly`, a new layer needs none either if it is not on the meta device.
+    """
     matches, unused = match_weights(module, tensors, path)
     misfits = [name for name, match in matches.items() if match.shape != tensors[name].shape]
     found = {id(tensors[name]): match for name, match in matches.items() if name not in misfits}
@@ -133,12 +136,15 @@ def find_weights(
         for name in module.state_dict(keep_vars=True)
         if name in tensors and name not in matches
         if "lora_" not in name and not name.endswith("num_batches_tracked")
+        if partly is not None or tensors[name].is_meta
     ]
     unused = [name for name in unused if not _OLD_BUFFERS.search(name)]
     report = WeightsReport(absent, unused, misfits)
     if (absent or misfits) and not (partly and found):
         advice = (
             "To start those afresh, give partial_weights=True."
+            if found and partly is not None
+            else "Make new layers on the CPU, under names of their own."
             if found
             else "Are they for another model?"
         )

@@ -8,7 +8,7 @@ import torch
 from ooc._errors import InputError
 
 _ADAM = ("betas", "eps", "amsgrad")
-_OPS = {
+KNOWN_OPTIMIZERS = {
     torch.optim.SGD: ("sgd", ("momentum", "dampening", "nesterov")),
     torch.optim.Adam: ("adam", _ADAM),
     torch.optim.AdamW: ("adamw", _ADAM),
@@ -22,9 +22,18 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, bool) else float(value)
 
 
+def settings_of(optimizer: Any, group: Mapping[str, Any]) -> dict[str, Any]:
+    """As in graph.json."""
+    op, keys = KNOWN_OPTIMIZERS[type(optimizer)]
+    return {
+        "op": "adamw" if op == "adam" and group.get("decoupled_weight_decay") else op,
+        **{key: _plain(group[key]) for key in ("lr", "weight_decay", "maximize", *keys)},
+    }
+
+
 class TorchOptimizer:
     def __init__(self, optimizer: Any) -> None:
-        if type(optimizer) not in _OPS:
+        if type(optimizer) not in KNOWN_OPTIMIZERS:
             raise InputError(
                 f"ooc has no optimizer like {getattr(optimizer, '__name__', type(optimizer))}. "
                 "Give an instance of torch.optim's SGD, Adam, AdamW or RMSprop, a name or a dict."
@@ -45,16 +54,9 @@ class TorchOptimizer:
         return [group for group in self._optimizer.param_groups if group["params"]]
 
     def _read(self) -> list[dict[str, Any]]:
-        op, keys = _OPS[type(self._optimizer)]
         if not self._groups():
             raise InputError("the optimizer holds no parameters. Give it the model's.")
-        return [
-            {
-                "op": "adamw" if op == "adam" and group.get("decoupled_weight_decay") else op,
-                **{key: _plain(group[key]) for key in ("lr", "weight_decay", "maximize", *keys)},
-            }
-            for group in self._groups()
-        ]
+        return [settings_of(self._optimizer, group) for group in self._groups()]
 
     def settings(self, names: Mapping[int, Sequence[str]]) -> dict[str, Any]:
         """As in graph.json. `names` has those in the exported model of each tensor, by identity."""

@@ -119,24 +119,18 @@ def _stand_ins(module: TracedModule) -> dict[int, Any]:
     return stand_ins | {id(x): x.float() for x in module.module.buffers() if x.is_floating_point()}
 
 
-def _export(module: TracedModule, arguments: Arguments, trains: bool) -> Any:
+def export(module: TracedModule, caller: Any, tensors: Iterable[Any]) -> Any:
+    """`caller` holds the module as "model", and calls it with the tensors."""
     # The exporter would take two inputs that are one tensor for one input.
-    tensors = tuple(tensor.clone() for tensor in arguments.tensors.values())
-    try:
-        with (
-            module.in_mode(trains),
-            module.holding(_stand_ins(module)),
-            _ready_to_export(module.module),
-            watching_custom_functions(),
-            quietly_on_the_cpu(),
-            torch.enable_grad(),
-        ):
-            return torch.export.export(_Flat(module.module, arguments), tensors, strict=False)
-    except Exception as error:
-        shapes = ", ".join(f'"{name}" {list(x.shape)}' for name, x in arguments.tensors.items())
-        raise InputError(
-            f"PyTorch cannot export the model for {shapes}. {reason_of(error)}"
-        ) from error
+    copies = tuple(tensor.clone() for tensor in tensors)
+    with (
+        module.holding(_stand_ins(module)),
+        _ready_to_export(module.module),
+        watching_custom_functions(),
+        quietly_on_the_cpu(),
+        torch.enable_grad(),
+    ):
+        return torch.export.export(caller, copies, strict=False)
 
 
 def _statistics_of(module: TracedModule, layer: Any) -> tuple[dict[str, Any], bool]:
@@ -144,12 +138,14 @@ def _statistics_of(module: TracedModule, layer: Any) -> tuple[dict[str, Any], bo
     return buffers, layer.momentum is None
 
 
-def trace_module(
-    module: TracedModule, arguments: Arguments, trains: bool
-) -> tuple[Values, dict[str, Any]]:
-    """Returns the outputs by name. Some may be Missing."""
-    program = _export(module, arguments, trains)
-    values = Values(arguments.tensors, arguments.size)
+def interpret(
+    program: Any, module: TracedModule, values: Values, given: Mapping[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """`given` has the program's inputs in their order, and then any buffers that are no constants.
+
+    Returns the outputs, some of which may be Missing, and the new value of each input, parameter
+    and buffer that the program changes in place.
+    """
     interpreter = Interpreter(values)
     norms = [layer for layer in module.module.modules() if isinstance(layer, _BatchNorm)]
     for layer in norms:
@@ -157,17 +153,15 @@ def trace_module(
             _statistics_of, module, layer
         )
 
-    tensors, user_inputs = module.tensors(), iter(values.inputs)
+    tensors, input_names = module.tensors(), iter(given)
     placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
     cells, originals = [], {}
     for spec, node in zip(program.graph_signature.input_specs, placeholders, strict=True):
-        name = (spec.target or "").removeprefix("model.")
-        value = (
-            tensors.get(name, program.constants.get(spec.target))
-            if spec.target
-            else next(user_inputs)
-        )
-        if spec.kind.name == "PARAMETER" and node.users:
+        name = spec.target or next(input_names)
+        value = tensors.get(name.removeprefix("model."), program.constants.get(name))
+        if name in given:
+            value = given[name]
+        elif spec.kind.name == "PARAMETER" and node.users:
             weight = values.trace.weight(module.weight(value))
             value = Traced(weight, tuple(value.shape), torch.float32)
         elif spec.kind.name == "BUFFER" and node.users:
@@ -175,17 +169,39 @@ def trace_module(
             is_statistic = any(value is layer.running_mean for layer in norms)
             value = value.float() if value.is_floating_point() and not is_statistic else value
         cells.append(Cell(value))
-        if name in tensors and not name.endswith("num_batches_tracked"):
+        if spec.kind.name != "CONSTANT_TENSOR" and not name.endswith("num_batches_tracked"):
             originals[name] = cells[-1], value
 
     results = interpreter.read(interpreter.run(program.graph_module, cells))
-    for name, (cell, value) in originals.items():
-        if cell.value is not value:
-            raise InputError(
-                f'the model\'s forward changes "{name}", which ooc cannot follow. Put that '
-                "layer in eval mode, or remove it."
-            )
-    return values, _pytree.tree_unflatten(list(results), program.call_spec.out_spec)
+    changed = {name: cell.value for name, (cell, old) in originals.items() if cell.value is not old}
+    return _pytree.tree_unflatten(list(results), program.call_spec.out_spec), changed
+
+
+def refuse_changes(names: Iterable[str]) -> None:
+    for name in names:
+        raise InputError(
+            f'the model\'s forward changes "{name.removeprefix("model.")}", which ooc cannot '
+            "follow. Put that layer in eval mode, or remove it."
+        )
+
+
+def trace_module(
+    module: TracedModule, arguments: Arguments, trains: bool
+) -> tuple[Values, dict[str, Any]]:
+    """Returns the outputs by name. Some may be Missing."""
+    try:
+        with module.in_mode(trains):
+            program = export(module, _Flat(module.module, arguments), arguments.tensors.values())
+    except Exception as error:
+        shapes = ", ".join(f'"{name}" {list(x.shape)}' for name, x in arguments.tensors.items())
+        raise InputError(
+            f"PyTorch cannot export the model for {shapes}. {reason_of(error)}"
+        ) from error
+    values = Values(arguments.tensors, arguments.size)
+    inputs = dict(zip(arguments.tensors, values.inputs, strict=True))
+    outputs, changed = interpret(program, module, values, inputs)
+    refuse_changes(name for name in changed if name not in inputs)
+    return values, outputs
 
 
 def require_operators(outputs: Iterable[Any]) -> None:

@@ -15,13 +15,13 @@ from ooc._stored_weights import StoredTensor, replace_contents
 from ooc._torch_module import TorchModule
 from ooc._torch_optimizer import TorchOptimizer
 
-_TYPES = {getattr(torch, name): kind for name, kind in _core.ElementType.__members__.items()}
+ELEMENT_TYPES = {getattr(torch, name): kind for name, kind in _core.ElementType.__members__.items()}
 
 
 def _source_in_memory(tensor: Any) -> _core.Source:
-    values = tensor.detach() if tensor.dtype in _TYPES else tensor.detach().float()
+    values = tensor.detach() if tensor.dtype in ELEMENT_TYPES else tensor.detach().float()
     data = values.contiguous().reshape(-1).view(torch.uint8).numpy()
-    return _core.Source.in_memory(data, _TYPES[values.dtype])
+    return _core.Source.in_memory(data, ELEMENT_TYPES[values.dtype])
 
 
 class TracedModule(TorchModule):
@@ -63,7 +63,7 @@ class TracedModule(TorchModule):
             if not tensor.is_meta:
                 self._check_place(name, tensor)
         for name, tensor in self._module.named_parameters():
-            if tensor.dtype not in _TYPES:
+            if tensor.dtype not in ELEMENT_TYPES:
                 raise InputError(
                     f'"{name}" is {tensor.dtype}. '
                     "Give unquantised weights in float32, bfloat16 or float16."

@@ -1,10 +1,9 @@
-"""The package's one class."""
+"""ooc.Trainer: a training loop of ooc's own around a model."""
 
 from __future__ import annotations
 
 import contextlib
 import contextvars
-import math
 import operator
 import os
 import shutil
@@ -32,6 +31,7 @@ from ooc._arrays import (
 from ooc._errors import InputError, MissingOperators, model_is_module, notify
 from ooc._loss import read_loss
 from ooc._model import ModelFile, inspect
+from ooc._options import check_backend, check_precision, read_budget
 from ooc._progress import mean_loss
 from ooc._runner import Plan, Runner
 from ooc._summary import PlanSummary
@@ -52,15 +52,6 @@ OpSpec = str | Mapping[str, Any]
 
 def _absolute(path: FilePath | None) -> Path | None:
     return None if path is None else Path(path).absolute()
-
-
-def _budget(name: str, value: int | str) -> _core.Budget:
-    try:
-        return _core.Budget.parse(
-            str(int(value) if isinstance(value, float) and math.isfinite(value) else value)
-        )
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def _batch_sizes(sizes: Iterable[int]) -> list[int]:
@@ -132,8 +123,7 @@ class Trainer:
         overwrite: bool = False,
         checkpoint_minutes: float = 10,
     ) -> None:
-        if backend not in _core.Backend.__members__:
-            raise InputError(f'the backend is "auto", "cpu" or "cuda", not {backend!r}.')
+        check_backend(backend)
         if optimizer is not None and loss is None:
             raise InputError("an optimizer needs a loss. Give both, or neither just to predict.")
         options = _core.Options()
@@ -141,7 +131,10 @@ class Trainer:
         options.allow_tf32 = bool(allow_tf32)
         options.spill_dir = _absolute(spill_dir or ".")
         _choose_start(options, out, resume, overwrite)
-        budgets = _budget("device_memory", device_memory), _budget("host_memory", host_memory)
+        budgets = (
+            read_budget("device_memory", device_memory),
+            read_budget("host_memory", host_memory),
+        )
 
         context = contextvars.Context()
         context.run(model_is_module.set, not isinstance(model, str | os.PathLike))
@@ -151,8 +144,7 @@ class Trainer:
         self._make_folder(spill_dir)
         self._trains = optimizer is not None
         self._may_be_amid_step = False
-        if precision not in ("fp32", "bf16"):
-            raise InputError(f'the precision is "fp32" or "bf16", not {precision!r}.')
+        check_precision(precision)
         settings = self._read_optimizer(optimizer)
         self._gives_dict = isinstance(output, list | tuple)
         self._chosen = output if isinstance(output, list | tuple) else [output]
@@ -429,7 +421,7 @@ class Trainer:
     ) -> None:
         """Goes on under other budgets. If they are too small, the old ones stay."""
         given = {"device_memory": device_memory, "host_memory": host_memory}
-        budgets: dict[str, Any] = {k: _budget(k, v) for k, v in given.items() if v is not None}
+        budgets: dict[str, Any] = {k: read_budget(k, v) for k, v in given.items() if v is not None}
         self._call(lambda runner: runner.replan(replace(runner.plan, **budgets)))
 
     def _plan_training(self, runner: Runner, variant: Variant, sizes: Sequence[int]) -> None:

@@ -51,7 +51,9 @@ class Worker:
 
     def _start(self, job: Callable[[], Result], outcome: "Future[Result]") -> None:
         if os.getpid() != self._process:
-            raise InputError("a trainer cannot be used after a fork. Make one in this process.")
+            raise InputError(
+                "ooc cannot go on after a fork. Make the trainer or the model in this process."
+            )
         threading.Thread(target=self._work, args=(job, outcome), daemon=False).start()
 
     def _work(self, job: Callable[[], Result], outcome: "Future[Result]") -> None:

@@ -19,7 +19,8 @@ inline constexpr const char* kOpenCudaCard = "ooc_open_cuda_card";
 
 /// The fix for a build that does not suit the card or the driver.
 inline constexpr const char* kBuildForAnyCard =
-    "Run \"make cuda12\" in ooc's source folder, and then use build-cuda12/bin/ooc-run";
+    "Install ooc's wheel with its extra [cu12], beside PyTorch's CPU build if any, or run "
+    "\"make cuda12\" in ooc's source folder and then use build-cuda12/bin/ooc-run";
 
 inline constexpr const char* kDriverForOldCards =
     "Cards before the GTX 16 series need the proprietary driver of version 580 or earlier";

@@ -13,7 +13,7 @@ class OnEachBackend : public testing::TestWithParam<Backend> {
   void SetUp() override {
     if (GetParam() != Backend::cuda) return;
     if (const auto obstacle = why_no_gpu()) GTEST_SKIP() << "CUDA test skipped: " << *obstacle;
-    if (!std::filesystem::exists(platform::cuda_backend_library())) {
+    if (platform::cuda_backend_libraries().empty()) {
       GTEST_SKIP() << "CUDA test skipped: ooc was built without the CUDA backend";
     }
   }

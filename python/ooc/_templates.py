@@ -1,0 +1,81 @@
+"""Takes the tensors out of a module's arguments or results, and puts others in their places."""
+
+import copy
+import dataclasses
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+
+from ooc._errors import InputError
+
+_PLAIN = (
+    bool,
+    int,
+    float,
+    str,
+    bytes,
+    enum.Enum,
+    slice,
+    range,
+    torch.Size,
+    torch.dtype,
+    torch.device,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Slot:
+    index: int
+
+
+def is_plain(value: object) -> bool:
+    """Whether its text says all about it."""
+    return value is None or value is ... or isinstance(value, _PLAIN)
+
+
+def _map(tree: Any, kind: type, function: Callable[[Any], Any], is_argument: bool = False) -> Any:
+    def map_leaf(leaf: Any) -> Any:
+        if isinstance(leaf, kind):
+            return function(leaf)
+        if is_plain(leaf):
+            return leaf
+        if is_argument and not dataclasses.is_dataclass(leaf):
+            advice = " To generate text, give use_cache=False." * ("Cache" in type(leaf).__name__)
+            raise InputError(
+                "a prepared model takes tensors, numbers and texts, and lists, dicts and "
+                f"dataclasses of those, but not a {type(leaf).__name__}.{advice}"
+            )
+        if callable(leaf) or not hasattr(leaf, "__dict__"):
+            return leaf
+        twin = copy.copy(leaf)
+        vars(twin).update(_map(vars(leaf), kind, function, is_argument))
+        return twin
+
+    return _pytree.tree_map(map_leaf, tree)
+
+
+def take_tensors(tree: Any, is_argument: bool = False) -> tuple[Any, list[Any]]:
+    """A template, and its tensors. Arguments may hold nothing that the model could change."""
+    tensors: list[Any] = []
+
+    def take(tensor: Any) -> _Slot:
+        tensors.append(tensor)
+        return _Slot(len(tensors) - 1)
+
+    return _map(tree, torch.Tensor, take, is_argument), tensors
+
+
+def fill(template: Any, tensors: Sequence[Any]) -> Any:
+    return _map(template, _Slot, lambda slot: tensors[slot.index])
+
+
+def argument_names(template: Any, count: int) -> list[str]:
+    """For messages: the keyword of each tensor of `(args, kwargs)`, or else its position."""
+    names = [f"input{index}" if count > 1 else "input" for index in range(count)]
+    for keyword, value in template[1].items():
+        if isinstance(value, _Slot) and keyword not in names:
+            names[value.index] = keyword
+    return names
