@@ -15,6 +15,8 @@ struct WeightSource {
   std::function<void(Bytes offset, std::span<std::byte> bytes)> read;
   /// Empty for frozen elements.
   std::function<void(Bytes offset, std::span<const std::byte> bytes)> write = {};
+  /// Whether tiles go straight to and from the device, which must then be `Target::is_in_ram`.
+  bool is_direct = false;
 };
 
 }  // namespace ooc

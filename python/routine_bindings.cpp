@@ -8,7 +8,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
+#include <cstring>
 #include <tuple>
 
 #include "formats/json/json_file.h"
@@ -33,12 +33,12 @@ Source source_for_argument(const nb::ndarray<std::uint8_t, nb::c_contig, nb::dev
   };
   const auto read = [=](Bytes offset, std::span<std::byte> bytes) {
     const std::span<std::byte> part = part_at(offset, bytes.size());
-    std::ranges::copy(part, bytes.begin());
+    std::memcpy(bytes.data(), part.data(), part.size());
     if (is_mapped) platform::release_mapped_pages(part);
   };
   const auto write = [=](Bytes offset, std::span<const std::byte> bytes) {
     const std::span<std::byte> part = part_at(offset, bytes.size());
-    std::ranges::copy(bytes, part.begin());
+    std::memcpy(part.data(), bytes.data(), part.size());
     if (is_mapped) platform::release_mapped_pages(part);
   };
   return {std::make_shared<WeightSource>(WeightSource{.read = read, .write = write})};

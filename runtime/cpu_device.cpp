@@ -109,6 +109,7 @@ class CpuDevice final : public Device {
             .link_rate = kCopyRate,
             .copy_toll = 2 / (cores * kCopyRate),  // Beside compute, a copy takes twice as long.
             .largest_tile_bytes = 16 * kMiB,
+            .is_in_ram = true,
             .extra_scratch = kernels::cpu::extra_scratch,
             .effort = kernels::cpu::effort,
             .runs_whole = kernels::cpu::runs_whole};

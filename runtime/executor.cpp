@@ -161,6 +161,7 @@ class Execution {
       source = home.source.get();
     }
     Runs runs = plan_.far_runs(command);
+    if (source != nullptr) return move_with(*source, command, far, runs);
     if (is_device_stream(command.stream)) {
       return device_.copy(command.stream, machine_.arenas.device + command.near,
                           machine_.arenas.host + far, runs);
@@ -168,16 +169,25 @@ class Execution {
     if (!command.far_is_home) runs.bytes = align_up(runs.bytes, kPageBytes);  // It owns its pages.
     for (std::int64_t run = 0; run < runs.count; ++run) {
       const std::span bytes(machine_.arenas.host + command.near + run * runs.bytes, runs.bytes);
-      if (source != nullptr && command.stream == Stream::disk_read) {
-        source->read(far + run * runs.pitch, bytes);
-      } else if (source != nullptr) {
-        source->write(far + run * runs.pitch, bytes);
-      } else if (command.stream == Stream::disk_read) {
+      if (command.stream == Stream::disk_read) {
         machine_.disk->read(far + run * runs.pitch, bytes);
       } else {
         machine_.disk->write(far + run * runs.pitch, bytes);
       }
     }
+  }
+
+  void move_with(const WeightSource& source, const Command& command, Bytes far, Runs runs) {
+    const Stream stream = command.stream;
+    std::byte* const near =
+        (is_device_stream(stream) ? machine_.arenas.device : machine_.arenas.host) + command.near;
+    in_order(stream, [&source, stream, near, far, runs] {
+      for (std::int64_t run = 0; run < runs.count; ++run) {
+        const std::span bytes(near + run * runs.bytes, runs.bytes);
+        const Bytes offset = far + run * runs.pitch;
+        is_load(stream) ? source.read(offset, bytes) : source.write(offset, bytes);
+      }
+    });
   }
 
   /// The layer that a task belongs to, or the tensor that a transfer moves.

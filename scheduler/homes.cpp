@@ -22,8 +22,8 @@ std::map<std::pair<Role, std::string>, Shape> largest_shapes(
 void add_sources(const Program& program, Homes& homes) {
   for (const Tensor& tensor : program.tensors) {
     if (!tensor.source) continue;
-    homes.by_tensor[{tensor.role, tensor.name}] = {Tier::disk, 0, 0, tensor.shape.type,
-                                                   tensor.source};
+    const Tier tier = tensor.source->is_direct ? Tier::host : Tier::disk;
+    homes.by_tensor[{tensor.role, tensor.name}] = {tier, 0, 0, tensor.shape.type, tensor.source};
   }
 }
 

@@ -22,7 +22,7 @@ struct Home {
   Bytes address = 0;
   Bytes slot_bytes = 0;  ///< From one batch slot to the next. 0 if there is only one.
   ElementType type = ElementType::f32;
-  /// If it has one, it counts as on disk, and its addresses are offsets in the source.
+  /// If it has one, its addresses are offsets in that. It counts as on disk, unless it is direct.
   std::shared_ptr<const WeightSource> source = nullptr;
 };
 

@@ -44,6 +44,7 @@ struct Target {
   /// Tiles are cut until no task takes longer, where cutting can do that. Empty for no limit.
   std::optional<double> longest_task_seconds;
 
+  bool is_in_ram = false;  ///< Whether the host can read and write the device's memory.
   /// Host memory that the backend itself may take.
   Bytes host_staging_bytes = 0;
 

@@ -56,6 +56,6 @@ rm -rf build/dist
 make_environment tools python=3.12 auditwheel patchelf wheel
 tools=$work/tools/bin
 build_backend 12 cuda-version=12.9 cudnn=9.10.2
-build_backend 13 cuda-version=13.0 cudnn=9.13
+build_backend 13 cuda-version=13.0 cudnn=9.12
 for version in "$@"; do build_wheel "$version"; done
 ls -lh build/dist

@@ -1,6 +1,7 @@
 #include "storage/frames.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace ooc {
@@ -75,14 +76,14 @@ Frame::Frame(std::shared_ptr<FramePool> pool, Bytes bytes)
 void Frame::read(Bytes address, std::span<std::byte> bytes) const {
   for_each_block(blocks_, address, bytes, [](const auto& block, Bytes offset, auto part) {
     if (is_in_file(block)) return block.file->read(block.address + offset, part);
-    std::copy_n(block.memory + offset, part.size(), part.begin());
+    std::memcpy(part.data(), block.memory + offset, part.size());
   });
 }
 
 void Frame::write(Bytes address, std::span<const std::byte> bytes) const {
   for_each_block(blocks_, address, bytes, [](const auto& block, Bytes offset, auto part) {
     if (is_in_file(block)) return block.file->write(block.address + offset, part);
-    std::ranges::copy(part, block.memory + offset);
+    std::memcpy(block.memory + offset, part.data(), part.size());
   });
 }
 

@@ -36,6 +36,15 @@ std::set<std::string> bind_late(Program& program, const std::shared_ptr<Argument
   return names;
 }
 
+void make_sources_direct(Program& program) {
+  for (Tensor& tensor : program.tensors) {
+    if (!tensor.source) continue;
+    WeightSource source = *tensor.source;
+    source.is_direct = true;
+    tensor.source = std::make_shared<WeightSource>(std::move(source));
+  }
+}
+
 std::shared_ptr<const WeightSource> part_of_frame(const Frame& frame, Bytes start) {
   return std::make_shared<WeightSource>(WeightSource{
       .read = [&frame, start](Bytes offset, auto bytes) { frame.read(start + offset, bytes); },
@@ -118,6 +127,9 @@ void SharedEngine::plan(Routine& routine, std::vector<Program> programs) {
     std::set<std::string>& names =
         routine.arguments.emplace_back(bind_late(program, routine.bound));
     for (const auto& entry : routine.frame_addresses) names.erase(entry.first);
+  }
+  for (Program& program : programs) {
+    if (machine_.target.is_in_ram) make_sources_direct(program);
   }
   const Bytes budget = machine_.summary.host_budget_bytes;
   Planned planned;
