@@ -1,5 +1,6 @@
 """Runs the code of docs/guide.md as a reader would."""
 
+import ast
 import os
 import re
 import subprocess
@@ -20,8 +21,8 @@ def code_in(language):
 def test_the_guide_ends_with_trained_models():
     Path("guide.py").write_text(code_in("python"))
     said = subprocess.check_output([sys.executable, "guide.py"], text=True)
-    used, in_core = map(float, re.search(r"Device: +(\S+) MiB \(in core (\S+)", said).groups())
-    assert used <= 8 < in_core / 3
+    summary = ast.literal_eval(said.splitlines()[0])
+    assert summary["device_bytes"] <= 6 * 2**20 < summary["in_core_bytes"] / 3
     assert float(re.search(r"right: (\S+)", said)[1]) > 0.9
     saved = torch.load("trained.pt")
     assert saved["1.num_batches_tracked"] == 48
