@@ -92,7 +92,7 @@ def test_trained_weights_go_back_into_the_model(has_data):
     trained = weights_of("trained.onnx")
     assert [name for name in start if np.array_equal(start[name], trained[name])] == ["stem.weight"]
     assert onnx.load("trained.onnx").graph.node == onnx.load(path).graph.node
-    again = ooc.Trainer("trained.onnx")
+    again = ooc.Trainer("trained.onnx", batch_size=len(X))  # Another size may round otherwise.
     assert np.array_equal(again.predict(X), trainer.predict(X))
     np.testing.assert_allclose(again.predict(X), run_reference("trained.onnx", X), atol=1e-5)
 
