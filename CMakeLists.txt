@@ -42,6 +42,10 @@ find_path(LEPTONICA_INCLUDE_DIR leptonica/allheaders.h REQUIRED)
 find_library(WEBP_LIBRARY webp REQUIRED)
 find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
 find_path(WEBP_INCLUDE_DIR webp/demux.h REQUIRED)
+find_library(OPENJPEG_LIBRARY openjp2 REQUIRED)
+find_path(OPENJPEG_INCLUDE_DIR openjpeg.h PATH_SUFFIXES openjpeg-2.5 openjpeg-2.4 REQUIRED)
+find_library(NIFTI_LIBRARY nifti2)  # Optional, since conda-forge lacks it.
+find_path(NIFTI_INCLUDE_DIR nifti2_io.h PATH_SUFFIXES nifti)
 # Not by its package file, which on Debian also demands OpenCL's headers.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
@@ -100,13 +104,22 @@ foreach(part ooc ooc-cold)
   target_compile_features(${part} PUBLIC cxx_std_20)
   target_include_directories(${part} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_include_directories(${part} SYSTEM PRIVATE
-    ${DNNL_INCLUDE_DIR} ${EXIF_INCLUDE_DIR} ${LEPTONICA_INCLUDE_DIR} ${WEBP_INCLUDE_DIR})
+    ${DNNL_INCLUDE_DIR} ${EXIF_INCLUDE_DIR} ${LEPTONICA_INCLUDE_DIR} ${OPENJPEG_INCLUDE_DIR}
+    ${WEBP_INCLUDE_DIR})
   target_link_libraries(${part} PRIVATE
     ooc_internal ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES} ${CMAKE_DL_LIBS} HDF5::HDF5 TBB::tbb
     ${EXIF_LIBRARY} ${LEPTONICA_LIBRARY} GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF ZLIB::ZLIB
-    ${WEBP_LIBRARY} ${WEBP_DEMUX_LIBRARY}
+    ${OPENJPEG_LIBRARY} ${WEBP_LIBRARY} ${WEBP_DEMUX_LIBRARY}
     $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>)
 endforeach()
+
+if(NIFTI_LIBRARY AND NIFTI_INCLUDE_DIR)
+  target_compile_definitions(ooc PRIVATE OOC_HAS_NIFTI)
+  target_include_directories(ooc SYSTEM PRIVATE ${NIFTI_INCLUDE_DIR})
+  target_link_libraries(ooc PRIVATE ${NIFTI_LIBRARY})
+else()
+  message(WARNING "The NIfTI library is missing, so this build cannot read or write .nii files.")
+endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_library(ooc-cli OBJECT ${cli_sources})

@@ -27,6 +27,7 @@ dependencies:
   - libpng
   - libprotobuf
   - libwebp-base
+  - openjpeg
   - zlib
   - nlohmann_json=3
   - onednn=3=omp*

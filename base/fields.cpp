@@ -209,12 +209,15 @@ std::size_t Fields::choice(const std::string& key, const std::vector<std::string
   return found - choices.begin();
 }
 
-std::array<int, 2> Fields::pair(const std::string& key, Bounds bounds,
-                                std::optional<std::array<int, 2>> fallback) const {
-  if (fallback && !has(key)) return *fallback;
-  const std::vector<int> values = integers(key, bounds);
-  if (values.empty() || values.size() > 2) reject(key, required(key), "one number or a pair");
-  return {values.front(), values.back()};
+std::vector<int> Fields::sizes(const std::string& key, std::size_t count, Bounds bounds,
+                               std::optional<int> fallback) const {
+  std::vector<int> values = fallback && !has(key) ? std::vector{*fallback} : integers(key, bounds);
+  if (values.size() != 1 && values.size() != count) {
+    reject(key, required(key),
+           std::array{"one number", "one number or a pair", "one number or three"}.at(count - 1));
+  }
+  values.resize(count, values.front());
+  return values;
 }
 
 std::vector<double> Fields::numbers(const std::string& key, Bounds bounds) const {

@@ -63,9 +63,9 @@ class Fields {
   /// One of `choices`, by position.
   [[nodiscard]] std::size_t choice(const std::string& key, const std::vector<std::string>& choices,
                                    std::optional<std::string> fallback = {}) const;
-  /// Rows then columns, or one number for both.
-  [[nodiscard]] std::array<int, 2> pair(const std::string& key, Bounds bounds,
-                                        std::optional<std::array<int, 2>> fallback = {}) const;
+  /// A number for each of `count` axes, or one for all.
+  [[nodiscard]] std::vector<int> sizes(const std::string& key, std::size_t count, Bounds bounds,
+                                       std::optional<int> fallback = {}) const;
 
   // A single value counts as a list of one.
   [[nodiscard]] std::vector<double> numbers(const std::string& key, Bounds bounds) const;

@@ -20,6 +20,14 @@ inline bool names_hdf5(const std::filesystem::path& path) {
   return has_extension(path, {".h5", ".hdf5", ".hdf"});
 }
 
+inline bool names_nifti(const std::filesystem::path& path) {
+  return has_extension(has_extension(path, {".gz"}) ? path.stem() : path, {".nii"});
+}
+
+inline bool names_tiff(const std::filesystem::path& path) {
+  return has_extension(path, {".tif", ".tiff", ".btf", ".tf8", ".svs"});
+}
+
 inline bool names_npy(const std::filesystem::path& path) { return has_extension(path, {".npy"}); }
 
 }  // namespace ooc

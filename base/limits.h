@@ -14,6 +14,9 @@ inline constexpr int kBatchesPerStep = 1 << 16;
 inline constexpr int kDimension = 1 << 24;  // Also the largest label that a float holds exactly.
 inline constexpr int kWindow = 1 << 10;     // Kernel size, stride, dilation and padding.
 inline constexpr double kTensorElements = 0x1p40;
+inline constexpr int kTiffPages = 1 << 16;
+inline constexpr Bytes kTiffTileBytes = kGiB;
+inline constexpr int kNiftiChannels = 256;  // Each is read through a descriptor of its own.
 inline constexpr int kTracedOperations = 1 << 20;
 inline constexpr int kTracedAxis = 1 << 30;
 

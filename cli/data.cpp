@@ -37,17 +37,17 @@ std::string histogram_text(const InputSpec& input, std::map<int, std::int64_t> c
   double total = 0;
   for (const auto& entry : counts) total += static_cast<double>(entry.second);
   std::string text = fmt::format("  {:<14}{:>18}{:>9}{}\n", input.name,
-                                 input.is_image()    ? "pixels"
+                                 input.is_spatial()  ? "pixels"
                                  : input.rank() == 1 ? "samples"
                                                      : "labels",
-                                 "share", input.is_image() ? "  tint" : "");
+                                 "share", input.is_spatial() ? "  tint" : "");
   for (const auto& [label, count] : counts) {
     const double share = static_cast<double>(count) / total;
     text += fmt::format(
         "  {:<14}{:>18}{:>8.2f}%  {:<9}{}\n",
         fmt::format("{} {}", label >= 0 && label < input.classes ? "class" : "ignored", label),
         report::with_commas(count), 100 * share,
-        input.is_image() ? tint_of(label, input.classes).name : "",
+        input.is_spatial() ? tint_of(label, input.classes).name : "",
         std::string(static_cast<std::size_t>(std::ceil(share * kLongestBar)), '#'));
   }
   return text;
@@ -60,7 +60,7 @@ void add_pictures(Dataset& dataset, const std::vector<InputSpec>& inputs, std::i
   for (std::int64_t index = 0; index < count; ++index) {
     std::optional<Image> first;
     for (std::size_t input = 0; input < inputs.size(); ++input) {
-      if (!inputs[input].is_image()) continue;
+      if (!inputs[input].is_spatial()) continue;
       Thumbnail thumbnail(inputs[input].shape(1), {inputs[input]});
       dataset.read(
           index * dataset.size() / count, input, {},
@@ -123,7 +123,7 @@ int run_data(const Arguments& arguments) {
   json["unpaired"] = unpaired;
   for (const std::string& path : unpaired) text += fmt::format("No partner: {}\n", path);
   if (!pictures.empty()) {
-    const auto per_sample = static_cast<int>(std::ranges::count_if(inputs, &InputSpec::is_image));
+    const auto per_sample = static_cast<int>(std::ranges::count_if(inputs, &InputSpec::is_spatial));
     const fs::path path = write_sheet(
         contact_sheet(pictures, std::max(4 / per_sample, 1) * per_sample), arguments, file->data);
     text += fmt::format("Picture: {}\n", path.string());

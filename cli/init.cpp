@@ -48,17 +48,19 @@ const Survey& NewGraph::survey() {
   return survey_ = survey_samples(samples, arguments_.ignore_index);
 }
 
-void NewGraph::feed_from_files(const std::string& image, const std::string& mask, bool resizes) {
+void NewGraph::feed_from_files(const std::string& image, const std::string& mask, Fit fit) {
   constexpr std::size_t kFewestToValidate = 5;
   data_ = {{"train", Settings{{image, rebased(arguments_.images.front())},
                               {mask, rebased(arguments_.masks.front())}}}};
   if (pairs_ >= kFewestToValidate) data_.emplace_back("validation", 0.1);
-  if (resizes) data_.emplace_back("fit", "resize");
+  if (fit != Fit::exact)
+    data_.emplace_back("fit",
+                       std::array{"", "resize", "crop", "pad"}.at(static_cast<std::size_t>(fit)));
 }
 
 void NewGraph::add_loss(OpSpec loss) {
   if (arguments_.ignore_index) {
-    if (loss.op != "cross_entropy") {
+    if (loss.op != "cross_entropy" && loss.op != "dice") {
       throw InputError(
           fmt::format("--ignore-index needs a model with a channel for each class, but this one is "
                       "trained with {}. Leave it out.",
@@ -70,12 +72,13 @@ void NewGraph::add_loss(OpSpec loss) {
 }
 
 Graph NewGraph::write(std::int64_t pixels, int smallest_batch) {
-  constexpr std::int64_t kPixelsInBatch = 1 << 19;
+  // Sets of volumes are small, and need more steps than large batches would leave them.
+  const std::int64_t pixels_in_batch = survey_.has_volumes() ? 1 << 17 : 1 << 19;
   builder.optimizer(
       {"adam", {{"lr", 1e-3}, {"schedule", Settings{{"op", "cosine"}, {"interval", "step"}}}}});
   builder.section("data", data_.empty() ? Settings{{"train", "synthetic"}} : data_);
   builder.section("train", {{"batch_size",
-                             std::clamp<std::int64_t>(kPixelsInBatch / pixels, smallest_batch, 8)},
+                             std::clamp<std::int64_t>(pixels_in_batch / pixels, smallest_batch, 8)},
                             {"epochs", 20}});
   Graph graph = graph_of(read_graph(parse_json(builder.json(), name()), path_.parent_path()));
   if (path_.has_parent_path()) fs::create_directories(path_.parent_path());
@@ -83,8 +86,13 @@ Graph NewGraph::write(std::int64_t pixels, int smallest_batch) {
   return graph;
 }
 
+Dims sides_of(Extent size) {
+  return size.planes > 1 ? Dims{size.planes, size.rows, size.columns}
+                         : Dims{size.rows, size.columns};
+}
+
 Settings mask_settings(const InputSpec& labels, Extent size) {
-  Settings settings{{"shape", {size.rows, size.columns}}, {"classes", labels.classes}};
+  Settings settings{{"shape", sides_of(size)}, {"classes", labels.classes}};
   if (labels.class_colors.empty()) return settings;
   const bool are_greys = std::ranges::all_of(labels.class_colors, is_grey);
   std::vector<Setting> entries;
@@ -95,11 +103,22 @@ Settings mask_settings(const InputSpec& labels, Extent size) {
   return settings;
 }
 
-Extent rounded_to(int multiple, Extent size) {
-  const auto rounded = [&](int side) {
-    return std::max((side + multiple / 2) / multiple, 1) * multiple;
-  };
-  return {rounded(size.rows), rounded(size.columns)};
+Extent size_for(const Survey& survey, int multiple) {
+  Extent size;
+  for (const auto side : std::span(kSides).first(survey.has_volumes() ? 3 : 2)) {
+    size.*side = multiple * (survey.has_rasters
+                                 ? ceil_div(survey.largest.*side, multiple)
+                                 : std::max((survey.size.*side + multiple / 2) / multiple, 1));
+  }
+  return size;
+}
+
+Fit fit_for(const Survey& survey, Extent size) {
+  if (!survey.sizes_differ && size == survey.size) return Fit::exact;
+  if (!survey.has_rasters) return Fit::resize;
+  return std::ranges::any_of(kSides, [&](auto side) { return survey.largest.*side > size.*side; })
+             ? Fit::crop
+             : Fit::pad;
 }
 
 int run_init(const Arguments& arguments) {

@@ -20,7 +20,7 @@ class NewGraph {
   const Survey& survey();
   [[nodiscard]] std::size_t pairs() const { return pairs_; }
   /// Makes those files the data of these two inputs.
-  void feed_from_files(const std::string& image, const std::string& mask, bool resizes);
+  void feed_from_files(const std::string& image, const std::string& mask, Fit fit);
 
   /// With the label of --ignore-index.
   void add_loss(OpSpec loss);
@@ -40,9 +40,13 @@ class NewGraph {
   Settings data_;
 };
 
+/// The sizes in a "shape", which has the planes only if there are several.
+Dims sides_of(Extent size);
 Settings mask_settings(const InputSpec& labels, Extent size);
-/// To the nearest multiple, and at least one.
-Extent rounded_to(int multiple, Extent size);
+/// The size for the samples' input: a multiple of this along each side.
+Extent size_for(const Survey& survey, int multiple);
+/// How the samples get to that size.
+Fit fit_for(const Survey& survey, Extent size);
 
 void init_unet(const Arguments& arguments);
 void init_onnx(const Arguments& arguments);

@@ -17,16 +17,24 @@ namespace {
 /// Most encoders halve an image five times, and their decoders need that to come out even.
 constexpr int kUsualStride = 32;
 constexpr Extent kUsualSize{256, 256};
+constexpr Extent kUsualVolume{96, 96, 96};
 
 Extent extent_of(const Dims& shape) {
-  if (shape.size() != 3) return {1, 1};
-  return {static_cast<int>(shape[1]), static_cast<int>(shape[2])};
+  return InputSpec{{}, shape}.is_spatial() ? InputSpec{{}, shape}.size() : Extent{1, 1};
+}
+
+/// The sizes for an input with this many axes.
+Dims usual_shape(std::size_t rank, const Survey* survey) {
+  const bool fits = survey != nullptr && survey->has_volumes() == (rank == 4);
+  const Extent usual = rank == 4 ? kUsualVolume : kUsualSize;
+  Dims shape = sides_of(fits ? size_for(*survey, kUsualStride) : usual);
+  shape.insert(shape.begin(), fits ? survey->channels : rank == 4 ? 1 : 3);
+  shape.resize(rank, shape.back());
+  return shape;
 }
 
 /// The model with its open sizes filled in.
 OnnxPorts settled(const std::string& file, const OnnxPorts& open, const Survey* survey) {
-  const Extent size = survey == nullptr ? kUsualSize : rounded_to(kUsualStride, survey->size);
-  const Dims usual{survey != nullptr && survey->is_grey ? 1 : 3, size.rows, size.columns};
   std::vector<Dims> shapes;
   shapes.reserve(open.inputs.size());
   for (const OnnxPort& input : open.inputs) {
@@ -36,6 +44,7 @@ OnnxPorts settled(const std::string& file, const OnnxPorts& open, const Survey* 
           R"({}: it leaves the number of features of "{}" open. Export it with that fixed.)", file,
           input.name));
     }
+    const Dims usual = usual_shape(shape.size(), survey);
     for (std::size_t axis = 0; axis < shape.size(); ++axis)
       shape[axis] = shape[axis] < 0 ? usual[axis] : shape[axis];
   }
@@ -46,7 +55,10 @@ void check_fit(const std::string& file, const OnnxPorts& ports, const Survey& su
   const InputSpec& labels = survey.labels;
   const Dims& input = ports.inputs.front().shape;
   const Dims& output = ports.outputs.front().shape;
-  if (ports.inputs.size() != 1 || !InputSpec{{}, input}.can_be_image_file() || output.size() != 3) {
+  const std::size_t rank = survey.has_volumes() ? 4 : 3;
+  const bool takes_them = input.size() == rank && (InputSpec{{}, input}.can_be_image_file() ||
+                                                   input.front() == survey.channels);
+  if (ports.inputs.size() != 1 || !takes_them || output.size() != rank) {
     throw InputError(fmt::format(
         R"({}: --images and --masks are for a model from one image to an image of classes, but this one takes {}{} and gives {}. Leave them out, and name your files under "data".)",
         file, describe_dims(input), ports.inputs.size() > 1 ? " and more," : "",
@@ -133,11 +145,11 @@ void init_onnx(const Arguments& arguments) {
   graph.add_loss(guess.loss);
   const Extent size = extent_of(input.shape);
   if (has_files) {
-    graph.feed_from_files(
-        input.name, guess.target,
-        survey->sizes_differ || size != survey->size || size != extent_of(output.shape));
+    const bool resizes_masks = !survey->has_rasters && size != extent_of(output.shape);
+    graph.feed_from_files(input.name, guess.target,
+                          resizes_masks ? Fit::resize : fit_for(*survey, size));
   }
-  const Graph written = graph.write(std::int64_t{size.rows} * size.columns, kSmallestBatch);
+  const Graph written = graph.write(size.with_channels(1).pixels(), kSmallestBatch);
 
   for (const std::string& remark : contents_of(written)->model.remarks) say("{}\n", remark);
   say("Wrote {}: {} takes \"{}\" {}{} and gives \"{}\" {}.\nThe loss is a guess: {} against "

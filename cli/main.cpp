@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/progress.h"
 #include "cli/wording.h"
 #include "data/file_pairs.h"
 #include "ooc/error.h"
@@ -103,6 +104,8 @@ void add_graph_options(CLI::App& app, Arguments& arguments) {
             [&](const std::string& text) { options.device_memory = Budget::parse(text); });
   add_value(app, "--host-memory", "SIZE", "The same for host memory",
             [&](const std::string& text) { options.host_memory = Budget::parse(text); });
+  add_value(app, "--disk-space", "SIZE", "The same for the spill file, which recomputation shrinks",
+            [&](const std::string& text) { options.disk_space = Budget::parse(text); });
   add_count(app, "--batch-size", "In place of the graph's", options.batch_size);
   add_machine_options(app, arguments);
 }
@@ -174,11 +177,19 @@ void add_prediction_options(CLI::App& app, Arguments& arguments) {
   add_graph_options(app, arguments);
   add_trained_weights(app, arguments);
   app.add_option("--input", arguments.inputs,
-                 "Image files, folders or patterns such as 'photos/*.jpg', or one .h5 file")
+                 "Images, volumes, folders or patterns such as 'photos/*.jpg', or one .h5 file")
       ->type_name("PATH")
       ->required();
-  add_path(app, "--out", "PATH", "A folder for PNG files, or a .h5 file", arguments.out)
+  add_path(app, "--out", "PATH", "A folder for masks or pictures, or a .h5 file", arguments.out)
       ->required();
+  add_value(app, "--format", "NAME", "png, tiff or nifti (default: by each input file)",
+            [&](const std::string& text) {
+              const std::array<std::string_view, 4> names{"auto", "png", "tiff", "nifti"};
+              const auto* found = std::ranges::find(names, text);
+              if (found == names.end())
+                throw InputError(fmt::format("\"{}\" is not auto, png, tiff or nifti.", text));
+              arguments.options.image_format = static_cast<ImageFormat>(found - names.begin());
+            });
 }
 
 void add_data_options(CLI::App& app, Arguments& arguments) {
@@ -205,7 +216,8 @@ void add_init_options(CLI::App& app, Arguments& arguments) {
       ->type_name("PATTERN");
   add_count(app, "--ignore-index", "The label of pixels that are not to be learned, such as 255",
             arguments.ignore_index);
-  add_count(app, "--width", "Channels of a U-Net's first level (default: 32)", arguments.width);
+  add_count(app, "--width", "Channels of a U-Net's first level (default: 32, or 16 for volumes)",
+            arguments.width);
   add_count(app, "--depth", "How often the image is halved (default: 4, or less for small ones)",
             arguments.depth);
   add_path(app, "--out", "FILE", "The file to write (default: graph.json)", arguments.out);
@@ -246,6 +258,7 @@ int run(int argc, char** argv) {
   Arguments arguments;
   arguments.options.wording = as_flag;
   arguments.options.on_notice = [](std::string_view text) { say("{}\n", text); };
+  arguments.options.on_progress = BatchProgress();
   command.add_options(app, arguments);
   app.set_version_flag("--version", "ooc-run " OOC_VERSION);
   try {

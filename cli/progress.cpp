@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "cli/console.h"
@@ -56,6 +57,20 @@ void ProgressBar::draw(const std::string& figures) {
     say("\r{}\x1b[K", line.substr(0, *columns - 1));
     line_is_open_ = true;
   } else {
+    say("{}\n", line);
+  }
+}
+
+void BatchProgress::operator()(double done, double seconds_left) {
+  constexpr int kCallsPerLine = 15;
+  calls_ = done < 1 ? calls_ + 1 : 0;
+  const std::string line = done < 1
+                               ? fmt::format("This batch: {:.0f}%  {} left", std::floor(100 * done),
+                                             report::describe_seconds(std::max(1.0, seconds_left)))
+                               : "";
+  if (platform::terminal_columns()) {
+    say("\r{}\x1b[K", line);
+  } else if (done < 1 && calls_ % kCallsPerLine == 0) {
     say("{}\n", line);
   }
 }

@@ -34,4 +34,14 @@ class ProgressBar {
   bool line_is_open_ = false;
 };
 
+/// For `Options::on_progress`. On a terminal its line is redrawn in place and gone at the end.
+/// Anywhere else it adds a line every 15 seconds.
+class BatchProgress {
+ public:
+  void operator()(double done, double seconds_left);
+
+ private:
+  int calls_ = 0;
+};
+
 }  // namespace ooc::cli

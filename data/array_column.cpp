@@ -19,7 +19,9 @@ class ArrayColumn : public Column {
   ArrayColumn(const SampleSpec& spec, std::size_t input)
       : input_(spec.inputs[input]),
         ignored_label_(spec.ignored_label(input)),
-        crops_(spec.fit == Fit::crop) {}
+        takes_any_size_(input_.is_spatial() && (spec.fit == Fit::crop || spec.fit == Fit::pad)) {}
+
+  [[nodiscard]] bool is_normalized() const final { return false; }
 
   void prepare(MaskReadings& /*readings*/, const Notify& notify) final {
     if (input_.mean == InputSpec{}.mean && input_.deviation == InputSpec{}.deviation) return;
@@ -30,18 +32,26 @@ class ArrayColumn : public Column {
 
  protected:
   [[nodiscard]] StoredArray open(const std::filesystem::path& path, bool has_samples) const {
-    return {path, input_, has_samples, crops_ && input_.is_image()};
+    return {path, input_, has_samples, takes_any_size_};
   }
 
-  [[nodiscard]] Shape band(int least_rows) const { return band_of(input_.shape(1), least_rows); }
+  /// For samples that are stored at up to this size.
+  [[nodiscard]] Bytes bands_bytes(Extent stored, int least_rows) const {
+    if (!takes_any_size_) return 2 * band_of(input_.shape(1), least_rows).bytes();
+    // Only the moments take the whole width.
+    const Shape widest =
+        (input_.standardizes ? stored : input_.size()).with_channels(input_.shape(1).c);
+    return 2 * std::max(band_of(widest, least_rows).bytes(), RowGatherer::working_bytes(widest));
+  }
 
   /// `index` is the sample's place in the array.
-  void read_bands(const StoredArray& array, std::int64_t index, std::int64_t sample, Shape band,
+  void read_bands(const StoredArray& array, std::int64_t index, std::int64_t sample, int least_rows,
                   const Box& window, const BandSink& sink) const {
+    const Shape band = band_of(window.shape(), least_rows);
     std::vector<float> spare(band.elements());
     for_each_band(
-        input_.shape(1), band, [&](const Box& box, std::int64_t first, std::span<float> values) {
-          array.read(index, box.shifted({.h = window.h.begin, .w = window.w.begin}), values, spare);
+        window.shape(), band, [&](const Box& box, std::int64_t first, std::span<float> values) {
+          array.read(index, box.shifted(window.corner()), values, spare);
           if (const auto problem = find_bad_value(input_, ignored_label_, values)) {
             throw InputError(fmt::format("{}: sample {} {}", file_of(sample), index, *problem));
           }
@@ -52,7 +62,7 @@ class ArrayColumn : public Column {
  private:
   InputSpec input_;
   std::optional<int> ignored_label_;
-  bool crops_;
+  bool takes_any_size_;
 };
 
 class OneArray final : public ArrayColumn {
@@ -70,15 +80,16 @@ class OneArray final : public ArrayColumn {
 
   [[nodiscard]] std::int64_t size() const override { return array_->samples(); }
   [[nodiscard]] Bytes reading_bytes() const override {
-    return 2 * band(chunk_.rows).bytes() + chunk_.working_bytes;
+    return bands_bytes(array_->image_size(), chunk_.rows) + chunk_.working_bytes;
   }
   [[nodiscard]] std::string file_of(std::int64_t /*sample*/) const override { return path_; }
   [[nodiscard]] Extent stored_size(std::int64_t /*sample*/) const override {
     return array_->image_size();
   }
 
-  void read(std::int64_t sample, const Box& window, const BandSink& sink) override {
-    read_bands(*array_, sample, sample, band(chunk_.rows), window, sink);
+  void read(std::int64_t sample, const Box& window, Extent /*size*/,
+            const BandSink& sink) override {
+    read_bands(*array_, sample, sample, chunk_.rows, window, sink);
   }
 
  private:
@@ -96,13 +107,18 @@ class ArrayFiles final : public ArrayColumn {
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(files_); }
   [[nodiscard]] Bytes listing_bytes() const override { return bytes_of(files_); }
-  [[nodiscard]] Bytes reading_bytes() const override { return 2 * band(1).bytes(); }
+  [[nodiscard]] Bytes reading_bytes() const override {
+    Bytes most = 0;
+    for (const Extent size : sizes_) most = std::max(most, bands_bytes(size, 1));
+    return most;
+  }
   [[nodiscard]] std::string file_of(std::int64_t sample) const override { return files_[sample]; }
   [[nodiscard]] Extent stored_size(std::int64_t sample) const override { return sizes_[sample]; }
 
-  void read(std::int64_t sample, const Box& window, const BandSink& sink) override {
+  void read(std::int64_t sample, const Box& window, Extent /*size*/,
+            const BandSink& sink) override {
     const Hdf5Scope scope;
-    read_bands(open(files_[sample], false), 0, sample, band(1), window, sink);
+    read_bands(open(files_[sample], false), 0, sample, 1, window, sink);
   }
 
  private:
@@ -126,7 +142,7 @@ std::unique_ptr<Column> open_array_files_column(std::vector<std::string> files,
 
 Extent stored_image_size(const ArraySource& source, const InputSpec& input) {
   const Hdf5Scope scope;
-  return StoredArray(source.path, input, true, input.is_image()).image_size();
+  return StoredArray(source.path, input, true, input.is_spatial()).image_size();
 }
 
 }  // namespace ooc

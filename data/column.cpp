@@ -3,40 +3,57 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "data/file_pairs.h"
+#include "data/normalization.h"
+#include "data/sample_sizes.h"
 #include "ooc/error.h"
 
 namespace ooc {
 namespace {
 
-std::string describe_size(Extent size) {
-  return fmt::format("{} wide and {} high", size.columns, size.rows);
+using ColumnList = std::vector<std::unique_ptr<Column>>;
+
+ColumnList of_one_length(ColumnList columns, const SampleSpec& spec) {
+  for (std::size_t input = 0; input < columns.size(); ++input) {
+    if (columns[input]->size() == columns.front()->size()) continue;
+    throw InputError(fmt::format(R"({}: "{}" has {} samples, but "{}" has {}. They must be equal.)",
+                                 columns[input]->file_of(0), spec.inputs[input].name,
+                                 columns[input]->size(), spec.inputs.front().name,
+                                 columns.front()->size()));
+  }
+  return columns;
+}
+
+/// Puts what `read` gives, a sample of the size `part`, at the start of each axis of a larger one.
+void read_padded(Extent part, Shape whole, float padding,
+                 const std::function<void(const BandSink&)>& read, const BandSink& sink) {
+  RowGatherer rows(whole, sink);
+  const auto pad_up_to = [&](std::int64_t row) {
+    while (rows.rows_added() < row)
+      rows.add([&](std::span<float> values) { std::ranges::fill(values, padding); });
+  };
+  const std::int64_t width = std::int64_t{part.columns} * whole.c;
+  read([&](std::int64_t first, std::span<float> values) {
+    const std::int64_t row = first / width;
+    pad_up_to(row / part.rows * whole.h + row % part.rows);
+    for (; !values.empty(); values = values.subspan(width)) {
+      rows.add([&](std::span<float> padded) {
+        std::fill(std::copy_n(values.begin(), width, padded.begin()), padded.end(), padding);
+      });
+    }
+  });
+  pad_up_to(std::int64_t{whole.d} * whole.h);
 }
 
 class Columns final : public Dataset {
  public:
-  Columns(std::vector<std::unique_ptr<Column>> columns, SampleSpec spec,
-          std::vector<std::string> names)
-      : columns_(std::move(columns)), spec_(std::move(spec)), names_(std::move(names)) {
-    for (std::size_t input = 0; input < columns_.size(); ++input) {
-      const Column& column = *columns_[input];
-      if (column.size() != size()) {
-        throw InputError(fmt::format(
-            R"({}: "{}" has {} samples, but "{}" has {}. They must be equal.)", column.file_of(0),
-            spec_.inputs[input].name, column.size(), spec_.inputs.front().name, size()));
-      }
-      if (!spec_.inputs[input].is_image()) continue;
-      images_.push_back(input);
-      cells_ = {std::gcd(cells_.rows, wanted_size(input).rows),
-                std::gcd(cells_.columns, wanted_size(input).columns)};
-    }
-    for (std::int64_t sample = 0; sample < size(); ++sample) {
-      for (const std::size_t input : images_) check_size(sample, input);
-    }
-  }
+  Columns(ColumnList columns, SampleSpec spec, std::vector<std::string> names)
+      : columns_(of_one_length(std::move(columns), spec)),
+        spec_(std::move(spec)),
+        names_(std::move(names)),
+        sizes_(columns_, spec_) {}
 
   [[nodiscard]] std::int64_t size() const override { return columns_.front()->size(); }
 
@@ -48,13 +65,27 @@ class Columns final : public Dataset {
   }
 
   [[nodiscard]] Bytes working_bytes() const override {
+    constexpr Bytes kEntryBytes = 96;
     Bytes listing = bytes_of(names_);
     Bytes reading = 0;
-    for (const auto& column : columns_) {
-      listing += column->listing_bytes();
-      reading = std::max(reading, column->reading_bytes());
+    for (std::size_t input = 0; input < columns_.size(); ++input) {
+      const InputSpec& spec = spec_.inputs[input];
+      listing += columns_[input]->listing_bytes();
+      if (spec.standardizes) listing += size() * (kEntryBytes + spec.shape(1).c * sizeof(Moments));
+      const bool may_pad = spec.is_volume() || spec_.fit == Fit::pad;
+      reading = std::max(reading, columns_[input]->reading_bytes() +
+                                      (may_pad ? RowGatherer::working_bytes(spec.shape(1)) : 0));
     }
     return listing + reading;
+  }
+
+  [[nodiscard]] bool has_byte_levels(std::size_t input) const override {
+    const InputSpec& spec = spec_.inputs[input];
+    if (!columns_[input]->has_byte_levels() || spec.clip || spec.standardizes) return false;
+    for (std::int64_t sample = 0; sample < size(); ++sample) {
+      if (Extent::of(sizes_.window(sample, input, {}).shape()) != spec.size()) return false;
+    }
+    return true;
   }
 
   void prepare(MaskReadings& readings, const Notify& notify) override {
@@ -62,69 +93,43 @@ class Columns final : public Dataset {
   }
 
   void read(std::int64_t sample, std::size_t input, Crop crop, const BandSink& sink) override {
-    const Extent stored = columns_[input]->stored_size(sample);
-    Box window{{0, 1}, {0, stored.rows}, {0, stored.columns}, {0, spec_.inputs[input].shape(1).c}};
-    if (spec_.fit == Fit::crop && spec_.inputs[input].is_image()) {
-      const auto cut = [](int whole, int wanted, int cells, double share) {
-        const int cell = wanted / cells;
-        const int positions = (whole - wanted) / cell + 1;
-        return Range{0, wanted}.shifted(cell * static_cast<int>(share * positions));
-      };
-      window.h = cut(stored.rows, wanted_size(input).rows, cells_.rows, crop.down);
-      window.w = cut(stored.columns, wanted_size(input).columns, cells_.columns, crop.across);
-    }
-    columns_[input]->read(sample, window, sink);
+    const InputSpec& spec = spec_.inputs[input];
+    Column& column = *columns_[input];
+    if (!spec.is_spatial()) return column.read(sample, Box::of(spec.shape(1)), spec.size(), sink);
+    const Box window = sizes_.window(sample, input, crop);
+    const Extent size = spec_.fit == Fit::resize ? spec.size() : Extent::of(window.shape());
+    const std::span<const Moments> moments = moments_of(sample, input);
+    const auto read_part = [&](const BandSink& take) {
+      column.read(sample, window, size, [&](std::int64_t first, std::span<float> values) {
+        normalize(spec, moments, column.is_normalized(), first, values);
+        take(first, values);
+      });
+    };
+    if (size == spec.size()) return read_part(sink);
+    read_padded(size, spec.shape(1), spec_.padding_of(input), read_part, sink);
   }
 
  private:
-  [[nodiscard]] Extent wanted_size(std::size_t input) const {
-    return Extent::of(spec_.inputs[input].shape(1));
-  }
-
-  void check_size(std::int64_t sample, std::size_t input) const {
+  /// Of the whole sample, whichever part is cropped. Empty unless the input is standardized.
+  std::span<const Moments> moments_of(std::int64_t sample, std::size_t input) {
+    const InputSpec& spec = spec_.inputs[input];
+    if (!spec.standardizes) return {};
+    std::vector<Moments>& moments = moments_[{sample, input}];
+    if (!moments.empty()) return moments;
     const Extent stored = columns_[input]->stored_size(sample);
-    const Extent wanted = wanted_size(input);
-    const auto fail = [&](const std::string& rest) {
-      throw InputError(fmt::format("{}: the image is {}, but {}", columns_[input]->file_of(sample),
-                                   describe_size(stored), rest));
-    };
-    const auto fail_against_input = [&](const char* fix) {
-      fail(fmt::format(
-          R"("{}" is {}. {}, or change the input's "shape", which gives the height first.)",
-          spec_.inputs[input].name, describe_size(wanted), fix));
-    };
-    if (spec_.fit == Fit::exact && stored != wanted)
-      fail_against_input(R"(Add "fit": "resize" or "crop" to "data")");
-    if (spec_.fit == Fit::crop && (stored.rows < wanted.rows || stored.columns < wanted.columns)) {
-      fail_against_input(R"(A crop cannot be larger than its image. Use "fit": "resize")");
-    }
-
-    const std::size_t first = images_.front();
-    const Extent partner = columns_[first]->stored_size(sample);
-    const auto fail_against_partner = [&](const char* fix) {
-      fail(fmt::format("its partner {} is {}. {}", columns_[first]->file_of(sample),
-                       describe_size(partner), fix));
-    };
-    if (stored.rows != stored.columns && stored == Extent{partner.columns, partner.rows} &&
-        wanted == wanted_size(first)) {
-      fail_against_partner(
-          "One lies on its side, perhaps by its EXIF orientation. Save both upright.");
-    }
-    const auto is_in_scale = [&](int Extent::*axis) {
-      return std::int64_t{stored.*axis} * (wanted_size(first).*axis) ==
-             std::int64_t{partner.*axis} * (wanted.*axis);
-    };
-    if (spec_.fit == Fit::crop && !(is_in_scale(&Extent::rows) && is_in_scale(&Extent::columns))) {
-      fail_against_partner(
-          "To be cropped together, they must be in the proportion of their inputs' shapes.");
-    }
+    MomentSums sums(spec);
+    columns_[input]->read(
+        sample, Box::of(stored.with_channels(spec.shape(1).c)),
+        spec_.fit == Fit::resize ? spec.size() : stored,
+        [&](std::int64_t first, std::span<float> values) { sums.add(first, values); });
+    return moments = sums.result();
   }
 
-  std::vector<std::unique_ptr<Column>> columns_;
+  ColumnList columns_;
   SampleSpec spec_;
-  std::vector<std::string> names_;   // Empty if the samples have only positions.
-  std::vector<std::size_t> images_;  // The inputs with rows and columns.
-  Extent cells_;  // The finest grid that all those share. A crop moves by whole cells.
+  std::vector<std::string> names_;  // Empty if the samples have only positions.
+  SampleSizes sizes_;
+  std::map<std::pair<std::int64_t, std::size_t>, std::vector<Moments>> moments_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/dataset.h"
+#include "data/world_grid.h"
 
 namespace ooc {
 
@@ -17,16 +18,27 @@ class Column {
   [[nodiscard]] virtual std::string file_of(std::int64_t sample) const = 0;
   [[nodiscard]] virtual Extent stored_size(std::int64_t sample) const = 0;
 
+  /// Empty unless its file says where it lies.
+  [[nodiscard]] virtual std::optional<WorldGrid> placement(std::int64_t /*sample*/) const {
+    return {};
+  }
+  [[nodiscard]] virtual bool can_resize() const { return false; }
+  /// Whether the input's `mean` and `deviation` are meant for it.
+  [[nodiscard]] virtual bool is_normalized() const { return true; }
+  [[nodiscard]] virtual bool has_byte_levels() const { return false; }
+
   /// As `Dataset::prepare`.
   virtual void prepare(MaskReadings& /*readings*/, const Notify& /*notify*/) {}
 
-  /// The rows and columns of `window` become the input's. Only image files can be resized.
-  virtual void read(std::int64_t sample, const Box& window, const BandSink& sink) = 0;
+  /// Gives `window` as a sample of this size, which is the window's own unless it `can_resize`.
+  virtual void read(std::int64_t sample, const Box& window, Extent size, const BandSink& sink) = 0;
 };
 
 // These throw InputError.
 std::unique_ptr<Column> open_image_column(std::vector<std::string> files, const SampleSpec& spec,
                                           std::size_t input);
+std::unique_ptr<Column> open_raster_column(std::vector<std::string> files, const SampleSpec& spec,
+                                           std::size_t input);
 /// From a .npy file, or the input's dataset in an HDF5 file, with the samples first.
 std::unique_ptr<Column> open_array_column(const std::filesystem::path& path, const SampleSpec& spec,
                                           std::size_t input);

@@ -6,6 +6,7 @@
 
 #include "data/column.h"
 #include "data/file_pairs.h"
+#include "data/raster.h"
 
 namespace ooc {
 namespace {
@@ -19,8 +20,10 @@ std::vector<std::string> files_at(const FileSamples& samples, std::size_t positi
 
 std::unique_ptr<Column> open_files_column(std::vector<std::string> files, const SampleSpec& spec,
                                           std::size_t input) {
-  return names_npy(files.front()) ? open_array_files_column(std::move(files), spec, input)
-                                  : open_image_column(std::move(files), spec, input);
+  if (names_npy(files.front())) return open_array_files_column(std::move(files), spec, input);
+  const bool are_pictures =
+      spec.inputs[input].can_be_image_file() && std::ranges::none_of(files, holds_raster);
+  return (are_pictures ? open_image_column : open_raster_column)(std::move(files), spec, input);
 }
 
 std::unique_ptr<Dataset> open_patterns(const PatternSource& source, const SampleSpec& spec,
@@ -50,6 +53,19 @@ std::optional<int> SampleSpec::ignored_label(std::size_t input) const {
   return found == ignored_labels.end() ? std::nullopt : std::optional(found->second);
 }
 
+float SampleSpec::padding_of(std::size_t input) const {
+  const int classes = inputs[input].classes;
+  return classes == 0
+             ? 0
+             : static_cast<float>(ignored_label(input).value_or(classes <= kWhite ? kWhite : -1));
+}
+
+Extent stored_image_size(const std::string& file, const InputSpec& input) {
+  return input.can_be_image_file() && !holds_raster(file)
+             ? read_image_header(file, {input.level}).size
+             : read_raster_header(file, input.level).size;
+}
+
 std::string describe_bad_label(const InputSpec& input, std::optional<int> ignored_label,
                                float label) {
   return fmt::format("{}, but \"{}\" has the classes 0 to {}{}", label, input.name,
@@ -75,7 +91,7 @@ std::unique_ptr<Dataset> open_image_files(const FileSamples& samples, const Samp
   std::vector<std::unique_ptr<Column>> columns;
   columns.reserve(spec.inputs.size());
   for (std::size_t input = 0; input < spec.inputs.size(); ++input) {
-    columns.push_back(open_image_column(files_at(samples, input), spec, input));
+    columns.push_back(open_files_column(files_at(samples, input), spec, input));
   }
   return join_columns(std::move(columns), spec);
 }

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/hints.h"
-#include "model/model.h"
+#include "data/bands.h"
 
 namespace ooc {
 
@@ -30,8 +30,9 @@ struct PatternSource {
 
 using DataSource = std::variant<SyntheticSource, ArraySource, PatternSource>;
 
-/// What becomes of an image that does not have its input's size.
-enum class Fit { exact, resize, crop };
+/// What becomes of an image that does not have its input's size. A volume that is too small is
+/// always padded.
+enum class Fit { exact, resize, crop, pad };
 
 /// What the samples must be.
 struct SampleSpec {
@@ -41,6 +42,8 @@ struct SampleSpec {
   Fit fit = Fit::exact;
 
   [[nodiscard]] std::optional<int> ignored_label(std::size_t input) const;
+  /// For where a sample has no pixels. No loss counts such a label.
+  [[nodiscard]] float padding_of(std::size_t input) const;
 };
 
 /// Completes "the label is ...".
@@ -50,10 +53,6 @@ std::string describe_bad_label(const InputSpec& input, std::optional<int> ignore
 /// Completes "sample 7 ...", if a value is not finite or is no label.
 std::optional<std::string> find_bad_value(const InputSpec& input, std::optional<int> ignored_label,
                                           std::span<const float> values);
-
-/// Takes consecutive values of a sample, from its element `first` on, and may change them. In an
-/// image of more than one pixel, they are whole rows.
-using BandSink = std::function<void(std::int64_t first, std::span<float> values)>;
 
 /// The files of each sample, by input.
 using FileSamples = std::vector<std::vector<std::string>>;
@@ -70,6 +69,7 @@ using MaskReadings = std::map<std::string, MaskReading>;
 struct Crop {
   double down = 0.5;
   double across = 0.5;
+  double back = 0.5;
 };
 
 /// Used by one thread at a time.
@@ -92,12 +92,15 @@ class Dataset {
   /// The most memory that it takes, also while it reads.
   [[nodiscard]] virtual Bytes working_bytes() const = 0;
 
+  /// Whether the input's values are always 8-bit levels after `mean` and `deviation`.
+  [[nodiscard]] virtual bool has_byte_levels(std::size_t /*input*/) const { return false; }
+
   /// Looks at the data as far as it must before the first `read`. Planning does not need it. It
   /// keeps to the readings that there are, and adds those that are missing.
   virtual void prepare(MaskReadings& /*readings*/, const Notify& /*notify*/) {}
 
-  /// One input of one sample, as rows, columns, channels, band by band. Throws InputError for a bad
-  /// sample.
+  /// One input of one sample, as planes, rows, columns, channels, band by band. Throws InputError
+  /// for a bad sample.
   virtual void read(std::int64_t sample, std::size_t input, Crop crop, const BandSink& sink) = 0;
 };
 
@@ -110,6 +113,9 @@ std::unique_ptr<Dataset> open_image_files(const FileSamples& samples, const Samp
 /// The scenes are numbered from `first` on.
 std::unique_ptr<Dataset> make_road_scenes(const SampleSpec& spec, std::int64_t first,
                                           std::int64_t count);
+
+/// Of an image or a volume, from its header. Throws InputError.
+Extent stored_image_size(const std::string& file, const InputSpec& input);
 
 /// The size of an input's samples in the file, whatever the input's own. Throws InputError.
 Extent stored_image_size(const ArraySource& source, const InputSpec& input);

@@ -154,12 +154,13 @@ FileSamples list_images(std::span<const std::string> sources) {
     if (fs::is_directory(source, ignored)) {
       Matches inside = fs::is_empty(source, ignored) ? Matches{} : expand(source, "*");
       std::erase_if(inside, [](const auto& entry) {
-        return !has_extension(entry.second, {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp",
-                                             ".bmp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm"});
+        return !names_nifti(entry.second) && !names_tiff(entry.second) &&
+               !has_extension(entry.second, {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif",
+                                             ".ppm", ".pgm", ".pbm", ".pnm"});
       });
       if (inside.empty())
-        throw InputError(source +
-                         ": this folder has no JPEG, PNG, TIFF, WebP, BMP, GIF or PPM file.");
+        throw InputError(
+            source + ": this folder has no JPEG, PNG, TIFF, WebP, BMP, GIF, PPM or NIfTI file.");
       for (const auto& entry : inside) files.insert(entry.second.string());
     } else if (source.find('*') == std::string::npos || fs::exists(source, ignored)) {
       files.insert(source);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/bands.h"
+#include "ooc/session.h"
 #include "runtime/engine.h"
 
 namespace ooc {
@@ -17,16 +18,36 @@ void for_each_element(Shape sample, const Box& band, const Visit& visit) {
   }
 }
 
+/// The values must outlive the result.
+template <class T>
+BatchReader reader_of(std::span<const T> values) {
+  return {std::ssize(values), [values](std::int64_t first, std::span<float> part) {
+            std::ranges::transform(values.subspan(first, part.size()), part.begin(),
+                                   [](T value) { return static_cast<float>(value); });
+          }};
+}
+
 /// `check(sample, band)` sees each band before it is written, and may throw.
-template <class T, class Check>
+template <class Check>
 void write_batch(const Engine& engine, const Home& home, int slot, Shape sample,
-                 std::span<const T> values, const Check& check) {
-  for (std::int64_t start = 0; start < std::ssize(values); start += sample.elements()) {
+                 const BatchReader& values, const Check& check) {
+  constexpr std::int64_t kRun = 1024;
+  std::array<float, kRun> run{};
+  for (std::int64_t start = 0; start < values.count; start += sample.elements()) {
     for_each_band(sample, band_of(sample),
                   [&](const Box& box, std::int64_t first, std::span<float> band) {
-                    for_each_element(sample, box, [&](std::size_t ours, std::int64_t theirs) {
-                      band[ours] = static_cast<float>(values[start + theirs]);
-                    });
+                    const bool is_in_order = sample.c == 1 || sample.pixels() == 1;
+                    if (is_in_order) values.read(start + first, band);
+                    for (std::int64_t pixel = 0; !is_in_order && pixel < box.shape().pixels();
+                         pixel += kRun) {
+                      const std::span part =
+                          std::span(run).first(std::min(kRun, box.shape().pixels() - pixel));
+                      for (int c = 0; c < sample.c; ++c) {
+                        values.read(start + c * sample.pixels() + first / sample.c + pixel, part);
+                        for (std::size_t index = 0; index < part.size(); ++index)
+                          band[(pixel + index) * sample.c + c] = part[index];
+                      }
+                    }
                     check(start / sample.elements(), band);
                     engine.write({home, start + first, slot}, band);
                   });

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <limits>
 #include <utility>
 
 #include "base/limits.h"
@@ -15,19 +16,41 @@ namespace {
 bool is_turned(const Image& image) { return image.orientation >= 2 && image.orientation <= 8; }
 bool lies_on_its_side(const Image& image) { return is_turned(image) && image.orientation >= 5; }
 
-ImageHeader header_of(const Image& form, Bytes library_bytes) {
+/// `piece` is the most that is held at once.
+ImageHeader header_of(const Image& form, Extent piece, Bytes library_bytes) {
   constexpr Bytes kBufferedRows = 64;
   constexpr Bytes kTableBytes = 128 * kKiB;
+  ImageHeader header{.size = {form.height, form.width},
+                     .is_turned = is_turned(form),
+                     .has_byte_levels = form.brightest() == kWhite || !form.palette.empty(),
+                     .is_grey = form.channels < 3 && std::ranges::all_of(form.palette, is_grey),
+                     .placement = form.placement};
+  if (lies_on_its_side(form)) header.size = {form.width, form.height};
+  const Bytes held = form.pixel_bytes() * piece.rows * piece.columns;
+  header.decoding_bytes = held + std::max<Bytes>(library_bytes, is_turned(form) ? held : 0) +
+                          kTableBytes +
+                          kBufferedRows * form.pixel_bytes() *
+                              std::max(piece.columns, lies_on_its_side(form) ? piece.rows : 0);
+  return header;
+}
+
+/// `block` is the least that the format decodes at once.
+codecs::Portions portions_of(const Image& form, Extent block, const ImageRequest& request,
+                             Bytes most_whole_bytes) {
+  constexpr Bytes kPieceBytes = 4 * kMiB;
   if (std::min(form.width, form.height) < 1 ||
       std::max(form.width, form.height) > limits::kDimension) {
     throw codecs::Failure(fmt::format("its sides must be from 1 to {}", limits::kDimension));
   }
-  ImageHeader header{{form.height, form.width}, 0, is_turned(form)};
-  if (lies_on_its_side(form)) header.size = {form.width, form.height};
-  header.decoding_bytes =
-      form.byte_count() + std::max<Bytes>(library_bytes, is_turned(form) ? form.byte_count() : 0) +
-      kBufferedRows * form.pixel_bytes() * std::max(form.width, header.size.columns) + kTableBytes;
-  return header;
+  const codecs::Portions whole{{0, form.height}, {0, form.width}, form.height};
+  const bool needs_whole = request.is_mask && (form.is_lossy || form.channels % 2 == 0);
+  if (form.byte_count() <= most_whole_bytes || is_turned(form) || needs_whole) return whole;
+  const Box window = request.window.value_or(Box{{}, whole.rows, whole.columns});
+  const Range columns = block.columns < form.width ? window.w.within(whole.columns) : whole.columns;
+  const Bytes blocks =
+      kPieceBytes / (form.pixel_bytes() * std::max(columns.size(), 1) * block.rows);
+  return {window.h.coarsened(block.rows).refined(block.rows).within(whole.rows), columns,
+          std::min(static_cast<int>(std::max<Bytes>(blocks, 1)) * block.rows, form.height)};
 }
 
 Image upright(Image stored) {
@@ -50,23 +73,30 @@ Image upright(Image stored) {
   return image;
 }
 
-Image decode_stream(std::FILE* stream, const codecs::Admit& admit) {
-  switch (std::ungetc(std::getc(stream), stream)) {
+void decode_stream(std::FILE* stream, const codecs::Receiver& receiver) {
+  const int first_byte = std::ungetc(std::getc(stream), stream);
+  if (first_byte == 'I' || first_byte == 'M') return codecs::decode_tiff(stream, receiver);
+  if (receiver.level > 0)
+    throw codecs::Failure("only a TIFF file can have levels", R"(Remove the input's "level")");
+  const auto in_one_piece = [&](Image (*decode)(std::FILE*, const codecs::Admit&)) {
+    Image image = decode(stream, [&](const Image& form, Bytes library_bytes) {
+      return receiver.admit(form, {form.height, form.width}, library_bytes).has_value();
+    });
+    if (!image.bytes.empty()) receiver.take(image);
+  };
+  switch (first_byte) {
     case 0xff:
-      return codecs::decode_jpeg(stream, admit);
+      return codecs::decode_jpeg(stream, receiver);
     case 0x89:
-      return codecs::decode_png(stream, admit);
-    case 'I':
-    case 'M':
-      return codecs::decode_tiff(stream, admit);
+      return codecs::decode_png(stream, receiver);
     case 'B':
-      return codecs::decode_bmp(stream, admit);
+      return in_one_piece(codecs::decode_bmp);
     case 'G':
-      return codecs::decode_gif(stream, admit);
+      return in_one_piece(codecs::decode_gif);
     case 'P':
-      return codecs::decode_pnm(stream, admit);
+      return in_one_piece(codecs::decode_pnm);
     case 'R':
-      return codecs::decode_webp(stream, admit);
+      return in_one_piece(codecs::decode_webp);
     case EOF:
       throw codecs::Failure("the file is empty");
     default:
@@ -74,27 +104,47 @@ Image decode_stream(std::FILE* stream, const codecs::Admit& admit) {
   }
 }
 
-}  // namespace
-
-Image decode_image(const std::filesystem::path& path, const HeaderCheck& check) {
+void decode_file(const std::filesystem::path& path, const ImageRequest& request,
+                 Bytes most_whole_bytes, const HeaderCheck& check, const PieceSink& take) {
+  const auto admit = [&](const Image& form, Extent block, Bytes library_bytes) {
+    const codecs::Portions portions = portions_of(form, block, request, most_whole_bytes);
+    return check(header_of(form, {portions.rows_at_once, portions.columns.size()}, library_bytes))
+               ? std::optional(portions)
+               : std::nullopt;
+  };
+  const auto take_upright = [&](Image& piece) { return take(piece = upright(std::move(piece))); };
   const platform::InputStream stream = platform::open_stream(path);
   try {
-    Image image = decode_stream(stream.get(), [&](const Image& form, Bytes library_bytes) {
-      return check(header_of(form, library_bytes));
-    });
-    return image.bytes.empty() ? std::move(image) : upright(std::move(image));
+    decode_stream(stream.get(), {request.level, admit, take_upright});
   } catch (const codecs::Failure& failure) {
-    throw InputError(fmt::format("{}: cannot read this image ({}). Replace it or remove it.",
-                                 path.string(), failure.what()));
+    throw InputError(fmt::format("{}: cannot read this image ({}). {}.", path.string(),
+                                 failure.what(), failure.fix));
   }
 }
 
-ImageHeader read_image_header(const std::filesystem::path& path) {
+}  // namespace
+
+void decode_pieces(const std::filesystem::path& path, const ImageRequest& request,
+                   const HeaderCheck& check, const PieceSink& take) {
+  decode_file(path, request, 16 * kMiB, check, take);
+}
+
+Image decode_image(const std::filesystem::path& path, const HeaderCheck& check) {
+  Image image;
+  decode_file(path, {}, std::numeric_limits<Bytes>::max(), check, [&](Image& whole) {
+    image = std::move(whole);
+    return true;
+  });
+  return image;
+}
+
+ImageHeader read_image_header(const std::filesystem::path& path, const ImageRequest& request) {
   ImageHeader result;
-  decode_image(path, [&](const ImageHeader& header) {
+  const auto note = [&](const ImageHeader& header) {
     result = header;
     return false;
-  });
+  };
+  decode_pieces(path, request, note, {});
   return result;
 }
 

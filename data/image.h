@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/shape.h"
+#include "data/world_grid.h"
 
 namespace ooc {
 
@@ -18,7 +18,7 @@ constexpr bool is_grey(const Color& color) { return color[0] == color[1] && colo
 
 inline constexpr int kWhite = 255;  ///< At 8 bits.
 
-/// Pixels as the file has them.
+/// Pixels as the file has them: all of them, or a piece.
 struct Image {
   int width = 0;
   int height = 0;
@@ -28,6 +28,9 @@ struct Image {
   std::vector<std::uint8_t> bytes;  ///< One per value, or two, high first, at 16 bits.
   bool is_lossy = false;
   int orientation = 1;  ///< EXIF's code. It is 1, for upright, once the image is decoded.
+  int top = 0;          ///< Where a piece lies in its image.
+  int left = 0;
+  std::optional<WorldGrid> placement;
 
   [[nodiscard]] std::size_t pixels() const { return pixel_at(height, 0); }
   [[nodiscard]] std::size_t pixel_at(int row, int column) const {
@@ -65,15 +68,32 @@ struct ImageHeader {
   Extent size;               ///< Upright.
   Bytes decoding_bytes = 0;  ///< The memory that decoding takes, the result included.
   bool is_turned = false;
+  bool has_byte_levels = false;  ///< Each of its levels is a whole number of 255ths.
+  bool is_grey = false;          ///< It cannot hold colours.
+  std::optional<WorldGrid> placement;
+};
+
+struct ImageRequest {
+  int level = 0;              ///< Of a pyramid.
+  std::optional<Box> window;  ///< The rows and columns that are needed, if not all.
+  bool is_mask = false;       ///< One that is lossy or has alpha can only be judged whole.
 };
 
 /// Sees the header before any pixel is allocated. It may throw, or return false to read no more.
 using HeaderCheck = std::function<bool(const ImageHeader&)>;
 
-/// Decodes any format of docs/data.md, whatever the file's extension, and turns it upright. Throws
-/// InputError.
+/// May change the piece, and returns false to read no more.
+using PieceSink = std::function<bool(Image& piece)>;
+
+/// Decodes any picture format of docs/data.md, whatever the file's extension, and turns it upright.
+/// A large PNG, JPEG or TIFF comes in pieces, from top to bottom, which may reach past the window.
+/// Throws InputError.
+void decode_pieces(const std::filesystem::path& path, const ImageRequest& request,
+                   const HeaderCheck& check, const PieceSink& take);
+
+/// The same in one piece.
 Image decode_image(const std::filesystem::path& path, const HeaderCheck& check);
 
-ImageHeader read_image_header(const std::filesystem::path& path);
+ImageHeader read_image_header(const std::filesystem::path& path, const ImageRequest& request = {});
 
 }  // namespace ooc

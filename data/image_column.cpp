@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/text.h"
 #include "data/bands.h"
 #include "data/column.h"
 #include "data/file_pairs.h"
@@ -18,30 +17,41 @@ constexpr std::int64_t kMasksExamined = 1000;
 
 class ImageColumn final : public Column {
  public:
-  ImageColumn(std::vector<std::string> files, InputSpec input, std::optional<int> ignored_label)
-      : files_(std::move(files)), input_(std::move(input)), masks_(input_, ignored_label) {
-    if (!input_.can_be_image_file()) {
-      throw InputError(fmt::format(
-          "{}: \"{}\" has the shape {}, but image files give 1 or 3 channels. Use .npy or HDF5.",
-          files_.front(), input_.name, describe_dims(input_.dims)));
-    }
+  ImageColumn(std::vector<std::string> files, const SampleSpec& spec, std::size_t input)
+      : files_(std::move(files)),
+        input_(spec.inputs[input]),
+        masks_(input_, spec.ignored_label(input)),
+        crops_(spec.fit == Fit::crop) {
     sizes_.reserve(files_.size());
     for (const std::string& file : files_) {
-      const ImageHeader header = read_image_header(file);
+      const ImageHeader header =
+          read_image_header(file, request(input_.standardizes ? std::nullopt : first_part()));
+      if (header.placement) placements_[std::ssize(sizes_)] = *header.placement;
       sizes_.push_back(header.size);
-      decoding_bytes_ = std::max(decoding_bytes_, header.decoding_bytes);
+      const Extent widest = input_.standardizes && crops_ ? header.size : input_.size();
+      reading_bytes_ = std::max(
+          reading_bytes_, header.decoding_bytes +
+                              RowGatherer::working_bytes(widest.with_channels(input_.shape(1).c)));
       turned_ += static_cast<int>(header.is_turned);
+      has_byte_levels_ =
+          has_byte_levels_ && header.has_byte_levels && (header.is_grey || input_.shape(1).c == 3);
     }
   }
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(files_); }
-  [[nodiscard]] Bytes listing_bytes() const override { return bytes_of(files_); }
+  [[nodiscard]] Bytes listing_bytes() const override {
+    return bytes_of(files_) + placements_.size() * 2 * sizeof(WorldGrid);
+  }
   [[nodiscard]] Bytes reading_bytes() const override {
-    return decoding_bytes_ + band_of(input_.shape(1)).bytes() +
-           ImageRows::working_bytes(input_.shape(1).w);
+    return reading_bytes_ + ImageRows::working_bytes(input_.shape(1).w);
   }
   [[nodiscard]] std::string file_of(std::int64_t sample) const override { return files_[sample]; }
   [[nodiscard]] Extent stored_size(std::int64_t sample) const override { return sizes_[sample]; }
+  [[nodiscard]] std::optional<WorldGrid> placement(std::int64_t sample) const override {
+    return placements_.contains(sample) ? std::optional(placements_.at(sample)) : std::nullopt;
+  }
+  [[nodiscard]] bool can_resize() const override { return true; }
+  [[nodiscard]] bool has_byte_levels() const override { return has_byte_levels_; }
 
   void prepare(MaskReadings& readings, const Notify& notify) override {
     if (turned_ > 0) {
@@ -64,48 +74,82 @@ class ImageColumn final : public Column {
     }
   }
 
-  void read(std::int64_t sample, const Box& window, const BandSink& sink) override {
-    const Image image = decode(sample);
-    const Shape shape = input_.shape(1);
-    const std::size_t row_size = shape.elements() / shape.h;
-    ImageRows rows(image, window, input_);
-    for_each_band(
-        shape, band_of(shape), [&](const Box& box, std::int64_t first, std::span<float> values) {
-          for (int h = box.h.begin; h < box.h.end; ++h) {
-            const std::span row = values.subspan((h - box.h.begin) * row_size, row_size);
-            if (input_.is_labels()) {
-              masks_.read_row(image, files_[sample],
-                              window.h.begin + nearest_position(h, window.h.size(), shape.h),
-                              window.w, row);
-            } else {
-              rows.read(h, row);
-            }
-          }
-          sink(first, values);
-        });
+  void read(std::int64_t sample, const Box& window, Extent size, const BandSink& sink) override {
+    const Shape shape = size.with_channels(input_.shape(1).c);
+    RowGatherer rows(shape, sink);
+    if (input_.is_labels()) return read_labels(sample, window, size, rows);
+    ImageRows levels(window, shape, rows);
+    decode(sample, window, [&](const Image& piece) {
+      levels.add(piece);
+      return true;
+    });
   }
 
  private:
-  [[nodiscard]] Image decode(std::int64_t sample) const {
+  [[nodiscard]] bool is_mask() const { return input_.is_labels() || input_.is_binary; }
+  [[nodiscard]] ImageRequest request(std::optional<Box> window) const {
+    return {input_.level, window, is_mask()};
+  }
+  /// A window as wide as any that is read.
+  [[nodiscard]] std::optional<Box> first_part() const {
+    return crops_ ? std::optional(Box::of(input_.shape(1))) : std::nullopt;
+  }
+
+  void decode(std::int64_t sample, std::optional<Box> window,
+              const std::function<bool(const Image&)>& take) const {
     const std::string& path = files_[sample];
-    Image image = decode_image(path, [&](const ImageHeader& header) {
+    const auto check_size = [&](const ImageHeader& header) {
       if (header.size == sizes_[sample]) return true;
       throw InputError(path +
                        ": its size has changed since the run began. Start again, or resume.");
+    };
+    decode_pieces(path, request(window), check_size, [&](Image& piece) {
+      if (is_mask()) flatten_alpha(piece, is_in_alpha_);
+      if (input_.is_labels()) masks_.clean(piece, path);
+      return take(piece);
     });
-    if (is_mask()) flatten_alpha(image, is_in_alpha_);
-    if (input_.is_labels()) masks_.clean(image, path);
-    return image;
   }
 
-  [[nodiscard]] bool is_mask() const { return input_.is_labels() || input_.is_binary; }
+  /// All of it, in windows no wider than those that the budget allows for.
+  void scan(std::int64_t sample, const std::function<bool(const Image&)>& take) const {
+    const Box whole = Box::of(sizes_[sample].with_channels(1));
+    const int width = crops_ ? input_.shape(1).w : whole.w.size();
+    bool goes_on = true;
+    for (int left = 0; left < whole.w.end && goes_on;) {
+      Box window = whole;
+      window.w = Range{left, left + width}.within(whole.w);
+      decode(sample, window, [&](const Image& piece) {
+        left = piece.left + piece.width;
+        return goes_on = take(piece);
+      });
+    }
+  }
+
+  void read_labels(std::int64_t sample, const Box& window, Extent size, RowGatherer& rows) const {
+    decode(sample, window, [&](const Image& piece) {
+      while (rows.rows_added() < size.rows) {
+        const int row =
+            window.h.begin + nearest_position(rows.rows_added(), window.h.size(), size.rows);
+        if (row >= piece.top + piece.height) break;
+        rows.add([&](std::span<float> labels) {
+          masks_.read_row(piece, files_[sample], row, window.w, labels);
+        });
+      }
+      return true;
+    });
+  }
 
   [[nodiscard]] bool has_masks_in_alpha() const {
-    for (std::int64_t sample = 0; sample < std::min(size(), kMasksExamined); ++sample) {
-      const Image mask = decode_image(files_[sample], [](const ImageHeader&) { return true; });
-      if (const std::optional<bool> answer = has_labels_in_alpha(mask)) return *answer;
+    std::optional<bool> answer;
+    for (std::int64_t sample = 0; sample < std::min(size(), kMasksExamined) && !answer; ++sample) {
+      decode_pieces(
+          files_[sample], request(first_part()), [](const ImageHeader&) { return true; },
+          [&](const Image& mask) {
+            answer = has_labels_in_alpha(mask);
+            return false;
+          });
     }
-    return false;
+    return answer.value_or(false);
   }
 
   /// Goes by the first masks only. A later one that disagrees is an error when it is read.
@@ -115,7 +159,11 @@ class ImageColumn final : public Column {
     std::string with_one;
     for (std::int64_t sample = 0;
          sample < std::min(size(), with_one.empty() ? kMasksExamined : kEnoughWithOnes); ++sample) {
-      const MaskReader::Evidence evidence = MaskReader::evidence_in(decode(sample));
+      MaskReader::Evidence evidence;
+      scan(sample, [&](const Image& piece) {
+        evidence.add(piece);
+        return true;
+      });
       if (evidence.has_one && evidence.has_white) return false;
       if (evidence.has_one) with_one = files_[sample];
       if (evidence.has_white) with_white = files_[sample];
@@ -133,12 +181,16 @@ class ImageColumn final : public Column {
   /// Goes by the first image that is not black.
   [[nodiscard]] bool has_only_zeros_and_ones() const {
     for (std::int64_t sample = 0; sample < std::min(size(), kMasksExamined); ++sample) {
-      const Image image = decode(sample);
       int largest = 0;
-      for (std::size_t pixel = 0; pixel < image.pixels() && largest <= 1; ++pixel) {
-        largest = std::max(largest, std::ranges::max(image.color(pixel)));
-      }
-      if (largest > 0) return largest == 1 && image.brightest() == kWhite;
+      int brightest = 0;
+      scan(sample, [&](const Image& piece) {
+        for (std::size_t pixel = 0; pixel < piece.pixels() && largest <= 1; ++pixel) {
+          largest = std::max(largest, std::ranges::max(piece.color(pixel)));
+        }
+        brightest = piece.brightest();
+        return largest <= 1;
+      });
+      if (largest > 0) return largest == 1 && brightest == kWhite;
     }
     return false;
   }
@@ -146,8 +198,11 @@ class ImageColumn final : public Column {
   std::vector<std::string> files_;
   InputSpec input_;
   MaskReader masks_;
+  bool crops_;
   std::vector<Extent> sizes_;
-  Bytes decoding_bytes_ = 0;
+  std::map<std::int64_t, WorldGrid> placements_;  // By sample.
+  Bytes reading_bytes_ = 0;
+  bool has_byte_levels_ = true;
   std::int64_t turned_ = 0;
   bool is_in_alpha_ = false;
 };
@@ -156,8 +211,7 @@ class ImageColumn final : public Column {
 
 std::unique_ptr<Column> open_image_column(std::vector<std::string> files, const SampleSpec& spec,
                                           std::size_t input) {
-  return std::make_unique<ImageColumn>(std::move(files), spec.inputs[input],
-                                       spec.ignored_label(input));
+  return std::make_unique<ImageColumn>(std::move(files), spec, input);
 }
 
 }  // namespace ooc

@@ -1,8 +1,10 @@
-// Predictions as PNG files, in the form in which the graph reads their target.
+// Predictions as images or volumes, in the form in which the graph reads their target.
 #include <cmath>
 #include <utility>
 
+#include "base/file_names.h"
 #include "data/png_writer.h"
+#include "data/raster.h"
 #include "data/results.h"
 
 namespace ooc {
@@ -16,81 +18,111 @@ Color distinct_color(int index) {
   return color;
 }
 
-/// How each class is stored: its colour, or its index if `colors` is empty.
-struct MaskStyle {
-  explicit MaskStyle(const InputSpec& labels) : colors(labels.class_colors) {
-    if (colors.empty() && labels.classes == 2) colors = {{0, 0, 0}, {kWhite, kWhite, kWhite}};
-    int brightest = colors.empty() ? labels.classes - 1 : 0;
-    for (const Color& color : colors) {
-      if (!is_grey(color)) form.channels = 3;
-      brightest = std::max(brightest, std::ranges::max(color));
-    }
-    if (brightest > kWhite) form.bits = 16;
-    for (int index = 0; colors.empty() && form.bits == 8 && index < labels.classes; ++index) {
+/// Turns the rows of a result into those of a file.
+class ResultPainter {
+ public:
+  ResultPainter(const OutputMeaning& meaning, Shape result, bool is_raster)
+      : meaning_(meaning),
+        channels_(result.c),
+        is_raster_(is_raster),
+        colors_(meaning.target.class_colors) {
+    const int classes = meaning.target.classes;
+    form = {result, is_raster && classes == 0 ? NumberType{'f', 4} : NumberType{'u', 1}};
+    if (classes == 0) return;
+    if (colors_.empty() && classes == 2 && !is_raster)
+      colors_ = {{0, 0, 0}, {kWhite, kWhite, kWhite}};
+    form.shape.c = std::ranges::all_of(colors_, is_grey) ? 1 : 3;
+    int brightest = colors_.empty() ? classes - 1 : 0;
+    for (const Color& color : colors_) brightest = std::max(brightest, std::ranges::max(color));
+    if (brightest > kWhite) form.type.bytes = 2;
+    for (int index = 0; colors_.empty() && form.type.bytes == 1 && result.d == 1 && index < classes;
+         ++index)
       form.palette.push_back(distinct_color(index));
-    }
   }
 
-  void paint(std::span<const float> scores, std::size_t classes,
-             std::span<std::uint8_t> bytes) const {
-    auto byte = bytes.begin();
-    for (; !scores.empty(); scores = scores.subspan(classes)) {
-      const std::span pixel = scores.first(classes);
+  void paint(std::span<const float> result, std::span<float> row) const {
+    meaning_.target.is_labels() ? paint_mask(result, row) : paint_numbers(result, row);
+  }
+
+  RasterRows form;  ///< With no `read`.
+
+ private:
+  void paint_mask(std::span<const float> scores, std::span<float> row) const {
+    for (auto value = row.begin(); !scores.empty(); scores = scores.subspan(channels_)) {
+      const std::span pixel = scores.first(channels_);
       const auto label = static_cast<int>(std::ranges::max_element(pixel) - pixel.begin());
-      for (int c = 0; c < form.channels; ++c) {
-        const int value = colors.empty() ? label : colors[label][c];
-        if (form.bits == 16) *byte++ = value >> 8;
-        *byte++ = value & kWhite;
-      }
+      for (int c = 0; c < form.shape.c; ++c)
+        *value++ = static_cast<float>(colors_.empty() ? label : colors_[label][c]);
     }
   }
 
-  std::vector<Color> colors;
-  Image form;
+  void paint_numbers(std::span<const float> values, std::span<float> row) const {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const auto c = static_cast<int>(i % channels_);
+      const float value =
+          meaning_.form == OutputMeaning::Form::logits ? 1 / (1 + std::exp(-values[i])) : values[i];
+      const float level = value * meaning_.target.deviation_of(c) + meaning_.target.mean_of(c);
+      row[i] = is_raster_ ? level : std::round(level > 0 ? std::min(level, 1.0F) * kWhite : 0);
+    }
+  }
+
+  const OutputMeaning& meaning_;
+  std::size_t channels_;
+  bool is_raster_;
+  std::vector<Color> colors_;  // How each class is stored. Empty for its index.
 };
 
-void paint_picture(const OutputMeaning& meaning, std::span<const float> values, int channels,
-                   std::span<std::uint8_t> bytes) {
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const auto c = static_cast<int>(i % channels);
-    const float value =
-        meaning.form == OutputMeaning::Form::logits ? 1 / (1 + std::exp(-values[i])) : values[i];
-    const float level = value * meaning.target.deviation_of(c) + meaning.target.mean_of(c);
-    bytes[i] = level > 0 ? std::lround(std::min(level, 1.0F) * kWhite) : 0;
-  }
+void write_png(const std::filesystem::path& path, const RasterRows& rows) {
+  const Image form{rows.shape.w, rows.shape.h, rows.shape.c, 8 * rows.type.bytes, rows.palette};
+  std::vector<float> values(Strides::dense(rows.shape).h);
+  write_png_rows(path, form, [&](int row, std::span<std::uint8_t> bytes) {
+    rows.read(row, values);
+    auto byte = bytes.begin();
+    for (const float value : values) {
+      if (form.bits == 16) *byte++ = static_cast<int>(value) >> 8;
+      *byte++ = static_cast<int>(value) & kWhite;
+    }
+  });
 }
 
 class ImageWriter final : public ResultWriter {
  public:
   ImageWriter(ImagePaths paths, OutputMeaning meaning)
-      : paths_(std::move(paths)), meaning_(std::move(meaning)) {
-    if (meaning_.target.is_labels()) mask_.emplace(meaning_.target);
-  }
+      : paths_(std::move(paths)), meaning_(std::move(meaning)) {}
 
   void write(std::int64_t sample, const ResultRows& result) override {
-    const Shape shape = result.shape;
-    Image form = mask_ ? mask_->form : Image{.channels = shape.c};
-    form.width = shape.w;
-    form.height = shape.h;
-    std::vector<float> values(shape.elements() / shape.h);
-    write_png_rows(paths_(sample), form, [&](int row, std::span<std::uint8_t> bytes) {
+    const ResultFiles files = paths_(sample);
+    const ResultPainter painter(meaning_, result.shape, files.is_raster);
+    std::vector<float> values(Strides::dense(result.shape).h);
+    RasterRows rows = painter.form;
+    rows.read = [&](int row, std::span<float> painted) {
       result.read(row, values);
-      if (mask_) return mask_->paint(values, shape.c, bytes);
-      paint_picture(meaning_, values, shape.c, bytes);
-    });
+      painter.paint(values, painted);
+    };
+    for (const std::filesystem::path& path : files.paths) {
+      if (names_nifti(path)) {
+        write_nifti(path, rows, files.source);
+      } else {
+        names_tiff(path) ? write_tiff(path, rows, files.source) : write_png(path, rows);
+      }
+    }
   }
 
  private:
   ImagePaths paths_;
   OutputMeaning meaning_;
-  std::optional<MaskStyle> mask_;
 };
 
 }  // namespace
 
+Bytes raster_result_bytes(Shape result, const OutputMeaning& meaning, bool is_raster) {
+  const RasterRows form = ResultPainter(meaning, result, is_raster).form;
+  return raster_writing_bytes(form.shape, form.type);
+}
+
 bool is_paintable(const OutputSpec& output, const OutputMeaning& meaning) {
   constexpr int kMostClasses = 65536;
-  if (!output.is_image()) return false;
+  if (!output.is_spatial()) return false;
   if (meaning.target.is_labels()) return meaning.target.classes <= kMostClasses;
   return output.shape.c == 1 || output.shape.c == 3;
 }

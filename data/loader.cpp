@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/random.h"
+#include "data/normalization.h"
 #include "data/sample_check.h"
 #include "data/subsets.h"
 #include "ooc/error.h"
@@ -39,9 +40,22 @@ std::optional<std::string> WaitWatch::add(double waited_seconds, double whole_se
   has_spoken_ = true;
   return fmt::format(
       "The bottleneck is loading the data: a batch waits {:.2g} s of its {:.2g} s for its samples. "
-      "An image file is decoded whole for each use, so cut or shrink large ones beforehand, or "
-      "store the samples in .npy or HDF5.",
+      "A file is decoded for each use, so cut or shrink large ones beforehand, or store the "
+      "samples "
+      "as tiled TIFF, .npy or HDF5.",
       waited_ / batches_, whole_ / batches_);
+}
+
+void keep_as_bytes(std::vector<InputSpec>& inputs, std::initializer_list<const Dataset*> datasets) {
+  constexpr Bytes kWorthwhileBytes = 64 * kMiB;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    InputSpec& input = inputs[index];
+    input.is_kept_as_bytes = !input.is_labels() && !input.is_target &&
+                             input.shape(1).bytes() >= kWorthwhileBytes &&
+                             std::ranges::all_of(datasets, [&](const Dataset* data) {
+                               return data == nullptr || data->has_byte_levels(index);
+                             });
+  }
 }
 
 std::optional<double> seconds_to_read_sample(Dataset& dataset, std::size_t inputs) {
@@ -64,7 +78,11 @@ std::optional<double> seconds_to_read_sample(Dataset& dataset, std::size_t input
 
 Loader::Loader(Dataset& dataset, std::vector<InputSpec> inputs, TrainSettings settings,
                const Engine& engine)
-    : dataset_(dataset), inputs_(std::move(inputs)), settings_(settings), engine_(engine) {}
+    : dataset_(dataset),
+      inputs_(std::move(inputs)),
+      settings_(std::move(settings)),
+      augmenter_(settings_.augmentation, inputs_, engine.spill_dir()),
+      engine_(engine) {}
 
 Bytes Loader::working_bytes(const Dataset& dataset) {
   return dataset.working_bytes() + dataset.size() * sizeof(std::int64_t);
@@ -105,18 +123,27 @@ void Loader::load_sample(std::int64_t epoch, std::int64_t sample, int row, int s
   const Random random = Random(settings_.seed).fork("augment").fork(epoch).fork(sample);
   const bool mirrors = settings_.mirrors && random.bits(0) % 2 == 1;
   const bool upends = settings_.upends && random.bits(1) % 2 == 1;
-  const Crop crop = settings_.moves_crops ? Crop{random.uniform(2), random.uniform(3)} : Crop{};
+  const bool reverses_planes = settings_.reverses_planes && random.bits(4) % 2 == 1;
+  const Crop crop = settings_.moves_crops
+                        ? Crop{random.uniform(2), random.uniform(3), random.uniform(5)}
+                        : Crop{};
   for (std::size_t input = 0; input < inputs_.size(); ++input) {
-    const Home& home = engine_.homes().of(Role::input, inputs_[input].name);
-    const Shape shape = inputs_[input].shape(1);
+    const InputSpec& spec = inputs_[input];
+    const Home& home = engine_.homes().of(Role::input, spec.name);
+    const Shape shape = spec.shape(1);
     const Strides strides = Strides::dense(shape);
-    dataset_.read(sample, input, crop, [&](std::int64_t first, std::span<float> values) {
+    const auto read = [&](const BandSink& sink) { dataset_.read(sample, input, crop, sink); };
+    augmenter_.apply(input, random, read, [&](std::int64_t first, std::span<float> values) {
+      if (home.type == ElementType::u8) restore_byte_levels(spec, first, values);
+      std::int64_t plane = first / strides.d;
+      first %= strides.d;
       if (mirrors && shape.w > 1) reverse_parts(values, strides.h, strides.w);
-      if (upends && inputs_[input].is_image() && shape.h > 1) {
+      if (upends && spec.is_spatial() && shape.h > 1) {
         reverse_parts(values, std::ssize(values), strides.h);
-        first = strides.n - first - std::ssize(values);
+        first = strides.d - first - std::ssize(values);
       }
-      engine_.write({home, row * strides.n + first, slot}, values);
+      if (reverses_planes) plane = shape.d - 1 - plane;
+      engine_.write({home, row * strides.n + plane * strides.d + first, slot}, values);
     });
   }
 }

@@ -5,7 +5,7 @@
 #include <limits>
 #include <vector>
 
-#include "data/dataset.h"
+#include "data/augmenter.h"
 #include "formats/json/graph_file.h"
 #include "runtime/engine.h"
 
@@ -30,7 +30,7 @@ class WaitWatch {
 };
 
 /// Puts each batch into the inputs' homes, on a thread of its own while the step before it runs.
-/// Which samples a batch has, and how they are flipped and cropped, depends only on its number and
+/// Which samples a batch has, and how they are augmented, depends only on its number and
 /// the seed.
 class Loader {
  public:
@@ -68,6 +68,7 @@ class Loader {
   Dataset& dataset_;
   std::vector<InputSpec> inputs_;
   TrainSettings settings_;
+  Augmenter augmenter_;
   const Engine& engine_;
   std::int64_t batches_ = std::numeric_limits<std::int64_t>::max();
   std::vector<std::int64_t> order_;
@@ -78,6 +79,10 @@ class Loader {
   std::chrono::steady_clock::time_point taken_;
   std::future<void> prefetch_;  // Last, so that it is waited for before the rest goes.
 };
+
+/// Has the plans keep each large input as bytes, if all of these data sets allow it. Some may be
+/// null.
+void keep_as_bytes(std::vector<InputSpec>& inputs, std::initializer_list<const Dataset*> datasets);
 
 /// How long reading one sample takes, measured on the first few. Empty if they cannot be read.
 std::optional<double> seconds_to_read_sample(Dataset& dataset, std::size_t inputs);

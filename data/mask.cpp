@@ -145,29 +145,28 @@ void MaskReader::undo_compression(Image& mask, const std::string& path) const {
   }
 }
 
-MaskReader::Evidence MaskReader::evidence_in(const Image& mask) {
-  Evidence evidence;
-  for (std::size_t pixel = 0; pixel < mask.pixels();
-       pixel = mask.end_of_run(pixel, mask.pixels())) {
-    const std::optional<int> index = index_at(mask, pixel);
-    if (is_white(mask, index)) {
-      evidence.has_white = true;
+void MaskReader::Evidence::add(const Image& piece) {
+  for (std::size_t pixel = 0; pixel < piece.pixels();
+       pixel = piece.end_of_run(pixel, piece.pixels())) {
+    const std::optional<int> index = index_at(piece, pixel);
+    if (is_white(piece, index)) {
+      has_white = true;
     } else if (index == 1) {
-      evidence.has_one = true;
+      has_one = true;
     }
   }
-  return evidence;
 }
 
 void MaskReader::read_row(const Image& mask, const std::string& path, int row, Range columns,
                           std::span<float> labels) const {
-  const std::size_t start = mask.pixel_at(row, columns.begin);
+  const std::size_t start = mask.pixel_at(row - mask.top, columns.begin - mask.left);
   const auto width = static_cast<int>(labels.size());
   int column = 0;
   for (std::size_t pixel = start; pixel < start + columns.size();) {
     const std::optional<int> label = label_at(mask, pixel);
     if (!label) {
-      throw InputError(fmt::format("{}: the pixel at x={}, y={} {}", path, pixel % mask.width, row,
+      throw InputError(fmt::format("{}: the pixel at x={}, y={} {}", path,
+                                   mask.left + pixel % mask.width, row,
                                    explain_bad_label(mask, pixel)));
     }
     pixel = mask.end_of_run(pixel, start + columns.size());

@@ -36,14 +36,16 @@ class MaskReader {
   struct Evidence {
     bool has_white = false;
     bool has_one = false;
+
+    void add(const Image& piece);
   };
-  [[nodiscard]] static Evidence evidence_in(const Image& mask);
   [[nodiscard]] bool needs_evidence() const {
     return input_.classes == 2 && input_.class_colors.empty();
   }
   void read_white_as_one() { white_is_one_ = true; }
 
-  /// Each label is that of the nearest pixel among `columns`. Throws InputError.
+  /// Each label is that of the nearest pixel among `columns`. The mask may be a piece, and the
+  /// row and the columns count from the whole's corner. Throws InputError.
   void read_row(const Image& mask, const std::string& path, int row, Range columns,
                 std::span<float> labels) const;
 

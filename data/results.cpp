@@ -64,7 +64,8 @@ ResultRows scaled(ResultRows source, Extent size) {
 Bytes result_writing_bytes(Shape result) {
   const Bytes row = Shape{.w = result.w, .c = result.c}.bytes();
   const Bytes as_hdf5 = 2 * std::max(row, band_of(result).bytes());
-  return 2 * row + std::max(as_hdf5, row + png_writing_bytes(result.w));
+  return 2 * row + std::max(as_hdf5, row + Shape{.w = result.w, .c = 3}.bytes() +
+                                         png_writing_bytes(result.w));
 }
 
 }  // namespace ooc

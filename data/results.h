@@ -1,4 +1,4 @@
-// Where predictions go: a folder of PNG files, or one HDF5 file.
+// Where predictions go: a folder of images or volumes, or one HDF5 file.
 #pragma once
 
 #include <filesystem>
@@ -15,8 +15,8 @@ namespace ooc {
 /// The result for one sample, which need not fit in memory.
 struct ResultRows {
   Shape shape;
-  /// Fills one row, as columns and channels. Rows are asked for in order, and counted through all
-  /// planes.
+  /// Fills one row, as columns and channels. Rows are asked for in order, perhaps several times
+  /// over, and counted through all planes.
   std::function<void(int row, std::span<float> values)> read;
 };
 
@@ -36,13 +36,22 @@ class ResultWriter {
   virtual void finish() {}
 };
 
-/// Gives the path of each sample's image.
-using ImagePaths = std::function<std::filesystem::path(std::int64_t sample)>;
+/// The files for one sample's result. The extension of each gives its format.
+struct ResultFiles {
+  std::vector<std::filesystem::path> paths;
+  std::filesystem::path source;  ///< The sample's own, if it has one.
+  /// Whether numbers are written as they are, and two classes as 0 and 1, and not as in a picture.
+  bool is_raster = false;
+};
+using ImagePaths = std::function<ResultFiles(std::int64_t sample)>;
 
 /// Whether such an output can be shown as a mask or a picture.
 bool is_paintable(const OutputSpec& output, const OutputMeaning& meaning);
 
 std::unique_ptr<ResultWriter> make_image_writer(ImagePaths paths, const OutputMeaning& meaning);
+
+/// The memory that writing such a result as TIFF or NIfTI takes, beyond `result_writing_bytes`.
+Bytes raster_result_bytes(Shape result, const OutputMeaning& meaning, bool is_raster);
 
 /// The dataset "output" gets `dims`, and "files" the `files`, if there are any. An existing file is
 /// replaced only at `finish`. Throws InputError if the path cannot hold it.

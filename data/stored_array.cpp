@@ -121,17 +121,19 @@ void StoredArray::find_axes(const InputSpec& input, bool has_samples, bool takes
     for (const std::string& layout : layouts_of(input)) {
       axes_ = (has_samples ? "n" : "") + layout;
       if (is_reversed_) std::ranges::reverse(axes_);
-      if (axes_.size() != dims_.size() || size_along('c') != shape.c ||
-          size_along('d') != shape.d || size_along('v') != shape.v)
+      if (axes_.size() != dims_.size() || size_along('c') != shape.c || size_along('v') != shape.v)
         continue;
-      if (fits('h', shape.h, is_exact) && fits('w', shape.w, is_exact)) return;
+      if (fits('d', shape.d, is_exact) && fits('h', shape.h, is_exact) &&
+          fits('w', shape.w, is_exact))
+        return;
     }
   }
   if (is_reversed_) std::ranges::reverse(dims_);
   fail(fmt::format(
       "\"{}\" has the shape {}, but the graph needs {}{}.{}", name_, describe_dims(dims_),
       has_samples ? "the samples first and then " : "", describe_dims(input.dims),
-      input.is_image() && !takes_any_size ? " Arrays can be cropped, but not resized." : ""));
+      input.is_spatial() && !takes_any_size ? " Arrays can be cropped or padded, but not resized."
+                                            : ""));
 }
 
 std::int64_t StoredArray::size_along(char axis) const {

@@ -19,7 +19,8 @@ class StoredArray {
 
   [[nodiscard]] std::int64_t samples() const { return size_along('n'); }
   [[nodiscard]] Extent image_size() const {
-    return {static_cast<int>(size_along('h')), static_cast<int>(size_along('w'))};
+    return {static_cast<int>(size_along('h')), static_cast<int>(size_along('w')),
+            static_cast<int>(size_along('d'))};
   }
 
   /// What HDF5 unpacks at once from a compressed dataset.
@@ -45,7 +46,7 @@ class StoredArray {
   std::optional<Hdf5Handle> file_, dataset_;
   bool is_reversed_ = false;
   Dims dims_;         // As they lie in the file.
-  std::string axes_;  // For each of those, one of n, c, h and w.
+  std::string axes_;  // For each of those, the letter of its axis.
 };
 
 }  // namespace ooc

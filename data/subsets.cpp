@@ -27,6 +27,9 @@ class Subset final : public Dataset {
   [[nodiscard]] Bytes working_bytes() const override {
     return std::span(samples_).size_bytes() + (answers_for_whole_ ? whole_->working_bytes() : 0);
   }
+  [[nodiscard]] bool has_byte_levels(std::size_t input) const override {
+    return whole_->has_byte_levels(input);
+  }
   void prepare(MaskReadings& readings, const Notify& notify) override {
     if (answers_for_whole_) whole_->prepare(readings, notify);
   }

@@ -54,7 +54,8 @@ std::array<float, 3> Thumbnail::shown(std::span<const float> pixel) const {
 void Thumbnail::add(std::int64_t first, std::span<const float> rows) {
   const Strides strides = Strides::dense(sample_);
   for (int row = 0; row < size_.rows; ++row) {
-    const std::int64_t start = nearest_position(row, sample_.h, size_.rows) * strides.h - first;
+    const std::int64_t start = sample_.d / 2 * strides.d +
+                               nearest_position(row, sample_.h, size_.rows) * strides.h - first;
     if (start < 0 || start + strides.h > std::ssize(rows)) continue;
     for (int column = 0; column < size_.columns; ++column) {
       pixels_[row * size_.columns + column] = shown(rows.subspan(

@@ -12,7 +12,8 @@ namespace ooc {
 /// The size of a thumbnail: an image's own, or less.
 Extent thumbnail_size(Extent image);
 
-/// Of an image of labels, of scores for them, or of numbers. Only the pixels shown are kept.
+/// Of an image of labels, of scores for them, or of numbers. Only the pixels shown are kept, which
+/// in a volume lie in the middle plane.
 class Thumbnail {
  public:
   Thumbnail(Shape sample, OutputMeaning meaning);

@@ -58,6 +58,15 @@ constexpr std::string_view kOtherLayers = R"(
     {"op": "cross_entropy", "input": "logits", "target": "mask", "label_smoothing": 0.1},
     {"op": "mse", "target": "picture"}, {"op": "l1", "target": "picture"}])";
 
+constexpr std::string_view kVolumeLayers = R"(
+  "inputs": {"scan": {"shape": [1, 9, 13, 11]}, "mask": {"shape": [8, 12, 10], "classes": 3}},
+  "layers": [
+    {"op": "conv3d", "out_channels": 8, "kernel_size": 3, "padding": 1}, {"op": "instance_norm"},
+    {"op": "max_pool3d", "kernel_size": 2}, {"op": "conv3d", "out_channels": 8, "kernel_size": 3},
+    {"op": "upsample", "size": [4, 6, 5], "mode": "trilinear"},
+    {"op": "conv_transpose3d", "out_channels": 3, "kernel_size": 2, "stride": 2}],
+  "loss": {"op": "cross_entropy", "target": "mask"})";
+
 constexpr std::string_view kTokenLayers = R"(
   "inputs": {"tokens": {"shape": [24], "classes": 20}, "next": {"shape": [24], "classes": 1024}},
   "layers": [
@@ -121,7 +130,8 @@ Deviations compare_kernels(const Options& options, const Substitute& substitute)
   for (const std::string_view training : {kAdam, kRmsProp}) {
     losses_of(refereed(make_job(kOtherLayers, training, options)));
   }
-  losses_of(refereed(make_job(kTokenLayers, kSgd, options)));
+  for (const std::string_view layers : {kTokenLayers, kVolumeLayers})
+    losses_of(refereed(make_job(layers, kSgd, options)));
   OpenBackend backend = open_backend(options);
   const Layout other =
       backend.kind == Backend::cuda ? Layout::channels_first : Layout::channels_last;

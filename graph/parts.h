@@ -30,11 +30,16 @@ struct Place {
   /// The same memory, in the coordinates of another tensor.
   [[nodiscard]] Place shifted(Point by) const { return {box.shifted(by), location}; }
   /// The start of the same memory, as another dense region that is no larger.
-  [[nodiscard]] Place holding(const Box& other) const {
-    return {other, {location.tile, location.offset, Strides::dense(other.shape())}};
+  [[nodiscard]] Place holding(const Box& other, Layout layout = Layout::channels_last) const {
+    return {other, {location.tile, location.offset, Strides::dense(other.shape(), layout)}};
   }
   [[nodiscard]] bool is_dense(Layout layout) const {
     return location.strides.is_dense(box.shape(), layout);
+  }
+  /// See `Traits::dense_inputs`.
+  [[nodiscard]] bool is_aligned_block(Layout layout) const {
+    constexpr Bytes kVectorBytes = 16;
+    return is_dense(layout) && location.offset % kVectorBytes == 0;
   }
 };
 
@@ -50,6 +55,8 @@ class Parts {
   [[nodiscard]] virtual Bytes room() const = 0;
   /// It lasts until the piece of work is done.
   virtual Place take_scratch(const Shape& shape) = 0;
+  /// Of the operands of an operator with `Traits::dense_inputs`.
+  [[nodiscard]] virtual Layout dense_layout() const = 0;
   /// The operator must live as long as the program.
   virtual void launch(const Op& op, std::span<const Place> places, std::size_t outputs,
                       bool accumulates) = 0;

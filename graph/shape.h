@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <compare>
 #include <cstdint>
 
@@ -77,14 +78,20 @@ struct Shape {
   friend constexpr bool operator==(const Shape&, const Shape&) = default;
 };
 
-/// The size of an image.
+/// The size of an image or a volume.
 struct Extent {
   int rows = 0;
   int columns = 0;
+  int planes = 1;
 
-  static constexpr Extent of(Shape shape) { return {shape.h, shape.w}; }
+  static constexpr Extent of(Shape shape) { return {shape.h, shape.w, shape.d}; }
+  [[nodiscard]] constexpr Shape with_channels(int channels) const {
+    return {1, rows, columns, channels, planes};
+  }
   friend constexpr auto operator<=>(Extent, Extent) = default;  // NOLINT(modernize-use-nullptr)
 };
+
+inline constexpr std::array kSides{&Extent::rows, &Extent::columns, &Extent::planes};
 
 struct Point {
   int n = 0;
@@ -148,7 +155,8 @@ void for_each_position(const Box& box, const Visit& visit) {
   }
 }
 
-/// Where the channels are in memory: last, or right after the samples. Homes are channels last.
+/// Where the channels are in memory: last, or right before the rows. In both, the planes of a
+/// volume lie like a batch of images. Homes are channels last.
 enum class Layout { channels_last, channels_first };
 
 /// Distances, in elements, between neighbours along each axis.
@@ -161,13 +169,12 @@ struct Strides {
   std::int64_t v = 0;
 
   static constexpr Strides dense(const Shape& shape, Layout layout = Layout::channels_last) {
-    const std::int64_t pixel = layout == Layout::channels_first ? 1 : shape.c;
-    const std::int64_t row = pixel * shape.w;
-    const std::int64_t plane = row * shape.h;
+    const std::int64_t pixels = std::int64_t{shape.h} * shape.w;
+    const std::int64_t plane = pixels * shape.c;
     const std::int64_t volume = plane * shape.d;
     const std::int64_t all = volume * shape.v;
-    if (layout == Layout::channels_first) return {all * shape.c, row, 1, all, plane, volume};
-    return {all, row, pixel, 1, plane, volume};
+    if (layout == Layout::channels_first) return {all, shape.w, 1, pixels, plane, volume};
+    return {all, std::int64_t{shape.w} * shape.c, shape.c, 1, plane, volume};
   }
   constexpr std::int64_t& operator[](int axis) { return along(*this, axis); }
   constexpr std::int64_t operator[](int axis) const { return along(*this, axis); }

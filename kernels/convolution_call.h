@@ -12,6 +12,7 @@ struct ConvolutionCall {
   Window rows, columns;
   View x, w, y;
   bool accumulates = false;
+  Window planes = {};  ///< Only Winograd's algorithm on the CPU takes volumes.
 
   static ConvolutionCall of(const Convolution& op, const Call& call) {
     return {op.pass,
@@ -20,7 +21,8 @@ struct ConvolutionCall {
             call.operands[op.x()],
             call.operands[op.w()],
             call.operands[op.y()],
-            call.accumulates};
+            call.accumulates,
+            op.geometry.planes.value_or(Window{})};
   }
   /// With no data, for asking about sizes.
   static ConvolutionCall of(const Convolution& op, Regions regions,

@@ -48,6 +48,17 @@ const Value& Builder::image_input() const {
   return input();
 }
 
+Arrangement Builder::spatial_axes(std::optional<std::size_t> count) const {
+  constexpr std::array kShapes{"[C, L]", "[C, H, W]", "[C, D, H, W]"};
+  const Arrangement& axes = input().axes;
+  if (count ? axes.size() != *count + 1 : axes.size() < 2 || axes.size() > kShapes.size() + 1) {
+    fields_.fail(fmt::format("needs an input of shape {}, not {}.",
+                             count ? kShapes.at(*count - 1) : "[C, H, W], [C, L] or [C, D, H, W]",
+                             input().describe()));
+  }
+  return {axes.begin() + 1, axes.end()};
+}
+
 int Builder::dimension(std::int64_t size) const {
   if (size > limits::kDimension) {
     fields_.fail(fmt::format("gives a dimension of {}, past the limit of {}. Make it smaller.",

@@ -69,6 +69,9 @@ class Builder {
   [[nodiscard]] const Value& input() const;
   /// The only input, which must be [C, H, W].
   [[nodiscard]] const Value& image_input() const;
+  /// The stored axes after the only input's channels, of which it must have `count`, or else 1
+  /// to 3.
+  [[nodiscard]] Arrangement spatial_axes(std::optional<std::size_t> count = {}) const;
 
   /// A size computed from attributes. Fails if it is past the limit.
   [[nodiscard]] int dimension(std::int64_t size) const;

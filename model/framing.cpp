@@ -11,7 +11,7 @@
 namespace ooc {
 namespace {
 
-/// Tries sizes along one axis, with the other as the graph has it.
+/// Tries sizes along one axis, with the others as the graph has them.
 class AxisSearch {
  public:
   AxisSearch(const Model& model, const Network& own, int Extent::*axis)
@@ -87,24 +87,28 @@ Model without_targets(Model model) {
   std::set<std::string> read;
   for (const LayerSpec& layer : model.layers) read.insert(layer.inputs.begin(), layer.inputs.end());
   std::erase_if(model.inputs, [&](const InputSpec& input) { return !read.contains(input.name); });
+  for (InputSpec& input : model.inputs) input.is_target = false;
   model.losses.clear();
   return model;
 }
 
 Model resized(Model model, Extent image) {
   for (InputSpec& input : model.inputs)
-    input.dims = {input.dims.front(), image.rows, image.columns};
+    input.dims = dims_of(image.with_channels(input.shape(1).c), standard_arrangement(input.rank()));
   if (model.file) model.layers = model.file->layers_for(model.inputs);
   return model;
 }
 
 std::optional<Framing> frame(const Model& model, Extent image) {
   const Network own = build_prediction(model, 1);
-  const auto rows = AxisSearch(model, own, &Extent::rows).fit(image.rows);
-  if (!rows) return {};
-  const auto columns = AxisSearch(model, own, &Extent::columns).fit(image.columns);
-  if (!columns) return {};
-  return Framing{{rows->first, columns->first}, {rows->second, columns->second}};
+  Framing framing;
+  for (const auto side : kSides) {
+    const auto fit = AxisSearch(model, own, side).fit(image.*side);
+    if (!fit) return {};
+    framing.padded.*side = image.*side + fit->first;
+    framing.kept.*side = fit->second;
+  }
+  return framing;
 }
 
 }  // namespace ooc

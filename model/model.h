@@ -27,6 +27,12 @@ struct InputSpec {
   std::vector<double> mean{0}, deviation{1};     ///< One for all channels, or one for each.
   std::vector<std::array<int, 3>> class_colors;  ///< None, or one for each class.
   bool is_binary = false;  ///< Numbers that a loss takes for probabilities, so the files are masks.
+  bool is_target = false;  ///< Of a loss.
+  int level = 0;           ///< Of a pyramid, whose largest image is level 0.
+  std::optional<std::array<float, 2>> clip;  ///< The least and the largest value that is kept.
+  bool standardizes = false;                 ///< By each sample's own mean and deviation.
+  /// Its home holds the 8-bit levels of its files, and the device applies `mean` and `deviation`.
+  bool is_kept_as_bytes = false;
 
   [[nodiscard]] float mean_of(int channel) const {
     return static_cast<float>(mean[channel % mean.size()]);
@@ -41,6 +47,9 @@ struct InputSpec {
   /// For labels, it counts their one channel too.
   [[nodiscard]] std::size_t rank() const { return dims.size() + (is_labels() ? 1 : 0); }
   [[nodiscard]] bool is_image() const { return rank() == 3; }
+  [[nodiscard]] bool is_volume() const { return rank() == 4; }
+  [[nodiscard]] bool is_spatial() const { return is_image() || is_volume(); }
+  [[nodiscard]] Extent size() const { return Extent::of(shape(1)); }
   [[nodiscard]] Shape shape(int batch_size) const {
     Arrangement axes = standard_arrangement(rank());
     if (is_labels()) axes.erase(axes.begin());

@@ -35,6 +35,23 @@ std::set<std::string> layers_in_use(const Model& model) {
   return used;
 }
 
+/// (bytes / 255 - mean) / deviation.
+TensorId from_bytes(Builder& builder, const InputSpec& input, TensorId bytes, Shape shape) {
+  const auto by_channel = [&](const char* name, auto value_of) {
+    return builder.common_state(input.name + name, {1, shape.c},
+                                [input, value_of](std::int64_t first, std::span<float> values) {
+                                  for (float& value : values) value = value_of(input, first++);
+                                });
+  };
+  const TensorId factor = by_channel(
+      ":factor", [](const InputSpec& x, int c) { return 1 / (255 * x.deviation_of(c)); });
+  const TensorId offset = by_channel(
+      ":offset", [](const InputSpec& x, int c) { return -x.mean_of(c) / x.deviation_of(c); });
+  const TensorId scaled =
+      builder.apply(Multiply(), {builder.apply(Copy(), {bytes}, shape), factor}, shape);
+  return builder.apply(Add(), {scaled, offset}, shape);
+}
+
 class Lowering {
  public:
   Lowering(const Model& model, int batch_size, bool predicts = false, Extent margin = {})
@@ -100,6 +117,11 @@ class Lowering {
     const auto nearest = [](int from, int to) {
       return Sampling::scaling(Sampling::Kind::nearest, from, to);
     };
+    if (const int planes = std::exchange(value.shape.d, 1); planes > 1) {
+      const Resample middle({Sampling::scaling(Sampling::Kind::nearest_exact, planes, 1),
+                             nearest(value.shape.w, value.shape.w), Axis::d});
+      value.id = program().apply(middle, {value.id}, value.shape, kPredictionOutput);
+    }
     const Resample resample(
         {nearest(value.shape.h, size.rows), nearest(value.shape.w, size.columns)});
     value.shape = {value.shape.n, size.rows, size.columns, value.shape.c};
@@ -133,8 +155,10 @@ class Lowering {
     const Shape shape = input.shape(batch_size);
     Builder builder(draft_, input.name, where(": inputs: " + input.name), {});
     builder.check_size(shape);
-    Value& value = values_[input.name] = {program().add_tensor({input.name, shape, Role::input}),
+    const Shape stored = input.is_kept_as_bytes ? shape.as(ElementType::u8) : shape;
+    Value& value = values_[input.name] = {program().add_tensor({input.name, stored, Role::input}),
                                           shape, standard_arrangement(input.rank()), input.classes};
+    if (input.is_kept_as_bytes) value.id = from_bytes(builder, input, value.id, shape);
     if (margin == Extent{}) return;
     value.shape = {shape.n, shape.h + margin.rows, shape.w + margin.columns, shape.c};
     const Resample pad({{Sampling::Kind::replicate, shape.h, value.shape.h},
@@ -358,7 +382,7 @@ OutputMeaning meaning_of_output(const Model& model) {
   }
   // As after a softmax that follows the layer which the loss reads.
   for (const InputSpec& input : model.inputs) {
-    if (input.is_image() && input.classes == lowering.output().shape.c) return {input};
+    if (input.is_spatial() && input.classes == lowering.output().shape.c) return {input};
   }
   return {};
 }

@@ -69,6 +69,7 @@ struct OutputSpec {
   std::size_t rank = 3;
 
   [[nodiscard]] bool is_image() const { return rank == 3; }
+  [[nodiscard]] bool is_spatial() const { return rank == 3 || rank == 4; }
   [[nodiscard]] Dims dims() const { return dims_of(shape, standard_arrangement(rank)); }
 };
 

@@ -71,6 +71,10 @@ TracedCall build_call(const Trace& trace, bool learns) {
   const auto gradients = differentiate(program, seeds, draft.trained_parameters);
   for (std::size_t index = 0; index < gradients.size(); ++index) {
     const std::string name = program.tensors[draft.trained_parameters[index]].name;
+    if (const Tensor& tensor = program.tensors[draft.trained_parameters[index]];
+        tensor.role == Role::state)
+      call.gradient_sizes[name] = {tensor.shape.n, tensor.shape.c,
+                                   tensor.shape.pixels() / tensor.shape.n};
     if (const std::optional<TensorId> gradient = gradients[index])
       call.gradients.push_back(program.add_copy_as_output(*gradient, gradient_state_of(name, "")));
   }

@@ -1,8 +1,8 @@
 // Programs for a caller who owns the tensors. Each input, output and state with no elements of its
 // own is an *argument*, which the caller supplies by name for each run.
 //
-// Arguments lie in PyTorch's order, but inputs, outputs and gradients of four axes have axis 1
-// last.
+// Arguments lie in PyTorch's order, but inputs and outputs of four axes have axis 1 last, and so
+// do their gradients. For those of weights, see `TracedCall::gradient_sizes`.
 #pragma once
 
 #include <string>
@@ -15,7 +15,9 @@ namespace ooc {
 
 struct TracedCall {
   Program program;
-  std::vector<TensorId> gradients;    ///< The outputs of the backward pass.
+  std::vector<TensorId> gradients;  ///< The outputs of the backward pass.
+  /// By weight: its elements as [a, b, c], where its gradient lies as [a, c, b].
+  std::map<std::string, Dims> gradient_sizes;
   std::vector<std::string> counters;  ///< Of a batch norm's batches, once for each that it sees.
 };
 

@@ -16,6 +16,8 @@ class File {
   /// Throws InputError.
   static File open_to_read(const std::filesystem::path& path);
   static File create(const std::filesystem::path& path);
+  /// In a folder, which is created if need be. It is gone when it is closed, however that happens.
+  static File create_nameless(const std::filesystem::path& folder);
   static File open_to_write(const std::filesystem::path& path);
   /// Holds a folder until the result is destroyed or the process ends, however that happens. Empty
   /// if another holds it. A file system with no locks always grants it.

@@ -74,6 +74,16 @@ File File::create(const fs::path& path) {
   return {descriptor, path};
 }
 
+File File::create_nameless(const fs::path& folder) {
+  std::error_code ignored;  // Creating the file names the trouble.
+  fs::create_directories(folder, ignored);
+  std::string path = folder / "ooc-sample-XXXXXX";
+  const int descriptor = ::mkostemp(path.data(), O_CLOEXEC);
+  if (descriptor < 0) throw RunError(describe("create it", path, errno));
+  ::unlink(path.c_str());
+  return {descriptor, path};
+}
+
 File File::open_to_write(const fs::path& path) {
   File file(::open(path.c_str(), O_WRONLY | O_CLOEXEC), path);
   if (file.descriptor_ < 0) file.fail("write to it", errno);

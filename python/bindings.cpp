@@ -16,6 +16,7 @@
 #include "ooc/error.h"
 #include "ooc/onnx.h"
 #include "ooc/session.h"
+#include "python/array_reader.h"
 #include "python/routine_bindings.h"
 #include "python/trace_bindings.h"
 #include "storage/hdf5_exit.h"
@@ -120,6 +121,10 @@ void bind_options(nb::module_& module) {
       .def_rw("resume", &Options::resume)
       .def_rw("out", &Options::out)
       .def_rw("earlier_run", &Options::earlier_run)
+      .def("send_progress_to",
+           [](Options& options, std::function<void(double, double)> receive) {
+             options.on_progress = std::move(receive);
+           })
       .def("send_notices_to", [](Options& options, std::function<void(nb::object)> receive) {
         options.wording = in_pythons_terms;
         options.on_notice = [receive = std::move(receive)](std::string_view text) {
@@ -187,14 +192,14 @@ void bind_session(nb::module_& module) {
       .def("summary", [](Self self) { return describe(self.get().summary()); })
       .def(
           "feed",
-          [](Self self, const std::string& input, const Floats& values) {
-            self.get().feed(input, std::span(values.data(), values.size()));
+          [](Self self, const std::string& input, const AnyArray& values) {
+            self.get().feed(input, array_reader(values));
           },
           WithoutGil())
       .def(
           "feed_next",
-          [](Self self, const std::string& input, const Floats& values) {
-            self.get().feed_next(input, std::span(values.data(), values.size()));
+          [](Self self, const std::string& input, const AnyArray& values) {
+            self.get().feed_next(input, array_reader(values));
           },
           WithoutGil())
       .def("take_next", [](Self self) { return self.get().take_next(); })

@@ -107,6 +107,7 @@ void bind_routines(nb::module_& module) {
   nb::class_<Routine>(module, "Routine")
       .def("summary", &summary_of)
       .def_ro("arguments", &Routine::arguments)
+      .def_ro("gradient_sizes", &Routine::gradient_sizes)
       .def_ro("counters", &Routine::counters)
       .def_ro("frame_bytes", &Routine::frame_bytes)
       .def_ro("was_remembered", &Routine::was_remembered);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <limits>
@@ -19,6 +20,16 @@ class Counter {
       least_awaited_ = std::min(least_awaited_, count);
       reached_.wait(lock);
     }
+  }
+
+  /// Returns false if the time came first.
+  bool wait_until(std::unique_lock<std::mutex>& lock, std::int64_t count,
+                  std::chrono::steady_clock::time_point time) {
+    while (value_ < count && std::chrono::steady_clock::now() < time) {
+      least_awaited_ = std::min(least_awaited_, count);
+      reached_.wait_until(lock, time);
+    }
+    return value_ >= count;
   }
 
   /// Never lowers it.

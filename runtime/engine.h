@@ -24,6 +24,8 @@ class Engine {
 
   [[nodiscard]] const Homes& homes() const { return *plans_.plans.front().homes; }
   [[nodiscard]] const Plan& plan(std::size_t index) const { return plans_.plans.at(index); }
+  [[nodiscard]] const std::filesystem::path& spill_dir() const { return spill_dir_; }
+  void report_progress_to(ProgressSink sink) { machine_.on_progress = std::move(sink); }
   void set_hooks(StreamHooks hooks) { machine_.hooks = std::move(hooks); }
 
   /// Takes up other plans, which keep the homes of the state, and gives back the present ones in

@@ -7,9 +7,11 @@
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "ooc/error.h"
 #include "runtime/counter.h"
+#include "scheduler/cost.h"
 
 namespace ooc {
 namespace {
@@ -49,6 +51,7 @@ class Execution {
           if (queues_[stream].empty()) continue;
           threads.emplace_back([this, stream] { guarded([&] { issue_all(stream); }); });
         }
+        if (machine_.on_progress) report_progress();
       });
     }
     // Also after a failure, since enqueued work refers to the plan and the hooks.
@@ -56,6 +59,7 @@ class Execution {
       if (is_device_stream(stream)) guarded([&] { device_.drain(stream); });
     }
     if (failure_) std::rethrow_exception(failure_);
+    if (has_reported_) machine_.on_progress(1, 0);
   }
 
  private:
@@ -67,6 +71,31 @@ class Execution {
       const std::lock_guard lock(mutex_);
       if (!failure_) failure_ = std::current_exception();
       for (Counter& issued : issued_.values) issued.release();
+    }
+  }
+
+  /// Returns once all tasks are issued. Each counts by the time that it is expected to take.
+  void report_progress() {
+    using Clock = std::chrono::steady_clock;
+    const std::vector<int>& tasks = queues_[Stream::compute];
+    const auto seconds_of = [&](std::int64_t count) {
+      double seconds = 0;
+      for (const int index : std::span(tasks).first(count))
+        seconds += compute_seconds(machine_.target, graph_.efforts[schedule_[index].subject]);
+      return seconds;
+    };
+    double all_seconds = 0;
+    for (Clock::time_point next = start_ + std::chrono::seconds(2);;
+         next = Clock::now() + std::chrono::seconds(1)) {
+      std::unique_lock lock(mutex_);
+      if (issued_[Stream::compute].wait_until(lock, std::ssize(tasks), next)) return;
+      const std::int64_t issued = issued_[Stream::compute].value();
+      lock.unlock();
+      if (issued == 0) continue;
+      if (!std::exchange(has_reported_, true)) all_seconds = seconds_of(std::ssize(tasks));
+      const double done = seconds_of(issued) / all_seconds;
+      machine_.on_progress(
+          done, std::chrono::duration<double>(Clock::now() - start_).count() * (1 - done) / done);
     }
   }
 
@@ -205,6 +234,7 @@ class Execution {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   PerStream<std::vector<int>> queues_;
   std::vector<int> positions_;  // By command: its place in its stream.
+  bool has_reported_ = false;
 
   std::mutex mutex_;
   PerStream<Counter> issued_;  // Commands recorded, or on a disk stream finished.

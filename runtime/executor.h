@@ -15,6 +15,9 @@ struct StreamHooks {
   std::function<void(Stream, Bytes)> after;
 };
 
+/// See `Options::on_progress`.
+using ProgressSink = std::function<void(double done, double seconds_left)>;
+
 /// What a schedule runs on.
 struct Machine {
   Device* device = nullptr;
@@ -22,6 +25,7 @@ struct Machine {
   Arenas arenas;
   SpillFile* disk = nullptr;  ///< Null if no plan uses the disk.
   StreamHooks hooks;
+  ProgressSink on_progress;
 };
 
 struct RunInputs {

@@ -83,7 +83,8 @@ void align_cuts(const FusedProgram& program, std::span<Split> splits) {
     changed = false;
     for (std::size_t index = 0; index < splits.size(); ++index) {
       const Node& node = program.nodes[index];
-      if (!node.op->traits().dense_inputs) continue;
+      // Whole planes of a volume are contiguous already.
+      if (!node.op->traits().dense_inputs || node.op->traits().has_parts) continue;
       for (std::size_t input = 0; input < node.inputs.size(); ++input) {
         changed = align_input(program, splits, index, input) || changed;
       }

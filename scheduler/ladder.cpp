@@ -105,15 +105,15 @@ SharedGraph Ladder::cut(Bytes tile_bytes) const {
   return chunk(tile(program_, tile_bytes, {}, target_.widest_whole_row), target_);
 }
 
-SharedGraph Ladder::cut_variant(const Variant& variant) const {
+SharedGraph Ladder::cut_variant(const Variant& variant, PlanSize limit) const {
   const auto deferring =
       variant.deferrals.empty() ? plain_ : fuse(with_deferrals(*plain_, variant.deferrals));
   Program program = with_recomputation(*deferring, variant.flops_per_recomputed_byte,
-                                       variant.repeated_in_each_stage)
+                                       variant.repeated_in_each_stage, variant.segments)
                         .value_or(*deferring);
   return chunk(tile(fuse(std::move(program), target_.layout, variant.parts), variant.tile_bytes,
                     variant.style, target_.widest_whole_row),
-               target_);
+               target_, limit);
 }
 
 void Ladder::shorten_tasks(double limit) {

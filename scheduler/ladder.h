@@ -15,6 +15,7 @@ struct Variant {
   double flops_per_recomputed_byte = 0;
   std::vector<TensorId> repeated_in_each_stage;
   std::vector<Deferral> deferrals;
+  int segments = 1;  ///< See `with_recomputation`.
 
   friend bool operator==(const Variant&, const Variant&) = default;
 };
@@ -49,7 +50,8 @@ class Ladder {
   [[nodiscard]] SharedGraph finer_than(const SharedGraph& graph) const;
 
   /// Null past the plan-size limit. Its tensors and stages are those of `plain_program`.
-  [[nodiscard]] SharedGraph cut_variant(const Variant& variant) const;
+  [[nodiscard]] SharedGraph cut_variant(const Variant& variant,
+                                        PlanSize limit = kUsualPlanSize) const;
 
  private:
   [[nodiscard]] SharedGraph cut(Bytes tile_bytes) const;

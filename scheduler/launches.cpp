@@ -50,6 +50,7 @@ class Expansion {
     Place take_scratch(const Shape& shape) override {
       return expansion.take_scratch(Box::of(shape), Layout::channels_last);
     }
+    [[nodiscard]] Layout dense_layout() const override { return expansion.program_.dense_layout; }
     void launch(const Op& op, std::span<const Place> operands, std::size_t outputs,
                 bool accumulates) override {
       expansion.launch(op, operands, outputs, accumulates);
@@ -110,15 +111,11 @@ class Expansion {
 
   /// An input in one aligned block, with the padding that the target wants spelled out.
   Place fetch_dense(const Node& node, Regions regions, std::size_t input) {
-    constexpr Bytes kVectorBytes = 16;
     const Box& box = regions[input];
     const Box padded =
         target_.padded_region ? target_.padded_region(*node.op, regions, input) : box;
     const auto found = padded == box ? find_in_one_tile(node.inputs[input], box) : std::nullopt;
-    if (found && found->is_dense(program_.dense_layout) &&
-        found->location.offset % kVectorBytes == 0) {
-      return *found;
-    }
+    if (found && found->is_aligned_block(program_.dense_layout)) return *found;
     const Place gathered = take_scratch(padded, program_.dense_layout);
     const Box inner = box.within(padded);
     clear_around(inner, gathered);
@@ -240,13 +237,19 @@ class Expansion {
       }
     }
     const std::span operands(places.data(), node.shapes.size());
-    if (traits.has_parts && !(target_.runs_whole && target_.runs_whole(*node.op))) {
+    if (traits.has_parts &&
+        !(target_.runs_whole &&
+          target_.runs_whole(*node.op, {boxes.data(), operands.size()}, workspace_bytes()))) {
       Piece piece(*this, operands, inputs);
       node.op->run_parts(piece);
     } else {
       launch(*node.op, operands, outputs.size(), accumulates);
     }
     scratch_top_ = scratch_mark;
+  }
+
+  [[nodiscard]] Bytes workspace_bytes() const {
+    return std::min(tiling_.tile_bytes, target_.largest_workspace_bytes);
   }
 
   void launch(const Op& op, std::span<const Place> places, std::size_t outputs, bool accumulates) {
@@ -261,8 +264,7 @@ class Expansion {
     launch_.scratch_offset = scratch_top_;
     Bytes scratch = op.scratch_bytes(launch_.regions());
     if (target_.extra_scratch) {
-      const Bytes extra = target_.extra_scratch(
-          op, launch_.regions(), std::min(tiling_.tile_bytes, target_.largest_workspace_bytes));
+      const Bytes extra = target_.extra_scratch(op, launch_.regions(), workspace_bytes());
       scratch += extra;
       if (extra > 0 && tiling_.shared_scratch_bytes > scratch_top_ + scratch) {
         scratch = tiling_.shared_scratch_bytes - scratch_top_;

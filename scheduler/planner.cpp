@@ -105,7 +105,7 @@ PlanSet plan_programs(std::vector<Program> programs, const Target& target, const
     set.findings.resize(ladders.size());
     for (const Ladder& ladder : ladders) {
       const std::size_t index = chosen.size();
-      chosen.push_back(search(ladder, layouts, device_bytes, host_bytes, target,
+      chosen.push_back(search(ladder, layouts, device_bytes, host_bytes, budgets.disk_bytes, target,
                               budgets.is_visiting ? 1 : turns_per_run(runs, index),
                               set.findings[index]));
       layouts = {chosen.front().homes};

@@ -19,6 +19,7 @@ struct Budgets {
   Homes kept_homes = {};     ///< Of state that earlier plans have placed.
   bool is_visiting = false;  ///< Each run fetches its state and writes it home.
   Findings findings = {};    ///< Of an earlier search for the same programs, to take in its place.
+  Bytes disk_bytes = kUnlimited;  ///< An aim, which a plan may miss.
 };
 
 /// Plans that share one set of homes and one reservation per tier.

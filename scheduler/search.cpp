@@ -38,9 +38,10 @@ void scale_tiles(Variant& variant, double factor) {
 
 class Search {
  public:
-  Search(const Ladder& ladder, Bytes device_bytes, Bytes host_bytes, const Target& target,
-         double turns_per_run)
+  Search(const Ladder& ladder, Bytes device_bytes, Bytes host_bytes, Bytes disk_bytes,
+         const Target& target, double turns_per_run)
       : ladder_(ladder),
+        disk_bytes_(disk_bytes),
         target_(target),
         turns_per_run_(turns_per_run),
         budgets_{device_bytes, host_bytes},
@@ -51,7 +52,7 @@ class Search {
       return plan_large(layouts.front());
     if (finding) {
       if (const Choice known = choice_of(*finding, layouts.front()); fits(known))
-        return schedule(known);
+        return within_disk(known, schedule(known));
     }
     // Down the ladder, for as long as the step gets faster.
     for (SharedGraph graph = ladder_.coarsest(); graph; graph = ladder_.finer_than(graph)) {
@@ -65,7 +66,7 @@ class Search {
     }
     widen_scratch();
     finding = {best_.variant, best_.residency, best_.phase_share, best_.graph->scratch_bytes};
-    return std::move(plan_);
+    return within_disk(best_, std::move(plan_));
   }
 
  private:
@@ -92,7 +93,27 @@ class Search {
                         hint("device_memory") + ".");
     }
     choice.residency.resident_share = 0.0625;
-    return schedule(choice);
+    choice.variant.tile_bytes = choice.graph->tiling.tile_bytes;
+    Plan plan = schedule(choice);
+    return within_disk(std::move(choice), std::move(plan));
+  }
+
+  /// Recomputes more and more of the forward pass until the disk holds the rest. If it never does,
+  /// this gives the plan that needs the least.
+  [[nodiscard]] Plan within_disk(Choice choice, Plan plan) const {
+    const PlanSize limit{4 * std::ssize(plan.graph->tasks), 4 * std::ssize(plan.graph->uses)};
+    for (const int segments : {1, 2, 3, 4, 6, 8, 12, 16, 32}) {
+      const Bytes homes = choice.homes->disk_bytes;
+      const bool is_hopeless = homes > disk_bytes_ && plan.disk_bytes <= homes + homes / 8;
+      if (plan.disk_bytes <= disk_bytes_ || is_hopeless) break;
+      choice.variant.repeated_in_each_stage = expansions(ladder_.plain_program());
+      choice.variant.segments = segments;
+      choice.graph = ladder_.cut_variant(choice.variant, limit);
+      if (!fits(choice)) continue;
+      if (Plan other = schedule(choice); other.disk_bytes < plan.disk_bytes)
+        plan = std::move(other);
+    }
+    return plan;
   }
 
   [[nodiscard]] double seconds_per_run(const Plan& plan) const {
@@ -293,6 +314,7 @@ class Search {
   }
 
   const Ladder& ladder_;
+  Bytes disk_bytes_;
   const Target& target_;
   double turns_per_run_;
   ResidencyChoice budgets_;
@@ -314,9 +336,10 @@ Plan plan_in_core(const Ladder& ladder, const SharedHomes& homes) {
 }
 
 Plan search(const Ladder& ladder, std::span<const SharedHomes> layouts, Bytes device_bytes,
-            Bytes host_bytes, const Target& target, double turns_per_run,
+            Bytes host_bytes, Bytes disk_bytes, const Target& target, double turns_per_run,
             std::optional<Finding>& finding) {
-  return Search(ladder, device_bytes, host_bytes, target, turns_per_run).run(layouts, finding);
+  return Search(ladder, device_bytes, host_bytes, disk_bytes, target, turns_per_run)
+      .run(layouts, finding);
 }
 
 }  // namespace ooc

@@ -56,8 +56,9 @@ struct Target {
   /// of its scratch, but no addresses. May be empty.
   std::function<Effort(const Call&, Regions)> effort;
 
-  /// Whether the backend has a kernel for an operator with `Traits::has_parts`. May be empty.
-  std::function<bool(const Op&)> runs_whole;
+  /// Whether the backend has a kernel for this piece of an operator with `Traits::has_parts`. May
+  /// be empty.
+  std::function<bool(const Op&, Regions, Bytes workspace_bytes)> runs_whole;
   /// Whether MatMul takes two bf16 factors, on tensor cores.
   bool multiplies_bf16 = false;
   /// Of all operands of an operator with `Traits::dense_inputs`, and so of temporary images.

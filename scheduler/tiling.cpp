@@ -82,7 +82,12 @@ Work choose_piece(const LoopNest& nest, int width, int widest_whole_row, const E
       piece[loop] = nest.whole[loop];
   }
   for (int loop = 0; loop < rows; ++loop) {
-    if (nest.cuts[loop] == Cut::band) thin(loop, 1);
+    if (nest.cuts[loop] != Cut::band) continue;
+    if (loop == Axis::d && nest.whole[Axis::w].size() > kNarrowColumns) {  // So is a thinner slab.
+      thin(loop, kThinBand);
+      thin(rows, kThinBand * kThinBand);
+    }
+    thin(loop, 1);
   }
   if (is_wide) {
     if (!lies_flat(nest)) thin(rows, kThinBand);
@@ -93,11 +98,13 @@ Work choose_piece(const LoopNest& nest, int width, int widest_whole_row, const E
 }
 
 /// A transfer moves equally spaced runs. So the tiles of a tensor with a home have long runs of
-/// channels, and only one row if both columns and channels are cut.
+/// channels, and the size 1 on all axes outside the innermost two that are cut.
 void suit_home(Work& piece, Shape shape) {
   piece[Axis::c] = {0, std::clamp(kShortestRun, piece[Axis::c].size(), shape.c)};
-  if (piece[Axis::c].size() == shape.c || piece[Axis::w].size() == shape.w) return;
-  for (int axis = 0; axis < Axis::w; ++axis) piece[axis] = {0, 1};
+  for (int axis = Axis::c, cuts = 0; axis >= 0; --axis) {
+    if (cuts >= 2) piece[axis] = {0, 1};
+    if (piece[axis].size() < shape[axis]) ++cuts;
+  }
 }
 
 Bytes excess_of(const Node& node, const LoopNest& nest, Work piece, Room room) {
@@ -128,10 +135,11 @@ Split split_node(const Node& node, Room room) {
   const std::optional<int> columns = columns_loop(nest);
   const bool cuts_columns = columns && split.cuts(*columns);
   if (room.tile_bytes == std::bit_floor(room.tile_bytes) / 2 * 3 && !cuts_columns) {
-    for (int loop = 0; loop < kMostLoops; ++loop) {
+    for (int loop = kMostLoops - 1; loop >= 0; --loop) {
+      if (nest.cuts[loop] != Cut::band || !split.cuts(loop)) continue;
       Range& step = split.first[loop];
-      if (nest.cuts[loop] == Cut::band)
-        step = Range{0, step.end + step.end / 2}.within(nest.whole[loop]);
+      step = Range{0, step.end + step.end / 2}.within(nest.whole[loop]);
+      break;
     }
   }
 
@@ -152,8 +160,9 @@ Split split_node(const Node& node, Room room) {
 /// those tasks have bands that overlap.
 void cut_for_rereader(Split& split, const Node& reader, std::size_t input, Room room) {
   const Box wanted = reader.region(input, split_node(reader, room).first);
-  if (wanted.h == split.nest.whole[Axis::h] && wanted.w == split.nest.whole[Axis::w])
-    split.first = Work::of(wanted);
+  const auto is_whole = [&](int axis) { return wanted[axis] == split.nest.whole[axis]; };
+  const bool has_slabs = reader.op->traits().dense_inputs && !is_whole(Axis::d);
+  if (is_whole(Axis::h) && is_whole(Axis::w) && !has_slabs) split.first = Work::of(wanted);
 }
 
 /// The shape of a piece of `LoopNest::over(shape)`.

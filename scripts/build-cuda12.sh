@@ -14,9 +14,16 @@ if ! cmp --silent environment-cuda12.yml "$environment/ooc.yml"; then
   cp environment-cuda12.yml "$environment/ooc.yml"
 fi
 
+# conda-forge lacks the NIfTI library. It is plain C, so the system's serves if there is one.
+nifti=(/usr/lib/*/libnifti2.so* /usr/lib/*/libznz.so*)
+if [[ -e ${nifti[0]} && -d /usr/include/nifti ]]; then
+  cp --archive --update "${nifti[@]}" "$environment/lib"
+  cp --archive --update /usr/include/nifti "$environment/include"
+fi
+
 jobs=$1
 shift
 in_environment() { "$conda" run --prefix "$environment" "$@"; }
-in_environment cmake --preset cuda12 "$@"
+in_environment cmake --preset cuda12 -DCMAKE_EXE_LINKER_FLAGS_INIT=-Wl,--allow-shlib-undefined "$@"
 read -ra targets <<<"${TARGET:-ooc-run}"
 in_environment cmake --build --preset cuda12 -j "$jobs" --target "${targets[@]}"

@@ -22,7 +22,7 @@ SOURCES = Path(__file__).resolve().parent.parent / "kernels" / "cuda"
 COUNTED_ARCHITECTURE = "sm_52"
 # Passes through each loop over a window's rows or columns. Any other inner loop counts once.
 WINDOW_SIDES = {"MaxPool": 2, "CollectShares": 4}
-ONLY_WRITE = ("Constant", "DrawNormal")
+ONLY_WRITE = ("DrawNoise", "Constant", "DrawNormal")
 
 
 def launch_size(name: str) -> int:

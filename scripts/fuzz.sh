@@ -6,12 +6,16 @@ cd "$(dirname "$0")/.."
 export root=$PWD seconds=$2
 jobs=$1
 shift 2
-(($#)) || set -- graph image npy onnx checkpoint safetensors metrics pattern
+(($#)) || set -- graph image raster nifti npy onnx checkpoint safetensors metrics pattern
 
 seed() {
   case $1 in
     graph) cp "$root"/examples/*.json "$root/tests/fixtures/checkpoint-format-1.json" corpus ;;
     image) cp "$root"/tests/fixtures/formats/*.{bmp,gif,jpg,png,tif} corpus ;;
+    raster) cp "$root"/tests/fixtures/formats/*.tif corpus ;;
+    nifti) "$root/build/python-env/bin/python" -c "import nibabel as n, numpy as np
+for kind in n.Nifti1Image, n.Nifti2Image:
+    kind(np.ones((4, 3, 2), 'i2'), np.eye(4)).to_filename(f'corpus/{kind.__name__}.nii')" ;;
     npy) cp "$root"/tests/fixtures/formats/*.npy corpus ;;
     onnx) # Every small model of the Python tests.
       PYTHONPATH=$root/build/python "$root/build/python-env/bin/python" -m pytest --basetemp made \

@@ -48,8 +48,13 @@ build_wheel() {
   cp "$work"/libooc-cuda*.so "$stage"/*/ooc
   copy_licenses "$(echo "$stage"/*/*.dist-info)/licenses" "$stage"/*/ooc/*.so
   "$tools/wheel" pack --dest-dir "$stage" "$stage"/*/
-  PATH=$tools:$PATH auditwheel repair --wheel-dir build/dist --exclude 'libcud*' --exclude 'libcublas*' \
+  PATH=$tools:$PATH auditwheel repair --wheel-dir "$stage/repaired" --exclude 'libcud*' --exclude 'libcublas*' \
     --exclude 'libnv*' --exclude libooc.so "$stage"/*.whl
+  # auditwheel leaves a bundled library its own search path, which for NIfTI's leads nowhere.
+  "$tools/wheel" unpack --dest "$stage/repaired" "$stage"/repaired/*.whl
+  "$tools/patchelf" --set-rpath '$ORIGIN' "$stage"/repaired/*/ooc.libs/libnifti*
+  mkdir -p build/dist
+  "$tools/wheel" pack --dest-dir build/dist "$stage"/repaired/*/
 }
 
 rm -rf build/dist

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/random.h"
+#include "kernels/cpu/convolution.h"
 #include "kernels/cpu/launcher.h"
 #include "kernels/cpu/packed_gemm.h"
 #include "kernels/cuda/frame.h"
@@ -32,7 +33,7 @@ struct Case {
     };
     const bool is_depthwise = kind == 3 && seed % 5 < 2;
     op.geometry = {window(), window(), kind == 3 ? between(1, is_depthwise ? 80 : 3) : 1};
-    const auto& [rows, columns, groups] = op.geometry;
+    const auto& [rows, columns, groups, planes] = op.geometry;
     const auto channels = [&] {
       if (is_depthwise) return 1;
       return between(0, 19) == 0 ? between(257, 270) : between(1, 28);
@@ -300,6 +301,23 @@ TEST(CudnnFrame, ShowsTheSameWindowsWithSymmetricPadding) {
   }
   EXPECT_GT(staged, 0);
   EXPECT_LT(staged, 300);
+}
+
+TEST(Winograd, TakesEachVolumeThatItAskedScratchFor) {
+  const Window dense{3, 1, 1, 1};
+  const Convolution op(Convolution::Pass::forward, {dense, dense, 1, dense});
+  int taken = 0;
+  for (int patches = 1; patches < 40; ++patches) {
+    const Box image = Box::of({1, 4, 4 * patches, 8, 3});
+    const std::array regions{image, Box::of({8, 3, 3, 8, 3}), image};
+    const auto call = kernels::ConvolutionCall::of(op, regions);
+    for (Bytes allowance = 16 * kKiB; allowance < 256 * kKiB; allowance += 4 * kKiB) {
+      const Bytes scratch = kernels::cpu::winograd_scratch(call, allowance);
+      taken += static_cast<int>(scratch > 0);
+      EXPECT_EQ(kernels::cpu::winograd_effort(call, scratch).has_value(), scratch > 0) << patches;
+    }
+  }
+  EXPECT_GT(taken, 100);
 }
 
 }  // namespace

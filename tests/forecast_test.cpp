@@ -76,6 +76,25 @@ TEST(Recomputation, ChangesNoResult) {
   EXPECT_EQ(other.all_state(), usual.all_state());
 }
 
+TEST(Recomputation, KeepsAPlanWithinItsDiskSpace) {
+  GraphText graph{{2, 128, 64}, "", {128, 64}};
+  for (int layer = 0; layer < 24; ++layer)
+    graph.layers +=
+        R"({"op": "conv2d", "out_channels": 8, "kernel_size": 3, "padding": 1}, {"op": "batch_norm"}, {"op": "relu"},)";
+  graph.layers += R"({"op": "conv2d", "out_channels": 3, "kernel_size": 1})";
+  const Program program = build_training_step(graph.model(), 1).program;
+  const auto disk_bytes_within = [&](Bytes aim) {
+    return plan_programs({program}, {},
+                         {.device_bytes = 512 * kKiB, .host_bytes = 512 * kKiB, .disk_bytes = aim})
+        .disk_bytes;
+  };
+  const Bytes usual = disk_bytes_within(kUnlimited);
+  EXPECT_EQ(disk_bytes_within(usual), usual);
+  EXPECT_THAT(disk_bytes_within(usual * 3 / 4),
+              testing::AllOf(testing::Gt(usual / 3), testing::Le(usual * 3 / 4)));
+  EXPECT_LE(disk_bytes_within(usual / 2), usual / 2);
+}
+
 TEST(Timelines, MemoryInUseStaysWithinEachReservation) {
   const Plan plan = make_plans(small_unet().model(), {.device_room = 0.2, .host_room = 0}).plans[0];
   Timeline timeline;

@@ -91,9 +91,9 @@ TEST(Formats, EveryFloat16HasItsValue) {
 }
 
 TEST(Formats, EachGivesTheSameValuesOrIsRefusedWithTheReason) {
-  const std::map<std::string, std::string> refusals{{"refused-float.tif", ".npy takes any numbers"},
-                                                    {"refused-stack.tif", "stack of pages"},
-                                                    {"refused-complex.npy", "plain numbers"}};
+  const std::map<std::string, std::string> refusals{
+      {"refused-stack.tif", "it has the shape [1, 2, 18, 20]"},
+      {"refused-complex.npy", "plain numbers"}};
   int files = 0;
   for (const fs::path& path : fs::directory_iterator(beside_tests("../share/formats"))) {
     ++files;

@@ -28,7 +28,8 @@ TEST(GraphFile, ReadsSettingsWithCommentsAndAByteOrderMark) {
     "memory": {"device": "1GiB", "host": 4096.0, "spill_dir": "spill"})";
   const GraphFile file = read("\xef\xbb\xbf" + graph.json() + "\r\n");
   EXPECT_EQ(std::get<ArraySource>(file.data.train).path, "home/a.h5");
-  EXPECT_THAT(file.train, testing::FieldsAre(4, 2, false, 9, 10, false, false, false));
+  EXPECT_THAT(file.train, testing::FieldsAre(4, 2, false, 9, 10, false, false, false, false,
+                                             testing::Property(&Augmentation::is_any, false)));
   EXPECT_EQ(file.memory.device.bytes(), kGiB);
   EXPECT_EQ(file.memory.host.bytes(), 4096);
   EXPECT_EQ(file.memory.spill_dir, "home/spill");
@@ -99,7 +100,7 @@ TEST(GraphFile, ALayerThatCannotTakeItsInputSaysWhy) {
       {R"("upsample")", R"(either "scale_factor" or "size")"},
       {R"("upsample", "scale_factor": 0.1)", "leaves nothing"},
       {R"("upsample", "scale_factor": 1e6)", "past the limit"},
-      {R"("upsample", "size": 3, "mode": "linear")", R"(Did you mean "bilinear"?)"},
+      {R"("upsample", "size": 3, "mode": "bilinar")", R"(Did you mean "bilinear"?)"},
       {R"("add")", "two or more"},
       {R"("mul", "inputs": ["image", "other"])", "cannot combine [6, 6, 4] and [3, 6, 4]"},
       {R"("dropout", "p": 2)", "from 0 to 1"},

@@ -158,11 +158,12 @@ Conditions random_conditions(Backend backend, const GraphText& graph, int seed) 
 
 /// `adjust(conditions, seed)` may change the random conditions.
 template <class Adjust>
-void expect_random_graphs_to_match(Backend backend, int count, const Adjust& adjust) {
+void expect_random_graphs_to_match(Backend backend, int count, const Adjust& adjust,
+                                   GraphText (*make)(std::uint64_t, bool) = random_graph) {
   int sensitive = 0;
   for (int seed = 0; seed < count; ++seed) {
     SCOPED_TRACE(seed);
-    const GraphText graph = random_graph(seed, is_smooth(seed));
+    const GraphText graph = make(seed, is_smooth(seed));
     Conditions conditions = random_conditions(backend, graph, seed);
     adjust(conditions, seed);
     sensitive += static_cast<int>(expect_same_as_reference(graph, conditions).is_sensitive);
@@ -172,6 +173,44 @@ void expect_random_graphs_to_match(Backend backend, int count, const Adjust& adj
 
 TEST_P(Tiled, RandomGraphsAndBudgetsMatchTheReference) {
   expect_random_graphs_to_match(GetParam(), random_graph_count(), [](Conditions&, int) {});
+}
+
+TEST_P(Tiled, RandomVolumesAndSequencesMatchTheReference) {
+  const auto vary_some = [](Conditions& conditions, int seed) {
+    conditions.tile_bytes = std::min(conditions.tile_bytes, 16 * kKiB);
+    if (seed % 5 == 0) conditions.variant_seed = seed;
+  };
+  expect_random_graphs_to_match(GetParam(), random_graph_count() / 4, vary_some,
+                                random_volume_graph);
+}
+
+// On the CPU, the first two tile sizes leave room for Winograd's algorithm on volumes.
+TEST_P(Tiled, DenseVolumeFiltersMatchTheReference) {
+  for (const Bytes tile_bytes : {kGiB, 128 * kKiB, 4 * kKiB}) {
+    const GraphText graph{{9, 13, 10, 34},
+                          R"({"op": "conv3d", "out_channels": 8, "kernel_size": 1},
+                             {"op": "conv3d", "out_channels": 9, "kernel_size": 3, "padding": [3, 1, 0]},
+                             {"op": "tanh"}, {"op": "conv3d", "out_channels": 3, "kernel_size": 1})",
+                          {17, 10, 32}};
+    EXPECT_FALSE(expect_same_as_reference(graph, {GetParam(), 1, tile_bytes, 0.5}).is_sensitive);
+  }
+}
+
+TEST(RandomGraphs, CutEachAxisOfAVolume) {
+  std::map<std::string_view, std::set<int>> cut;
+  for (int seed = 0; seed < 50; ++seed) {
+    const Tiling tiling =
+        tile(fuse(build_training_step(random_volume_graph(seed, false).model(), 2).program), 1024,
+             {}, 4);
+    for (std::size_t node = 0; node < tiling.splits.size(); ++node) {
+      for (const int axis : {Axis::d, Axis::h, Axis::w}) {
+        if (tiling.splits[node].cuts(axis))
+          cut[tiling.program->nodes[node].op->name()].insert(axis);
+      }
+    }
+  }
+  for (const std::string_view op : {"convolution", "pool", "resample_gradient"})
+    EXPECT_EQ(cut[op].size(), 3) << op;
 }
 
 TEST(RandomGraphs, CutEveryAxisAndEveryLoopOfEachMatrixOperator) {

@@ -47,14 +47,15 @@ DataSplit open_samples(const GraphFile& file, const std::vector<std::string>& so
 
 Evaluation::Evaluation(const GraphFile& file, const std::vector<std::string>& sources,
                        const Options& options) {
-  const Model& model = file.model;
+  Model model = file.model;
   if (model.losses.empty()) {
     throw InputError(model.source +
                      R"(: it has no "loss", which would say what to compare with what. Add one.)");
   }
   require_weights(model, options, "evaluation");
+  data_ = open_samples(file, sources, build_scoring(model, 1), options);
+  keep_as_bytes(model.inputs, {data_.validation.get()});
   Network network = build_scoring(model, 1);
-  data_ = open_samples(file, sources, network, options);
 
   PlanRequest request{.state = network.state,
                       .loader_bytes = Loader::working_bytes(*data_.validation)};
@@ -67,6 +68,7 @@ Evaluation::Evaluation(const GraphFile& file, const std::vector<std::string>& so
   Planned planned = plan_on_backend(std::move(request), file.memory, options);
   summary_ = std::move(planned.summary);
   engine_.emplace(std::move(planned.device), std::move(planned.plans), summary_.spill_dir);
+  engine_->report_progress_to(options.on_progress);
   ModelState(std::move(network.state), network.counters, *engine_)
       .initialize_to_predict(options.weights);
   scoring_.emplace(std::move(job), model, *data_.validation, *engine_);

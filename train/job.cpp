@@ -42,7 +42,7 @@ ScoringJob add_scoring(PlanRequest& request, const Model& model, const Dataset* 
     sizes = {static_cast<int>(std::min<std::int64_t>(batch_size, validation->size())),
              static_cast<int>((validation->size() - 1) % batch_size + 1)};
     request.loader_bytes += 2 * band_of(whole.output.shape).bytes();
-  } else if (whole.meaning.target.is_image()) {
+  } else if (whole.meaning.target.is_spatial()) {
     preview_size = thumbnail_size(Extent::of(whole.output.shape));
   } else {
     return scoring;
@@ -59,10 +59,12 @@ Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const C
     : file(std::move(graph)),
       settings(apply_options(file->train, options)),
       notify(notifier_of(options)) {
-  const Model& model = file->model;
+  Model model = file->model;
   for (const std::string& remark : model.remarks) notify(remark);
   const Network network = build_training_step(model, settings.batch_size);
   data = open_data(*file, network.ignored_labels, settings.batch_size, notify, options.resume);
+  if (!settings.augmentation.is_any())
+    keep_as_bytes(model.inputs, {data.train.get(), data.validation.get()});
   for (const std::string& warning : warnings_about(model)) notify(warning);
   const std::int64_t samples = data.train->size();
   settings.batch_size = static_cast<int>(std::min<std::int64_t>(settings.batch_size, samples));
@@ -70,8 +72,10 @@ Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const C
   if (const auto rest = static_cast<int>(samples % settings.batch_size); rest > 0)
     sizes.push_back(rest);
 
-  PlanRequest request{
-      .loader_bytes = Loader::working_bytes(*data.train), .card = card, .wants_true_times = true};
+  PlanRequest request{.loader_bytes = Loader::working_bytes(*data.train) +
+                                      Augmenter::working_bytes(settings.augmentation, model.inputs),
+                      .card = card,
+                      .wants_true_times = true};
   if (data.validation) request.loader_bytes += Loader::working_bytes(*data.validation);
   steps[""] = add_training(request, model, sizes);
   request.state = state;

@@ -15,8 +15,8 @@ namespace ooc {
 // NOLINTBEGIN: the macros' own code.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Deferral, result, stage)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CutStyle, stage_tile_bytes, alternates)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Variant, tile_bytes, style, parts, flops_per_recomputed_byte,
-                                   repeated_in_each_stage, deferrals)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Variant, tile_bytes, segments, style, parts,
+                                   flops_per_recomputed_byte, repeated_in_each_stage, deferrals)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ResidencyChoice, device_bytes, host_bytes, resident_share,
                                    prefetch_tiles, host_resident_share)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, variant, residency, phase_share, scratch_bytes)

@@ -121,8 +121,25 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
       request.loader_bytes + SpillFile::kStagingBytes + target.host_staging_bytes +
       std::max(ModelState::staging_bytes(request.state), result_writing_bytes(request.result));
   if (request.earlier != nullptr) budgets.host_reserved_bytes += request.earlier->plan_bytes;
+  std::filesystem::path spill_dir = options.spill_dir.value_or(memory.spill_dir);
+  if (spill_dir.empty()) spill_dir = ".";
+  const Bytes free_bytes = free_disk_bytes(spill_dir);
+  const std::optional<Bytes> disk_budget = options.disk_space.value_or(memory.disk).bytes();
+  // A session's own file takes from the free space, and another card means another disk.
+  const Bytes usable_bytes =
+      request.earlier != nullptr ? request.earlier->summary.disk_free_bytes : free_bytes;
+  budgets.disk_bytes =
+      disk_budget.value_or(card != nullptr || usable_bytes == 0 ? kUnlimited : usable_bytes);
   PlanSet plans = plan_programs(std::move(request.programs), target, budgets,
                                 std::move(request.covered), request.runs_per_step);
+  if (disk_budget && plans.disk_bytes > *disk_budget) {
+    throw BudgetError(
+        fmt::format("the disk budget, {}, is below the {} that this graph needs even with "
+                    "recomputation. Use {} or more, or raise {}.",
+                    describe_bytes(*disk_budget), describe_bytes(plans.disk_bytes),
+                    hint("disk_space", fmt::format("{}MiB", ceil_div(plans.disk_bytes, kMiB))),
+                    hint("host_memory")));
+  }
 
   PlanSummary summary{backend.kind, backend.reason};
   for (const Tensor& tensor : plans.plans.front().graph->tiling.program->tensors) {
@@ -131,9 +148,8 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
   for (const StateSpec& spec : request.state) {
     if (spec.kind == StateSpec::Kind::parameter) summary.parameters += spec.shape.elements();
   }
-  summary.spill_dir = options.spill_dir.value_or(memory.spill_dir);
-  if (summary.spill_dir.empty()) summary.spill_dir = ".";
-  summary.disk_free_bytes = free_disk_bytes(summary.spill_dir);
+  summary.spill_dir = spill_dir;
+  summary.disk_free_bytes = free_bytes;
   if (plans.disk_bytes > 0 && platform::is_in_ram(summary.spill_dir)) {
     notifier_of(options)(
         fmt::format("Warning: the spill folder {} is itself in RAM, so the spill file takes {} of "

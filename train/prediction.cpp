@@ -63,6 +63,7 @@ class GroupRun {
                 engine_) {
     ModelState(std::move(plan.network.state), plan.network.counters, engine_)
         .initialize_to_predict(options.weights);
+    engine_.report_progress_to(options.on_progress);
     loader_.end_after(loader_.batches_per_epoch());
     loader_.report_waits_to(options.on_notice);
   }
@@ -75,27 +76,31 @@ class GroupRun {
     engine_.run(
         0, {{.random_key = static_cast<std::uint64_t>(group_.sample(samples_done_))}, batch.slot});
     if (writing_.valid()) writing_.get();
-    writing_ = std::async(std::launch::async, [this, &inputs, &writer, batch,
-                                               first = samples_done_] {
-      for (int index = 0; index < batch.size; ++index) {
-        const std::int64_t sample = group_.sample(first + index);
-        writer.write(sample, scaled(result(batch.slot, index), inputs.result_size(group_, sample)));
-      }
-    });
+    writing_ =
+        std::async(std::launch::async, [this, &inputs, &writer, batch, first = samples_done_] {
+          for (int index = 0; index < batch.size; ++index) {
+            const std::int64_t sample = group_.sample(first + index);
+            writer.write(sample, scaled(result(batch.slot, index, inputs.kept_size(group_, sample)),
+                                        inputs.result_size(group_, sample)));
+          }
+        });
     samples_done_ += batch.size;
     if (is_done()) writing_.get();
     return batch.size;
   }
 
  private:
-  [[nodiscard]] ResultRows result(int slot, std::int64_t index) const {
+  [[nodiscard]] ResultRows result(int slot, std::int64_t index, Extent kept) const {
     const Home& home = engine_.homes().of(Role::output, kPredictionOutput);
-    const Extent kept = group_.framing.kept;
     const Strides strides = Strides::dense(output_);
-    return {{1, kept.rows, kept.columns, output_.c, output_.d, output_.v},
-            [this, &home, slot, index, strides](int row, std::span<float> values) {
-              engine_.read({home, index * strides.n + row * strides.h, slot}, values);
-            }};
+    return {
+        {1, kept.rows, kept.columns, output_.c, kept.planes, output_.v},
+        [this, &home, slot, index, strides, kept](int row, std::span<float> values) {
+          engine_.read(
+              {home, index * strides.n + row / kept.rows * strides.d + row % kept.rows * strides.h,
+               slot},
+              values);
+        }};
   }
 
   const SampleGroup& group_;
@@ -116,6 +121,7 @@ class Prediction {
   Prediction(const Graph& graph, const std::vector<std::string>& sources,
              const std::filesystem::path& output, Options options)
       : file_(contents_of(graph)),
+        output_(output),
         options_(without_repeated_notices(std::move(options))),
         inputs_(*file_, sources, notifier_of(options_)) {
     const std::vector<SampleGroup>& groups = inputs_.groups();
@@ -167,8 +173,10 @@ class Prediction {
   }
 
   [[nodiscard]] GroupPlan plan_batch(const SampleGroup& group, int batch_size) const {
-    GroupPlan plan{build_prediction(group.model, batch_size, group.framing.margin), batch_size,
-                   inputs_.open(group)};
+    GroupPlan plan{{}, batch_size, inputs_.open(group)};
+    Model model = group.model;
+    keep_as_bytes(model.inputs, {plan.dataset.get()});
+    plan.network = build_prediction(model, batch_size, group.margin());
     PlanRequest request{
         .state = plan.network.state,
         .result = plan.network.output.shape,
@@ -179,6 +187,9 @@ class Prediction {
       request.result.h = std::max(request.result.h, size.rows);
       request.result.w = std::max(request.result.w, size.columns);
     }
+    if (!names_hdf5(output_))
+      request.loader_bytes +=
+          tiled_writing_bytes(file_->model, inputs_, group, request.result, options_);
     request.programs.push_back(std::move(plan.network.program));
     plan.planned = plan_on_backend(std::move(request), file_->memory, options_);
     return plan;
@@ -202,7 +213,7 @@ class Prediction {
       const std::int64_t size = checked_batch_size(*options_.batch_size);
       return plan_batch(group, static_cast<int>(std::min(size, group.count)));
     }
-    const Program one_sample = build_prediction(group.model, 1, group.framing.margin).program;
+    const Program one_sample = build_prediction(group.model, 1, group.margin()).program;
     for (int size = evened(ample_batch_size(one_sample)); size > 1;
          size = evened(ceil_div(size, 4))) {
       try {
@@ -215,6 +226,7 @@ class Prediction {
   }
 
   std::shared_ptr<const GraphFile> file_;
+  std::filesystem::path output_;
   Options options_;
   PredictionInputs inputs_;
   PlanSummary summary_;

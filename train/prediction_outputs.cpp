@@ -9,6 +9,7 @@
 #include "base/hints.h"
 #include "base/text.h"
 #include "data/file_pairs.h"
+#include "data/raster.h"
 #include "ooc/error.h"
 #include "platform/file.h"
 
@@ -72,8 +73,49 @@ fs::path folder_of(const std::string& file) {
   return fs::absolute(file).lexically_normal().parent_path();
 }
 
+struct Formats {
+  std::vector<std::string> extensions;
+  bool is_raster = false;
+};
+
+/// For a result of `source`, which may be empty. A TIFF picture that is large or has a place on the
+/// Earth gets a TIFF beside the usual PNG.
+Formats formats_for(const fs::path& source, const InputSpec& input, const OutputSpec& output,
+                    ImageFormat format) {
+  constexpr std::int64_t kLargePixels = 1 << 26;
+  const bool is_raster = !output.is_image() ||
+                         (!source.empty() && (!input.can_be_image_file() || holds_raster(source)));
+  if (format == ImageFormat::png) return {{".png"}};
+  if (format == ImageFormat::tiff) return {{".tif"}, is_raster};
+  if (names_nifti(source)) return {{has_extension(source, {".gz"}) ? ".nii.gz" : ".nii"}, true};
+  if (format == ImageFormat::nifti) return {{".nii.gz"}, true};
+  if (is_raster) return {{".tif"}, true};
+  if (!names_tiff(source)) return {{".png"}};
+  const ImageHeader header = read_image_header(source, {input.level});
+  if (!header.placement && header.size.with_channels(1).pixels() < kLargePixels) return {{".png"}};
+  return {{".png", ".tif"}};
+}
+
+/// What the output stands for in an image file.
+OutputMeaning painted_meaning(const Model& model, const OutputSpec& output) {
+  OutputMeaning meaning = meaning_of_output(model);
+  if (output.is_spatial() && meaning.target.name.empty() && !is_paintable(output, meaning))
+    meaning.target.classes = output.shape.c;
+  return meaning;
+}
+
+using FindFormats = std::function<Formats(const fs::path& source)>;
+
+ResultFiles files_named(const fs::path& stem, const fs::path& source, const Formats& formats) {
+  ResultFiles files{{}, source, formats.is_raster};
+  for (const std::string& extension : formats.extensions)
+    files.paths.emplace_back(stem.string() + extension);
+  return files;
+}
+
 /// Each image keeps its name, and its place below the deepest folder that holds them all.
-ImagePaths paths_like(const FileSamples& samples, const fs::path& output) {
+ImagePaths paths_like(const FileSamples& samples, const fs::path& output,
+                      const FindFormats& find_formats) {
   fs::path root = folder_of(samples.front().front());
   for (const std::vector<std::string>& files : samples) {
     const fs::path folder = folder_of(files.front());
@@ -82,22 +124,26 @@ ImagePaths paths_like(const FileSamples& samples, const fs::path& output) {
       root = root.parent_path();
     }
   }
-  return [&samples, root, output](std::int64_t sample) {
+  return [&samples, root, output, find_formats](std::int64_t sample) {
     const fs::path& file = samples[sample].front();
-    const fs::path place = folder_of(file).lexically_relative(root) / file.filename();
-    return output / place.lexically_normal().replace_extension(".png");
+    const fs::path stem =
+        names_nifti(file) && has_extension(file, {".gz"}) ? file.stem().stem() : file.stem();
+    return files_named(
+        output / (folder_of(file).lexically_relative(root) / stem).lexically_normal(), file,
+        find_formats(file));
   };
 }
 
 void check_image_paths(const FileSamples& samples, const ImagePaths& paths, const KeptFiles& kept) {
   std::map<std::string, std::int64_t> taken;
   for (std::int64_t sample = 0; sample < std::ssize(samples); ++sample) {
-    const fs::path path = paths(sample);
-    kept.check(path);
-    if (const auto [other, is_new] = taken.emplace(path, sample); !is_new) {
-      throw InputError(fmt::format("{} and {} would both be written to {}. Rename one of them.",
-                                   samples[other->second].front(), samples[sample].front(),
-                                   path.string()));
+    for (const fs::path& path : paths(sample).paths) {
+      kept.check(path);
+      if (const auto [other, is_new] = taken.emplace(path, sample); !is_new) {
+        throw InputError(fmt::format("{} and {} would both be written to {}. Rename one of them.",
+                                     samples[other->second].front(), samples[sample].front(),
+                                     path.string()));
+      }
     }
   }
   std::set<fs::path> folders;
@@ -108,36 +154,51 @@ void check_image_paths(const FileSamples& samples, const ImagePaths& paths, cons
 
 std::unique_ptr<ResultWriter> open_image_results(const Model& model, const PredictionInputs& inputs,
                                                  const fs::path& folder, const KeptFiles& kept,
-                                                 const Notify& notify) {
+                                                 const Options& options) {
   const OutputSpec output = build_prediction(model, 1).output;
-  OutputMeaning meaning = meaning_of_output(model);
-  if (output.is_image() && meaning.target.name.empty() && !is_paintable(output, meaning)) {
-    meaning.target.classes = output.shape.c;
-    notify(fmt::format(
+  const OutputMeaning meaning = painted_meaning(model, output);
+  const FindFormats find_formats = [input = inputs.groups().front().model.inputs.front(), output,
+                                    format = options.image_format](const fs::path& source) {
+    return formats_for(source, input, output, format);
+  };
+  if (meaning.target.name.empty() && meaning.target.is_labels()) {
+    notifier_of(options)(fmt::format(
         "The graph declares no labels, so the output's {} channels are taken for classes.",
         output.shape.c));
   }
-  if (!is_paintable(output, meaning)) {
+  if (options.image_format == ImageFormat::png && output.is_spatial() && !output.is_image())
+    throw InputError(model.source +
+                     ": the output is a volume, which PNG cannot hold. Choose TIFF or NIfTI.");
+  const bool takes_any_channels =
+      output.is_spatial() && !meaning.target.is_labels() &&
+      (inputs.files().empty() ? find_formats({}).is_raster
+                              : std::ranges::all_of(inputs.files(), [&](const auto& files) {
+                                  return find_formats(files.front()).is_raster;
+                                }));
+  if (!is_paintable(output, meaning) && !takes_any_channels) {
     throw InputError(fmt::format(
         "{}: the output is {}, which is neither a mask nor a picture. Write it to an HDF5 file, "
         "with {} FILE.h5.",
         model.source, describe_dims(output.dims()), output_hint()));
   }
-  if (has_extension(folder, {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".npy"})) {
+  if (names_nifti(folder) ||
+      has_extension(folder, {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".npy"})) {
     throw InputError(folder.string() + ": " + output_hint() +
                      " takes a folder for the images, or a .h5 file.");
   }
   if (!inputs.files().empty()) {
-    const ImagePaths paths = paths_like(inputs.files(), folder);
+    const ImagePaths paths = paths_like(inputs.files(), folder, find_formats);
     check_image_paths(inputs.files(), paths, kept);
     return make_image_writer(paths, meaning);
   }
-  const ImagePaths numbered =
-      [folder, digits = std::to_string(inputs.count() - 1).size()](std::int64_t sample) {
-        return folder / fmt::format("{:0{}}.png", sample, digits);
-      };
-  for (std::int64_t sample = 0; sample < inputs.count(); ++sample) kept.check(numbered(sample));
-  prepare_for(numbered(0));
+  const ImagePaths numbered = [folder, formats = find_formats({}),
+                               digits =
+                                   std::to_string(inputs.count() - 1).size()](std::int64_t sample) {
+    return files_named(folder / fmt::format("{:0{}}", sample, digits), {}, formats);
+  };
+  for (std::int64_t sample = 0; sample < inputs.count(); ++sample)
+    kept.check(numbered(sample).paths.front());
+  prepare_for(numbered(0).paths.front());
   return make_image_writer(numbered, meaning);
 }
 
@@ -156,7 +217,8 @@ std::unique_ptr<ResultWriter> open_hdf5_results(const Model& model, const Predic
           inputs.files()[first.sample(0)].front(), inputs.files()[sample].front(), output_hint()));
     }
   }
-  output.shape = output.shape.with(Axis::h, size.rows).with(Axis::w, size.columns);
+  output.shape =
+      output.shape.with(Axis::h, size.rows).with(Axis::w, size.columns).with(Axis::d, size.planes);
   Dims dims = output.dims();
   dims.insert(dims.begin(), inputs.count());
   std::vector<std::string> names;
@@ -169,10 +231,30 @@ std::unique_ptr<ResultWriter> open_hdf5_results(const Model& model, const Predic
 
 std::unique_ptr<ResultWriter> open_results(const GraphFile& graph, const PredictionInputs& inputs,
                                            const fs::path& output, const Options& options) {
+  if (names_hdf5(output) && options.image_format != ImageFormat::automatic)
+    throw InputError(output.string() +
+                     ": an HDF5 file holds no images. Give a folder, or leave the format out.");
   const KeptFiles kept(graph, inputs, options);
-  return names_hdf5(output)
-             ? open_hdf5_results(graph.model, inputs, output, kept)
-             : open_image_results(graph.model, inputs, output, kept, notifier_of(options));
+  return names_hdf5(output) ? open_hdf5_results(graph.model, inputs, output, kept)
+                            : open_image_results(graph.model, inputs, output, kept, options);
+}
+
+Bytes tiled_writing_bytes(const Model& model, const PredictionInputs& inputs,
+                          const SampleGroup& group, Shape result, const Options& options) {
+  const OutputSpec output = build_prediction(model, 1).output;
+  if (!output.is_spatial()) return 0;
+  const OutputMeaning meaning = painted_meaning(model, output);
+  const auto bytes_for = [&](const fs::path& source) {
+    const Formats formats =
+        formats_for(source, group.model.inputs.front(), output, options.image_format);
+    return formats.extensions.back() == ".png"
+               ? 0
+               : raster_result_bytes(result, meaning, formats.is_raster);
+  };
+  Bytes most = inputs.files().empty() ? bytes_for({}) : 0;
+  for (const std::int64_t sample : group.samples)
+    most = std::max(most, bytes_for(inputs.files()[sample].front()));
+  return most;
 }
 
 }  // namespace ooc

@@ -11,4 +11,9 @@ std::unique_ptr<ResultWriter> open_results(const GraphFile& graph, const Predict
                                            const std::filesystem::path& output,
                                            const Options& options);
 
+/// What writing a group's results of up to this shape to a folder takes beyond
+/// `result_writing_bytes`.
+Bytes tiled_writing_bytes(const Model& model, const PredictionInputs& inputs,
+                          const SampleGroup& group, Shape result, const Options& options);
+
 }  // namespace ooc

@@ -200,6 +200,10 @@ void add_network_facts(const Model& model, Facts& facts) {
         {"\"mean\"", fmt::format("{}", input.mean)},
         {"\"std\"", fmt::format("{}", input.deviation)},
         {"the list of class colours", fmt::format("{}", input.class_colors)}};
+    ValuesByKey& settings = facts[fmt::format("input \"{}\"", input.name)];
+    if (input.clip) settings["\"clip\""] = fmt::format("{}", *input.clip);
+    if (input.standardizes) settings["\"standardize\""] = "true";
+    if (input.level > 0) settings["\"level\""] = std::to_string(input.level);
   }
   for (const LayerSpec& layer : model.layers) {
     ValuesByKey& settings = facts[fmt::format("layer \"{}\"", layer.name)];
@@ -225,6 +229,18 @@ void add_step_facts(const Model& model, const std::string& step, RunFacts& facts
   if (model.largest_gradient_norm) {
     settings["\"clip_grad_norm\""] = fmt::format("{}", *model.largest_gradient_norm);
   }
+}
+
+void add_augmentation_facts(const Augmentation& settings, Facts& facts) {
+  if (!settings.is_any()) return;
+  const auto text = [](const auto& value) { return fmt::format("{}", value); };
+  facts["the augmentation"] = {{"\"rotation\"", text(settings.degrees)},
+                               {"\"scale\"", text(settings.scale)},
+                               {"\"quarter_turns\"", text(settings.quarter_turns)},
+                               {"\"brightness\"", text(settings.brightness)},
+                               {"\"contrast\"", text(settings.contrast)},
+                               {"\"gamma\"", text(settings.gamma)},
+                               {"\"noise\"", text(settings.noise)}};
 }
 
 void add_data_facts(const std::string& subject, const Dataset& data,

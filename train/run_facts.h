@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "data/augmentation.h"
 #include "data/dataset.h"
 #include "model/model.h"
 
@@ -23,6 +24,7 @@ struct RunFacts {
 void add_network_facts(const Model& model, Facts& facts);
 
 /// The losses, the optimizer and how it is applied. `step` names one of several.
+void add_augmentation_facts(const Augmentation& settings, Facts& facts);
 void add_step_facts(const Model& model, const std::string& step, RunFacts& facts);
 
 /// The samples' number, and checksums of their names and files. Of more than 256 MiB of files for

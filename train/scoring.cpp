@@ -73,13 +73,17 @@ Preview Scoring::preview(int row, int slot) const {
         });
     return result;
   };
-  const auto of_input = [&](const InputSpec& input) {
+  const auto of_input = [&](InputSpec input) {
+    if (engine_.homes().of(Role::input, input.name).type == ElementType::u8) {
+      input.mean = {0};
+      input.deviation = {1.0 / kWhite};
+    }
     return thumbnail(Role::input, input.name, input.shape(1), {input});
   };
   const Thumbnail target = of_input(job_.meaning.target);
   const Thumbnail prediction =
       thumbnail(Role::output, kPredictionOutput, job_.output.shape, job_.meaning);
-  const auto picture = std::ranges::find_if(read_inputs_, &InputSpec::is_image);
+  const auto picture = std::ranges::find_if(read_inputs_, &InputSpec::is_spatial);
   if (picture == read_inputs_.end()) return {{}, target.image(), prediction.image()};
   const Image input = of_input(*picture).image();
   return {input, target.over(input), prediction.over(input)};
@@ -88,7 +92,7 @@ Preview Scoring::preview(int row, int slot) const {
 std::vector<Preview> Scoring::previews(std::int64_t batches) {
   constexpr int kMostPreviews = 4;
   std::vector<Preview> previews;
-  if (!job_.meaning.target.is_image()) return previews;
+  if (!job_.meaning.target.is_spatial()) return previews;
   run(std::min<std::int64_t>(batches, ceil_div(kMostPreviews, job_.plans.rbegin()->first)),
       [&](Batch batch) {
         for (int row = 0; row < batch.size && previews.size() < kMostPreviews; ++row)

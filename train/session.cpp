@@ -1,5 +1,6 @@
 #include "ooc/session.h"
 
+#include "data/host_batches.h"
 #include "train/caller_loop.h"
 
 namespace ooc {
@@ -13,22 +14,28 @@ Session::~Session() = default;
 const PlanSummary& Session::summary() const { return loop_->core().summary(); }
 
 void Session::feed(const std::string& input, std::span<const float> values) {
-  loop_->core().feed(input, values);
+  loop_->core().feed(input, reader_of(values));
 }
 void Session::feed(const std::string& input, std::span<const std::int64_t> values) {
-  loop_->core().feed(input, values);
+  loop_->core().feed(input, reader_of(values));
 }
 void Session::feed(const std::string& input, std::span<const std::int32_t> values) {
-  loop_->core().feed(input, values);
+  loop_->core().feed(input, reader_of(values));
 }
 void Session::feed(const std::string& input, std::span<const std::uint8_t> values) {
+  loop_->core().feed(input, reader_of(values));
+}
+void Session::feed(const std::string& input, const BatchReader& values) {
   loop_->core().feed(input, values);
 }
-void Session::feed_next(const std::string& input, std::span<const float> values) {
+void Session::feed_next(const std::string& input, const BatchReader& values) {
   loop_->core().feed_next(input, values);
 }
+void Session::feed_next(const std::string& input, std::span<const float> values) {
+  loop_->core().feed_next(input, reader_of(values));
+}
 void Session::feed_next(const std::string& input, std::span<const std::int64_t> values) {
-  loop_->core().feed_next(input, values);
+  loop_->core().feed_next(input, reader_of(values));
 }
 bool Session::take_next() { return loop_->core().take_next(); }
 void Session::switch_to(const Graph& graph, int batch_size, bool trains) {

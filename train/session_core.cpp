@@ -36,6 +36,7 @@ SessionCore::SessionCore(const GraphFile& file, SessionJob job, const Options& o
       seed_(options.seed.value_or(file.train.seed)),
       engine_(std::move(job_->planned.device), std::move(job_->planned.plans), summary().spill_dir),
       state_(job_->state, job_->counters, engine_, file.model.file) {
+  engine_.report_progress_to(options.on_progress);
   index_job();
   if (job_->planned.uses_bf16) facts_.training["the precision bf16"] = {{"\"precision\"", "bf16"}};
   for (auto& entry : steps_) {
@@ -53,24 +54,14 @@ RunningStep& SessionCore::step_named(const std::string& name) {
   return named(steps_, name, "step");
 }
 
-template <class T>
-void SessionCore::feed(const std::string& name, std::span<const T> values) {
+void SessionCore::feed(const std::string& name, const BatchReader& values) {
   write_input(named(job_->inputs, name, "input"), values);
   note_change({name});
 }
 
-template void SessionCore::feed(const std::string&, std::span<const float>);
-template void SessionCore::feed(const std::string&, std::span<const std::int64_t>);
-template void SessionCore::feed(const std::string&, std::span<const std::int32_t>);
-template void SessionCore::feed(const std::string&, std::span<const std::uint8_t>);
-
-template <class T>
-void SessionCore::feed_next(const std::string& name, std::span<const T> values) {
+void SessionCore::feed_next(const std::string& name, const BatchReader& values) {
   write_input(named(job_->inputs, name, "input"), values, /*is_next=*/true);
 }
-
-template void SessionCore::feed_next(const std::string&, std::span<const float>);
-template void SessionCore::feed_next(const std::string&, std::span<const std::int64_t>);
 
 bool SessionCore::take_next() {
   if (next_.empty()) return false;
@@ -88,7 +79,7 @@ void SessionCore::feed_gradient(const std::string& layer, std::span<const float>
     throw InputError(fmt::format(
         R"(no step has paused at "{}". List it in pauses_at, and call forward first.)", layer));
   }
-  write_input({gradient_name_of(layer), job_->results.at(layer).dims()}, values);
+  write_input({gradient_name_of(layer), job_->results.at(layer).dims()}, reader_of(values));
 }
 
 double SessionCore::step(RunningStep& step) {
@@ -275,18 +266,16 @@ void SessionCore::resume(const Checkpoint& checkpoint) {
   changes_ = changes_since(progress, facts_);
 }
 
-template <class T>
-void SessionCore::write_input(const InputSpec& input, std::span<const T> values, bool is_next) {
+void SessionCore::write_input(const InputSpec& input, const BatchReader& values, bool is_next) {
   const Shape sample = input.shape(1);
-  const std::int64_t size = std::ssize(values) / sample.elements();
-  if (std::ssize(values) % sample.elements() != 0 ||
-      std::ranges::count(job_->batch_sizes, size) == 0) {
+  const std::int64_t size = values.count / sample.elements();
+  if (values.count % sample.elements() != 0 || std::ranges::count(job_->batch_sizes, size) == 0) {
     throw InputError(fmt::format(
         "\"{}\" takes {} samples of the shape {}, each of {} values, but was given "
         "{} values. For "
         "another batch size, call switch_to, or list it in the step's other_batch_sizes.",
         input.name, fmt::join(job_->batch_sizes, " or "), describe_dims(input.dims),
-        sample.elements(), values.size()));
+        sample.elements(), values.count));
   }
   std::map<std::string, int>& sizes = is_next ? next_ : fed_;
   sizes.erase(input.name);

@@ -46,11 +46,8 @@ class SessionCore {
   /// Since the checkpoint that it resumed from, if any.
   [[nodiscard]] const Changes& changes() const { return changes_; }
 
-  /// For float, and for integers of 8, 32 and 64 bits.
-  template <class T>
-  void feed(const std::string& name, std::span<const T> values);
-  template <class T>
-  void feed_next(const std::string& name, std::span<const T> values);
+  void feed(const std::string& name, const BatchReader& values);
+  void feed_next(const std::string& name, const BatchReader& values);
   bool take_next();
   void feed_gradient(const std::string& layer, std::span<const float> values);
 
@@ -85,8 +82,7 @@ class SessionCore {
   void activate(SessionJob& job, bool is_first_use);
   void index_job();
 
-  template <class T>
-  void write_input(const InputSpec& input, std::span<const T> values, bool is_next = false);
+  void write_input(const InputSpec& input, const BatchReader& values, bool is_next = false);
   /// Ends the pause of each step whose forward pass would now give other results.
   void note_change(const std::set<std::string>& names);
 

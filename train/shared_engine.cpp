@@ -86,6 +86,7 @@ std::shared_ptr<Routine> SharedEngine::plan_call(const Trace& trace, bool learns
   call.program.uses_bf16 = uses_bf16;
   Passes passes = split_into_passes(std::move(call.program), call.gradients, machine_.target);
   auto routine = std::make_shared<Routine>();
+  routine->gradient_sizes = std::move(call.gradient_sizes);
   routine->counters = std::move(call.counters);
   for (const Tensor& tensor : passes.saved) {
     routine->frame_addresses[tensor.name] = routine->frame_bytes;
@@ -152,6 +153,7 @@ void SharedEngine::load(const std::shared_ptr<Routine>& routine) {
     if (!device_) device_ = open_backend(options_).device;  // An earlier try has failed.
     engine_ =
         std::make_unique<Engine>(std::move(device_), routine->plans, routine->summary.spill_dir);
+    engine_->report_progress_to(options_.on_progress);
   } else {
     engine_->swap_plans(routine->plans, !routine->has_run);
     std::swap(routine->plans, loaded_->plans);
@@ -169,9 +171,10 @@ void SharedEngine::run(const std::shared_ptr<Routine>& routine, std::size_t pass
     arguments[name] = part_of_frame(frame, address);
   load(routine);
   *routine->bound = std::move(arguments);
+  const std::unique_ptr<Arguments, void (*)(Arguments*)> unbinding(
+      routine->bound.get(), [](Arguments* bound) { bound->clear(); });
   engine_->run(pass, {inputs});
   engine_->settle();
-  routine->bound->clear();
 }
 
 }  // namespace ooc

@@ -18,6 +18,7 @@ using Arguments = std::map<std::string, std::shared_ptr<const WeightSource>>;
 struct Routine {
   PlanSummary summary;  ///< Of one run of each pass. Its disk traffic leaves the frame out.
   std::vector<std::set<std::string>> arguments;  ///< By pass.
+  std::map<std::string, Dims> gradient_sizes;    ///< See `TracedCall`.
   std::vector<std::string> counters;             ///< See `TracedCall`.
   Bytes frame_bytes = 0;
   bool was_remembered = false;  ///< Whether an earlier search has spared this one.

@@ -28,13 +28,16 @@ SessionJob take_session(Job& job, const DataSplit& data) {
   add_network_facts(model, facts.measure);
   add_step_facts(model, "", facts);
   facts.measure["the data settings"][R"("fit")"] =
-      std::array{"not given", R"("resize")", R"("crop")"}.at(
+      std::array{"not given", R"("resize")", R"("crop")", R"("pad")"}.at(
           static_cast<std::size_t>(job.file->data.fit));
   facts.training["the training settings"].insert(
       {{R"("batch_size")", std::to_string(job.settings.batch_size)},
        {R"("shuffle")", on_or_off(job.settings.shuffle)},
        {"the horizontal flip", on_or_off(job.settings.mirrors)},
        {"the vertical flip", on_or_off(job.settings.upends)}});
+  if (job.settings.reverses_planes)
+    facts.training["the training settings"]["the flip in depth"] = "on";
+  add_augmentation_facts(job.settings.augmentation, facts.training);
   add_data_facts("the training data", *data.train, model.inputs, facts.training);
   if (data.validation)
     add_data_facts("the validation data", *data.validation, model.inputs, facts.measure);

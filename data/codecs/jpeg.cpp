@@ -28,7 +28,7 @@ void on_jpeg_message(j_common_ptr decoder, int /*level*/) {
 
 }  // namespace
 
-Image decode_jpeg(std::FILE* stream, const Admit& admit) {
+void decode_jpeg(std::FILE* stream, const Receiver& receiver) {
   jpeg_error_mgr errors{};
   jpeg_decompress_struct decoder{};
   decoder.err = jpeg_std_error(&errors);
@@ -51,19 +51,22 @@ Image decode_jpeg(std::FILE* stream, const Admit& admit) {
         exif_orientation({marker->data, marker->data_length}).value_or(image.orientation);
   }
   // A progressive JPEG keeps two bytes of coefficients beside each value.
-  if (!admit(image, jpeg_has_multiple_scans(&decoder) != 0 ? 2 * image.byte_count() : 0))
-    return image;
+  const auto portions = receiver.admit(
+      image, {1, image.width}, jpeg_has_multiple_scans(&decoder) != 0 ? 2 * image.byte_count() : 0);
+  if (!portions) return;
   decoder.out_color_space = image.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
   if (is_cmyk) decoder.out_color_space = JCS_CMYK;
   jpeg_start_decompress(&decoder);
   const std::size_t row_bytes = std::size_t{decoder.output_width} * image.channels;
-  image.bytes.resize(row_bytes * image.height);
-  while (decoder.output_scanline < decoder.output_height) {
-    JSAMPROW row = &image.bytes[decoder.output_scanline * row_bytes];
-    jpeg_read_scanlines(&decoder, &row, 1);
-  }
-  if (is_cmyk) convert_from_cmyk(image, true);
-  return image;
+  receiver.for_each_piece(image, *portions, [&](Image& piece) {
+    // Rows above the piece pass through its first.
+    for (int row = static_cast<int>(decoder.output_scanline) - piece.top; row < piece.height;
+         ++row) {
+      JSAMPROW bytes = &piece.bytes[std::max(row, 0) * row_bytes];
+      jpeg_read_scanlines(&decoder, &bytes, 1);
+    }
+    if (is_cmyk) convert_from_cmyk(piece, true);
+  });
 }
 
 }  // namespace ooc::codecs

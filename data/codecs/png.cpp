@@ -45,7 +45,7 @@ int png_orientation(std::FILE* stream) {
 
 }  // namespace
 
-Image decode_png(std::FILE* stream, const Admit& admit) {
+void decode_png(std::FILE* stream, const Receiver& receiver) {
   const PngDecoder decoder;
   png_structp png = decoder.png;
   png_infop info = decoder.info;
@@ -62,7 +62,6 @@ Image decode_png(std::FILE* stream, const Admit& admit) {
   const long pixels_offset = std::ftell(stream);
   image.orientation = png_orientation(stream);
   seek(stream, pixels_offset);
-  if (!admit(image, 0)) return image;
   if (png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE) {
     png_colorp entries = nullptr;
     int count = 0;
@@ -72,17 +71,20 @@ Image decode_png(std::FILE* stream, const Admit& admit) {
       image.palette[i] = {entries[i].red, entries[i].green, entries[i].blue};
     }
   }
+  const bool is_interlaced = png_get_interlace_type(png, info) != PNG_INTERLACE_NONE;
+  const auto portions = receiver.admit(image, {is_interlaced ? image.height : 1, image.width}, 0);
+  if (!portions) return;
   png_set_packing(png);
   const int passes = png_set_interlace_handling(png);
   png_read_update_info(png, info);
   const std::size_t row_bytes = png_get_rowbytes(png, info);
-  image.bytes.resize(row_bytes * image.height);
-  for (int pass = 0; pass < passes; ++pass) {
-    for (int row = 0; row < image.height; ++row) {
-      png_read_row(png, &image.bytes[row * row_bytes], nullptr);
+  for (int row = 0; row < portions->rows.begin; ++row) png_read_row(png, nullptr, nullptr);
+  receiver.for_each_piece(image, *portions, [&](Image& piece) {
+    for (int pass = 0; pass < passes; ++pass) {
+      for (int row = 0; row < piece.height; ++row)
+        png_read_row(png, &piece.bytes[row * row_bytes], nullptr);
     }
-  }
-  return image;
+  });
 }
 
 }  // namespace ooc::codecs

@@ -1,203 +1,134 @@
+// TIFF files as pictures, and as rasters.
 #include <fmt/format.h>
-#include <tiffio.h>
 
 #include <cstring>
-#include <memory>
-#include <mutex>
 
-#include "base/limits.h"
-#include "data/codecs/codecs.h"
+#include "data/codecs/rasters.h"
+#include "data/codecs/tiff_file.h"
+#include "platform/file.h"
 
 namespace ooc::codecs {
 namespace {
 
-thread_local std::array<char, 256> last_tiff_error{};
-
-/// libtiff's handlers are for the whole process, and by default they print.
-void capture_tiff_errors() {
-  TIFFSetWarningHandler(nullptr);
-  TIFFSetErrorHandler([](const char*, const char* format, va_list values) {
-    static_cast<void>(
-        std::vsnprintf(last_tiff_error.data(), last_tiff_error.size(), format, values));
-  });
+/// The number that follows `key` in ImageJ's or OME's description, or else 1.
+long described_count(const TiffFile& file, const char* key) {
+  const std::string text = file.description();
+  const std::size_t found = text.find(key);
+  return found == std::string::npos ? 1 : std::strtol(&text[found + std::strlen(key)], nullptr, 10);
 }
 
-using OwnedTiff = std::unique_ptr<TIFF, void (*)(TIFF*)>;
-
-OwnedTiff open_tiff(std::FILE* stream) {
-  static std::once_flag once;
-  std::call_once(once, capture_tiff_errors);
-  const auto read = [](thandle_t file, void* bytes, tmsize_t count) {
-    return static_cast<tmsize_t>(std::fread(bytes, 1, count, static_cast<std::FILE*>(file)));
-  };
-  static constexpr auto kSeek = [](thandle_t file, toff_t offset, int origin) -> toff_t {
-    auto* const open = static_cast<std::FILE*>(file);
-    return std::fseek(open, static_cast<long>(offset), origin) == 0 ? std::ftell(open) : -1;
-  };
-  const auto size = [](thandle_t file) { return kSeek(file, 0, SEEK_END); };
-  OwnedTiff tiff(TIFFClientOpen(
-                     "TIFF", "rm", stream, read, read, kSeek, [](thandle_t) { return 0; }, size,
-                     nullptr, nullptr),
-                 TIFFClose);
-  if (!tiff) throw Failure(last_tiff_error.data());
-  return tiff;
+/// Why the file is no picture. Empty if it is one.
+std::optional<std::string> unlike_a_picture(const TiffFile& file) {
+  if (described_count(file, "\nimages=") > file.size().planes) return "it is a stack";
+  if (file.size().planes > 1) return fmt::format("it is a stack of {} pages", file.size().planes);
+  if (file.bits() > 16 || file.number_format() != SAMPLEFORMAT_UINT)
+    return fmt::format("its {}-bit values are not unsigned integers of up to 16 bits", file.bits());
+  const int model = file.color_model();
+  if (model == PHOTOMETRIC_SEPARATED && file.channels() == 4) return {};
+  const int spare_channels = file.channels() - (model == PHOTOMETRIC_RGB ? 3 : 1);
+  if (model > PHOTOMETRIC_PALETTE || spare_channels < 0 || spare_channels > 1)
+    return fmt::format("its {} channels are neither grey nor RGB", file.channels());
+  return {};
 }
 
-template <class T>
-T tag_of(TIFF* tiff, std::uint32_t tag) {
-  T value = 0;
-  TIFFGetFieldDefaulted(tiff, tag, &value);
-  return value;
-}
-
-int size_tag_of(TIFF* tiff, std::uint32_t tag) {
-  return static_cast<int>(
-      std::min<std::uint32_t>(tag_of<std::uint32_t>(tiff, tag), limits::kDimension + 1));
-}
-
-/// Other pages may be smaller previews, but one of the same size would be left out without a word.
-void refuse_stack(TIFF* tiff) {
-  const int width = size_tag_of(tiff, TIFFTAG_IMAGEWIDTH);
-  if (TIFFLastDirectory(tiff) != 0) return;
-  if (TIFFReadDirectory(tiff) != 0 && size_tag_of(tiff, TIFFTAG_IMAGEWIDTH) == width &&
-      tag_of<std::uint32_t>(tiff, TIFFTAG_SUBFILETYPE) != FILETYPE_MASK) {
-    throw Failure("it is a stack of pages, each of which needs a file of its own");
+/// From the values of `TiffFile::read` to those of an `Image`.
+void convert_picture(Image& piece, int color_model) {
+  for (std::size_t index = 0; piece.bits == 16 && 2 * index < piece.bytes.size(); ++index) {
+    std::uint16_t value = 0;
+    std::memcpy(&value, &piece.bytes[2 * index], sizeof value);
+    piece.set_value(index, value);
   }
-  if (TIFFSetDirectory(tiff, 0) == 0) throw Failure(last_tiff_error.data());
+  for (std::size_t pixel = 0; color_model == PHOTOMETRIC_MINISWHITE && pixel < piece.pixels();
+       ++pixel)
+    piece.set_value(pixel * piece.channels,
+                    piece.brightest() - piece.value(pixel * piece.channels));
+  if (color_model == PHOTOMETRIC_SEPARATED) convert_from_cmyk(piece, false);
 }
 
-std::vector<Color> palette_of(TIFF* tiff, int bits) {
-  std::uint16_t* red = nullptr;
-  std::uint16_t* green = nullptr;
-  std::uint16_t* blue = nullptr;
-  if (bits > 8 || TIFFGetField(tiff, TIFFTAG_COLORMAP, &red, &green, &blue) == 0) {
-    throw Failure("its palette is missing, or has over 256 colours");
-  }
-  std::vector<Color> palette(1U << bits);
-  for (std::size_t i = 0; i < palette.size(); ++i)
-    palette[i] = {red[i] >> 8, green[i] >> 8, blue[i] >> 8};
-  return palette;
-}
-
-Image form_of(TIFF* tiff) {
-  Image image{size_tag_of(tiff, TIFFTAG_IMAGEWIDTH), size_tag_of(tiff, TIFFTAG_IMAGELENGTH),
-              tag_of<std::uint16_t>(tiff, TIFFTAG_SAMPLESPERPIXEL),
-              tag_of<std::uint16_t>(tiff, TIFFTAG_BITSPERSAMPLE)};
-  image.orientation = tag_of<std::uint16_t>(tiff, TIFFTAG_ORIENTATION);
-  image.is_lossy = tag_of<std::uint16_t>(tiff, TIFFTAG_COMPRESSION) == COMPRESSION_JPEG;
-  if (image.bits == 0 || 16 % image.bits != 0 ||
-      tag_of<std::uint16_t>(tiff, TIFFTAG_SAMPLEFORMAT) != SAMPLEFORMAT_UINT) {
-    throw Failure(
-        fmt::format("its {}-bit values are not unsigned integers of 1, 2, 4, 8 or 16 bits; .npy "
-                    "takes any numbers",
-                    image.bits));
-  }
-  auto model = tag_of<std::uint16_t>(tiff, TIFFTAG_PHOTOMETRIC);
-  if (model == PHOTOMETRIC_YCBCR && image.is_lossy) {
-    TIFFSetField(tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
-    model = PHOTOMETRIC_RGB;
-  }
-  if (model == PHOTOMETRIC_SEPARATED && image.channels == 4) return image;
-  const int spare_channels = image.channels - (model == PHOTOMETRIC_RGB ? 3 : 1);
-  if (model > PHOTOMETRIC_PALETTE || spare_channels < 0 || spare_channels > 1) {
-    throw Failure(fmt::format("its {} channels are neither grey nor RGB; .npy takes any channels",
-                              image.channels));
-  }
-  if (model == PHOTOMETRIC_PALETTE) image.palette = palette_of(tiff, image.bits);
-  return image;
-}
-
-/// The strips or tiles of a page.
-class TiffBlocks {
+class TiffRaster final : public Raster {
  public:
-  TiffBlocks(TIFF* tiff, const Image& form)
-      : tiff_(tiff),
-        is_tiled_(TIFFIsTiled(tiff) != 0),
-        size_(is_tiled_ ? Extent{size_tag_of(tiff, TIFFTAG_TILELENGTH),
-                                 size_tag_of(tiff, TIFFTAG_TILEWIDTH)}
-                        : Extent{std::min(size_tag_of(tiff, TIFFTAG_ROWSPERSTRIP), form.height),
-                                 form.width}),
-        channels_(tag_of<std::uint16_t>(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE
-                      ? 1
-                      : form.channels),
-        row_bytes_(ceil_div<Bytes>(Bytes{1} * size_.columns * channels_ * form.bits, 8)),
-        inverts_(tag_of<std::uint16_t>(tiff, TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_MINISWHITE) {
-    if (bytes() == 0) throw Failure("it has no pixels");
+  TiffRaster(const std::filesystem::path& path, int level)
+      : stream_(platform::open_stream(path)), file_(stream_.get(), level) {
+    const Extent size = file_.size();
+    if (file_.is_cut_short()) throw Failure(kCutShort);
+    if (described_count(file_, "\nimages=") > size.planes)
+      throw Failure("it has fewer pages than its description says; save it as BigTIFF");
+    if (size.planes > 1 && std::max(described_count(file_, "\nchannels="),
+                                    described_count(file_, "SizeC=\"")) > file_.channels())
+      throw Failure("its pages are channels; save the channels as the bands of each page");
+    const long moments =
+        std::max(described_count(file_, "\nframes="), described_count(file_, "SizeT=\""));
+    if (moments > 1 && moments < size.planes)
+      throw Failure("it holds a volume for each of several times; save each on its own");
+    if (file_.tag<std::uint16_t>(TIFFTAG_ORIENTATION) > ORIENTATION_TOPLEFT)
+      throw Failure("its orientation tag turns it; save it upright");
+    const int format = file_.number_format();
+    if (format > SAMPLEFORMAT_IEEEFP ||
+        (format != SAMPLEFORMAT_UINT && file_.bits() < (format == SAMPLEFORMAT_INT ? 8 : 16)))
+      throw Failure("its values are not real numbers of a usual type");
+    type_ = {format == SAMPLEFORMAT_IEEEFP ? 'f'
+             : format == SAMPLEFORMAT_INT  ? 'i'
+                                           : 'u',
+             ceil_div(file_.bits(), 8)};
+    const Bytes row_values = Bytes{1} * size.columns * file_.channels();
+    const int block_rows = std::min(file_.block().rows, size.rows);
+    header = {
+        size, file_.channels(),
+        file_.library_bytes() + row_values * (Bytes{1} * type_.bytes * block_rows + sizeof(float)),
+        file_.geo_tags().placement()};
+    if (size.planes == 1 && type_.kind == 'u' && file_.bits() <= 16)
+      header.white = static_cast<float>((1 << file_.bits()) - 1);
   }
 
-  [[nodiscard]] Bytes bytes() const { return row_bytes_ * size_.rows; }
-
-  void read_into(Image& image) const {
-    std::vector<std::uint8_t> block(bytes());
-    for (int c = 0; c < image.channels; c += channels_) {
-      for (int top = 0; top < image.height; top += size_.rows) {
-        for (int left = 0; left < image.width; left += size_.columns) {
-          const Box box =
-              Box{{0, 1}, {top, top + size_.rows}, {left, left + size_.columns}, {c, c + channels_}}
-                  .within(Box::of({1, image.height, image.width, image.channels}));
-          decode(box, block);
-          unpack(block, box, image);
+  void read(const Box& window, const RowSink& take) override {
+    const int block_rows = file_.block().rows;
+    std::vector<float> row(static_cast<std::size_t>(window.w.size()) * header.channels);
+    std::vector<std::uint8_t> bytes(std::min(block_rows, window.h.size()) * row.size() *
+                                    type_.bytes);
+    for (int plane = window.d.begin; plane < window.d.end; ++plane) {
+      for (int top = window.h.begin / block_rows * block_rows; top < window.h.end;
+           top += block_rows) {
+        const Range rows = Range{top, top + block_rows}.within(window.h);
+        file_.read(plane, rows, window.w, bytes);
+        for (int index = 0; index < rows.size(); ++index) {
+          to_floats(type_, &bytes[index * row.size() * type_.bytes], row);
+          take(row);
         }
       }
     }
   }
 
  private:
-  void decode(const Box& box, std::span<std::uint8_t> block) const {
-    const auto size = static_cast<tmsize_t>(block.size());
-    const tmsize_t count =
-        is_tiled_ ? TIFFReadEncodedTile(
-                        tiff_, TIFFComputeTile(tiff_, box.w.begin, box.h.begin, 0, box.c.begin),
-                        block.data(), size)
-                  : TIFFReadEncodedStrip(tiff_, TIFFComputeStrip(tiff_, box.h.begin, box.c.begin),
-                                         block.data(), size);
-    if (count < static_cast<tmsize_t>(row_bytes_) * box.h.size())
-      throw Failure(last_tiff_error.data());
-  }
-
-  void unpack(std::span<const std::uint8_t> block, const Box& box, Image& image) const {
-    const int largest = (1 << image.bits) - 1;
-    for (int h = box.h.begin; h < box.h.end; ++h) {
-      const std::uint8_t* row = &block[(h - box.h.begin) * row_bytes_];
-      std::size_t bit = 0;
-      for (int w = box.w.begin; w < box.w.end; ++w) {
-        for (int c = box.c.begin; c < box.c.end; ++c, bit += image.bits) {
-          std::uint16_t value = 0;
-          if (image.bits == 16) {
-            std::memcpy(&value, row + bit / 8, sizeof value);
-          } else {
-            value = row[bit / 8] >> (8 - image.bits - bit % 8) & largest;
-          }
-          image.set_value(image.pixel_at(h, w) * image.channels + c,
-                          inverts_ && c == 0 ? largest - value : value);
-        }
-      }
-    }
-  }
-
-  TIFF* tiff_;
-  bool is_tiled_;
-  Extent size_;
-  int channels_;
-  Bytes row_bytes_;
-  bool inverts_;
+  platform::InputStream stream_;
+  TiffFile file_;
+  NumberType type_;
 };
 
 }  // namespace
 
-Image decode_tiff(std::FILE* stream, const Admit& admit) {
-  const OwnedTiff tiff = open_tiff(stream);
-  refuse_stack(tiff.get());
-  Image image = form_of(tiff.get());
-  const TiffBlocks blocks(tiff.get(), image);
-  // A block is held both packed and unpacked, and packing can make it larger.
-  if (!admit(image, 3 * blocks.bytes())) return image;
-  image.bytes.resize(image.byte_count());
-  blocks.read_into(image);
-  if (tag_of<std::uint16_t>(tiff.get(), TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_SEPARATED) {
-    convert_from_cmyk(image, false);
-  }
-  return image;
+void decode_tiff(std::FILE* stream, const Receiver& receiver) {
+  TiffFile file(stream, receiver.level);
+  if (const auto reason = unlike_a_picture(file))
+    throw Failure(*reason + ", so its name must end in .tif");
+  Image form{file.size().columns, file.size().rows, file.channels(), file.bits()};
+  form.orientation = file.tag<std::uint16_t>(TIFFTAG_ORIENTATION);
+  form.is_lossy = file.tag<std::uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_JPEG;
+  form.placement = file.geo_tags().placement();
+  if (file.color_model() == PHOTOMETRIC_PALETTE) form.palette = file.palette();
+  const auto portions = receiver.admit(form, file.block(), file.library_bytes());
+  if (!portions) return;
+  receiver.for_each_piece(form, *portions, [&](Image& piece) {
+    file.read(0, {piece.top, piece.top + piece.height}, portions->columns, piece.bytes);
+    convert_picture(piece, file.color_model());
+  });
+}
+
+bool has_band_beside_colors(std::FILE* stream) { return TiffFile(stream, 0).has_unnamed_band(); }
+
+bool is_tiff_picture(std::FILE* stream) { return !unlike_a_picture(TiffFile(stream, 0)); }
+
+std::unique_ptr<Raster> open_tiff_raster(const std::filesystem::path& path, int level) {
+  return std::make_unique<TiffRaster>(path, level);
 }
 
 }  // namespace ooc::codecs

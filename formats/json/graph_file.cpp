@@ -7,7 +7,7 @@
 
 #include "base/limits.h"
 #include "base/text.h"
-#include "data/file_pairs.h"
+#include "formats/json/data_settings.h"
 #include "formats/onnx/model.h"
 #include "model/network.h"
 #include "model/rate_schedule.h"
@@ -54,8 +54,23 @@ std::vector<std::array<int, 3>> read_class_colors(const Fields& fields, int clas
   return colors;
 }
 
+void read_file_settings(const Fields& fields, InputSpec& input) {
+  for (const char* key : {"clip", "standardize", "level"}) {
+    if (fields.has(key) && !input.is_spatial())
+      fields.fail(fmt::format(R"("{}" is for images and volumes. Remove it.)", key));
+  }
+  input.level = fields.integer("level", {0, limits::kTiffPages}, 0);
+  input.standardizes = fields.flag("standardize", false);
+  if (!fields.has("clip")) return;
+  const std::vector<double> clip = fields.numbers("clip", {});
+  if (clip.size() != 2 || clip[0] >= clip[1])
+    fields.fail(R"("clip" must be [least, largest], such as [-1000, 400].)");
+  input.clip = {static_cast<float>(clip[0]), static_cast<float>(clip[1])};
+}
+
 InputSpec read_input(const std::string& name, const Fields& fields) {
-  fields.allow_only({"shape", "classes", "mean", "std", "colors", "values"});
+  fields.allow_only(
+      {"shape", "classes", "mean", "std", "colors", "values", "clip", "standardize", "level"});
   const std::vector<int> sizes = fields.integers("shape", kDimensionBounds);
   InputSpec input{name, {sizes.begin(), sizes.end()}};
   if (fields.has("classes")) input.classes = fields.integer("classes", kDimensionBounds);
@@ -69,8 +84,8 @@ InputSpec read_input(const std::string& name, const Fields& fields) {
                   R"("shape" has 1 to {} sizes, such as [C, H, W] or [F], not {}. For labels, add "classes".)",
                   kMostRank, describe_dims(input.dims)));
   }
-  for (const char* key :
-       input.is_labels() ? std::array{"mean", "std"} : std::array{"colors", "values"}) {
+  for (const char* key : input.is_labels() ? std::vector{"mean", "std", "clip", "standardize"}
+                                           : std::vector{"colors", "values"}) {
     if (!fields.has(key)) continue;
     fields.fail(fmt::format(R"("{}" is for inputs {} "classes".)", key,
                             input.is_labels() ? "without" : "with"));
@@ -81,6 +96,7 @@ InputSpec read_input(const std::string& name, const Fields& fields) {
   if (std::ranges::any_of(input.deviation, [](double value) { return value <= 0; })) {
     fields.fail("\"std\" must be above 0.");
   }
+  read_file_settings(fields, input);
   return input;
 }
 
@@ -136,68 +152,13 @@ Model read_model(const Fields& root, const fs::path& folder, Model model) {
   check_model(model);
   if (model.optimizer) RateSchedule{*model.optimizer};
   for (const Fields& loss : model.losses) {
-    const std::string op = loss.text("op");
-    if (loss.kind("target") != Fields::Kind::text || (op != "dice" && !op.starts_with("bce")))
-      continue;
-    std::ranges::find(model.inputs, loss.text("target"), &InputSpec::name)->is_binary = true;
+    if (loss.kind("target") != Fields::Kind::text) continue;
+    InputSpec& target = *std::ranges::find(model.inputs, loss.text("target"), &InputSpec::name);
+    target.is_target = true;
+    target.is_binary =
+        target.is_binary || loss.text("op") == "dice" || loss.text("op").starts_with("bce");
   }
   return model;
-}
-
-PatternSource read_patterns(const Fields& fields, const Model& model, const fs::path& folder) {
-  std::vector<std::string> names;
-  names.reserve(model.inputs.size());
-  for (const InputSpec& input : model.inputs) names.push_back(input.name);
-  fields.allow_only(names);
-  PatternSource source{folder};
-  for (const InputSpec& input : model.inputs) {
-    const std::string& pattern = source.patterns.emplace_back(read_path(fields, input.name));
-    if (!input.can_be_image_file() && !names_npy(pattern) && !names_hdf5(pattern)) {
-      fields.fail(fmt::format(
-          "\"{}\" has the shape {}, but image files give 1 or 3 channels. Use .npy or HDF5.",
-          input.name, describe_dims(input.dims)));
-    }
-  }
-  return source;
-}
-
-DataSource read_source(const Fields& data, const std::string& key, const Model& model,
-                       const fs::path& folder) {
-  if (data.kind(key) == Fields::Kind::object) return read_patterns(data.object(key), model, folder);
-  const std::string text = read_path(data, key);
-  if (text == "synthetic") return SyntheticSource{};
-  if (names_npy(text) && model.inputs.size() > 1) {
-    data.fail(fmt::format(
-        R"(a .npy file holds one input. Give "{}" one for each, as {{"{}": "a.npy", ...}}.)", key,
-        model.inputs.front().name));
-  }
-  return ArraySource{folder / text};
-}
-
-void read_data(const Fields& fields, const fs::path& folder, GraphFile& file) {
-  fields.allow_only({"train", "validation", "fit", "flip"});
-  DataSettings& data = file.data;
-  if (fields.has("train")) data.train = read_source(fields, "train", file.model, folder);
-  if (fields.has("fit"))
-    data.fit = fields.choice("fit", {"resize", "crop"}) == 0 ? Fit::resize : Fit::crop;
-  file.train.moves_crops = data.fit == Fit::crop;
-  if (fields.has("flip")) {
-    const std::size_t flip = fields.choice("flip", {"horizontal", "vertical", "both"});
-    file.train.mirrors = flip != 1;
-    file.train.upends = flip != 0;
-  }
-  const auto is_volume = [](const InputSpec& input) { return input.rank() > 3; };
-  if ((fields.has("flip") || fields.has("fit")) &&
-      std::ranges::any_of(file.model.inputs, is_volume))
-    fields.fail(
-        R"("flip" and "fit" are for inputs of up to two sizes besides the channels. Remove them.)");
-  if (fields.kind("validation") == Fields::Kind::number) {
-    data.held_out = fields.number("validation", kFraction);
-    if (data.held_out == 1)
-      fields.fail(R"(a "validation" of 1 leaves nothing to train on. Give a share such as 0.1.)");
-  } else if (fields.has("validation")) {
-    data.validation = read_source(fields, "validation", file.model, folder);
-  }
 }
 
 void read_train(const Fields& fields, GraphFile& file) {
@@ -231,8 +192,9 @@ Budget read_budget(const Fields& fields, const std::string& key) {
 }
 
 MemorySettings read_memory(const Fields& fields, const fs::path& folder) {
-  fields.allow_only({"device", "host", "spill_dir"});
+  fields.allow_only({"device", "host", "disk", "spill_dir"});
   MemorySettings settings{read_budget(fields, "device"), read_budget(fields, "host")};
+  settings.disk = read_budget(fields, "disk");
   if (fields.has("spill_dir")) settings.spill_dir = folder / read_path(fields, "spill_dir");
   return settings;
 }

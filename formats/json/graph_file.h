@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "data/augmentation.h"
 #include "data/dataset.h"
 #include "model/model.h"
 #include "ooc/graph_builder.h"
@@ -19,7 +20,9 @@ struct TrainSettings {
   // What is done to each training sample at random.
   bool mirrors = false;
   bool upends = false;
+  bool reverses_planes = false;
   bool moves_crops = false;
+  Augmentation augmentation;
 };
 
 struct DataSettings {
@@ -33,6 +36,7 @@ struct MemorySettings {
   Budget device;
   Budget host;
   std::filesystem::path spill_dir = ".";
+  Budget disk = {};
 };
 
 struct GraphFile {

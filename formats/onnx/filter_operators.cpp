@@ -11,7 +11,7 @@
 namespace ooc::onnx_import {
 namespace {
 
-/// A window along the rows or along the columns. A signal of one axis has a single column.
+/// A window along one axis.
 struct Slide {
   std::int64_t size = 1;  ///< Of the input.
   std::int64_t kernel = 1;
@@ -34,7 +34,8 @@ struct Slide {
   }
 };
 
-using Slides = std::array<Slide, 2>;
+/// Two or three. A signal of one axis is an image with a single column.
+using Slides = std::vector<Slide>;
 
 Dims window_sizes(Translation& node, const std::string& name, std::size_t count,
                   std::int64_t least) {
@@ -49,7 +50,8 @@ Dims window_sizes(Translation& node, const std::string& name, std::size_t count,
 
 std::size_t spatial_axes(Translation& node) {
   const auto rank = node.is<Traced>(0) ? std::ssize(node.dims_of(0)) - 1 : node.data(0).rank();
-  if (rank != 2 && rank != 3) node.refuse("this node on anything but [N, C, L] and [N, C, H, W]");
+  if (rank < 2 || rank > (node.is<Traced>(0) ? 4 : 3))
+    node.refuse("this node on anything but [N, C, L], [N, C, H, W] and [N, C, D, H, W]");
   return rank - 1;
 }
 
@@ -59,7 +61,7 @@ Slides read_slides(Translation& node, const Dims& kernel) {
   const Dims dilations = window_sizes(node, "dilations", axes, 1);
   const Dims pads = window_sizes(node, "pads", 2 * axes, 0);
   const std::string automatic = node.text("auto_pad", "NOTSET");
-  Slides slides;
+  Slides slides(std::max<std::size_t>(axes, 2));
   for (std::size_t axis = 0; axis < axes; ++axis) {
     Slide& slide = slides.at(axis) = {node.dims_of(0)[axis + 2], kernel[axis], strides[axis],
                                       dilations[axis],           pads[axis],   pads[axis + axes]};
@@ -72,16 +74,36 @@ Slides read_slides(Translation& node, const Dims& kernel) {
 }
 
 FieldValues settings_of(const Slides& slides) {
-  const Slide& rows = slides[0];
-  const Slide& columns = slides[1];
-  return {{"kernel_size", {rows.kernel, columns.kernel}},
-          {"stride", {rows.stride, columns.stride}},
-          {"padding", {columns.before, columns.after, rows.before, rows.after}},
-          {"dilation", {rows.dilation, columns.dilation}}};
+  Dims kernel;
+  Dims stride;
+  Dims padding;
+  Dims dilation;
+  for (const Slide& slide : slides) {
+    kernel.push_back(slide.kernel);
+    stride.push_back(slide.stride);
+    padding.insert(padding.begin(), {slide.before, slide.after});
+    dilation.push_back(slide.dilation);
+  }
+  return {
+      {"kernel_size", kernel}, {"stride", stride}, {"padding", padding}, {"dilation", dilation}};
 }
 
-/// A layer with a window, and the channels, rows and columns that it gives.
+Dims count_windows(const Slides& slides, bool rounds_up) {
+  Dims counts(slides.size());
+  std::ranges::transform(slides, counts.begin(),
+                         [&](const Slide& slide) { return slide.windows(rounds_up); });
+  return counts;
+}
+
+/// A layer with a window, and the channels and sizes that it gives.
 struct WindowLayer {
+  WindowLayer(std::string_view kind, FieldValues settings, std::int64_t channels, Dims sizes)
+      : op(fmt::format("{}{}d", kind, sizes.size())),
+        settings(std::move(settings)),
+        result(std::move(sizes)) {
+    result.insert(result.begin(), channels);
+  }
+
   std::string op;
   FieldValues settings;
   Dims result;
@@ -129,14 +151,14 @@ std::int64_t fit_growth(Slide& slide, std::int64_t extra, std::optional<std::int
   return extra + missing;
 }
 
-/// Returns the result's rows and columns, and sets the padding that gives them.
-std::array<std::int64_t, 2> grow(Translation& node, Slides& slides, FieldValues& settings) {
+/// Returns the result's sizes, and sets the padding that gives them.
+Dims grow(Translation& node, Slides& slides, FieldValues& settings) {
   const std::size_t axes = spatial_axes(node);
   Dims extra = window_sizes(node, "output_padding", axes, 0);
-  extra.resize(2);
+  extra.resize(slides.size());
   const std::optional<Dims> shape = node.integers("output_shape");
   const std::string automatic = node.text("auto_pad", "NOTSET");
-  std::array<std::int64_t, 2> sizes{1, 1};
+  Dims sizes(slides.size(), 1);
   for (std::size_t axis = 0; axis < axes; ++axis) {
     Slide& slide = slides.at(axis);
     std::optional<std::int64_t> wanted;
@@ -168,10 +190,9 @@ WindowLayer read_convolution(Translation& node) {
   const std::int64_t channels = grows ? filter[1] * groups : filter[0];
   Slides slides = read_slides(node, {filter.begin() + 2, filter.end()});
   FieldValues settings = settings_of(slides);
-  const auto sizes = grows ? grow(node, slides, settings)
-                           : std::array{slides[0].windows(false), slides[1].windows(false)};
+  const auto sizes = grows ? grow(node, slides, settings) : count_windows(slides, false);
   settings.insert(settings.end(), {{"out_channels", channels}, {"groups", groups}});
-  return {grows ? "conv_transpose2d" : "conv2d", settings, {channels, sizes[0], sizes[1]}};
+  return {grows ? "conv_transpose" : "conv", settings, channels, sizes};
 }
 
 void import_convolution(Translation& node) {
@@ -239,14 +260,13 @@ WindowLayer read_pool(Translation& node) {
   const bool averages = node.op() == "AveragePool";
   FieldValues settings = settings_of(slides);
   if (averages) {
-    if (slides[0].dilation != 1 || slides[1].dilation != 1)
+    if (std::ranges::max(slides, {}, &Slide::dilation).dilation != 1)
       node.refuse("an average over a dilated window");
     settings.back() = {"count_include_pad", node.flag("count_include_pad")};
   }
   settings.emplace_back("ceil_mode", rounds_up);
-  return {averages ? "avg_pool2d" : "max_pool2d",
-          settings,
-          {node.dims_of(0)[1], slides[0].windows(rounds_up), slides[1].windows(rounds_up)}};
+  return {averages ? "avg_pool" : "max_pool", settings, node.dims_of(0)[1],
+          count_windows(slides, rounds_up)};
 }
 
 void import_pool(Translation& node) {

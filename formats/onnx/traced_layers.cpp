@@ -78,6 +78,12 @@ void trace_batch_norm(TracedNode& t) {
               {"running_var", t.node.weight(t.node.constant(4))}});
 }
 
+void trace_prelu(TracedNode& t) {
+  const auto positive_part = [&](TraceId x) { return t.trace.map(x, {Curve::Kind::rectifier}); };
+  const TraceId below = t.trace.scale(positive_part(t.trace.scale(t.id(0), -1)), -1);
+  t.give(t.trace.add(positive_part(t.id(0)), t.trace.multiply(below, t.id(1))));
+}
+
 void trace_group_norm(TracedNode& t) {
   give_layer(t,
              {{"op", "group_norm"},
@@ -88,8 +94,11 @@ void trace_group_norm(TracedNode& t) {
 
 /// Exporters spell a group norm so too, with constants for the weight and the bias.
 void trace_instance_norm(TracedNode& t) {
-  const TraceId y =
-      t.trace.normalize(t.id(0), t.rank(0) - 2, true, t.node.number("epsilon", kUsualEpsilon));
+  const double epsilon = t.node.number("epsilon", kUsualEpsilon);
+  // A volume keeps its layout, and its sums are long.
+  const TraceId y = t.rank(0) == 5
+                        ? t.trace.layer({{"op", "instance_norm"}, {"eps", epsilon}}, t.id(0))
+                        : t.trace.normalize(t.id(0), t.rank(0) - 2, true, epsilon);
   Dims by_channel(t.rank(0) - 1, 1);
   by_channel.front() = t.node.dims_of(0)[1];
   t.give(t.trace.add(t.trace.multiply(y, t.trace.reshape(t.id(1), by_channel)),
@@ -110,18 +119,22 @@ void trace_resize(TracedNode& t) {
   const bool has_sizes = t.node.has_input(3);
   const std::vector<double> given =
       t.node.numbers("sizes", has_sizes ? 3 : 2).value_or(std::vector<double>{});
-  if (from.size() != 4 || given.size() != 4 || (!is_nearest && !blends) ||
+  if (from.size() < 3 || from.size() > 5 || given.size() != from.size() ||
+      (!is_nearest && !blends) ||
       given[0] * given[1] != (has_sizes ? static_cast<double>(from[0] * from[1]) : 1)) {
-    t.node.refuse("a resize other than those of PyTorch on [N, C, H, W] in this model");
+    t.node.refuse("a resize other than those of PyTorch in this model");
   }
+  std::vector<double> sizes(given.begin() + 2, given.end());
+  for (std::size_t axis = 2; axis < from.size() && grid == "pytorch_half_pixel"; ++axis) {
+    if (from[axis] > 1 && given[axis] * static_cast<double>(has_sizes ? 1 : from[axis]) < 2)
+      t.node.refuse("a resize to one pixel in this model");
+  }
+  if (sizes.size() == 1) sizes.push_back(1);
   FieldValues settings{{"op", "upsample"},
                        {"mode", is_nearest ? mode : "bi" + mode},
-                       {has_sizes ? "size" : "scale_factor", {given[2], given[3]}}};
+                       {has_sizes ? "size" : "scale_factor", sizes}};
   if (grid == "align_corners") settings.emplace_back("align_corners", true);
-  const TraceId y = t.trace.layer(settings, t.id(0));
-  if (grid == "pytorch_half_pixel" && std::min(t.trace.dims(y)[2], t.trace.dims(y)[3]) == 1)
-    t.node.refuse("a resize to one pixel in this model");
-  t.give(y);
+  give_layer(t, settings);
 }
 
 /// [N, L, H * D] as [N, H, L, D]. Four axes are that already.
@@ -221,6 +234,7 @@ TraceRules traced_layers() {
       {"LogSoftmax", trace_softmax},
       {"MatMul", [](TracedNode& t) { t.give(t.trace.matmul(factor(t, 0), factor(t, 1))); }},
       {"MaxPool", pool},
+      {"PRelu", trace_prelu},
       {"Resize", trace_resize},
       {"RMSNormalization", trace_row_norm},
       {"RotaryEmbedding", trace_rotary},

@@ -169,10 +169,10 @@ TraceId TracedNode::weight(std::size_t index) {
 }
 
 bool needs_trace(const Document& document) {
-  const auto is_integral = [](const Port& input) {
-    return input.type == Type::int32 || input.type == Type::int64;
+  const auto is_ids_or_volume = [](const Port& input) {
+    return input.type == Type::int32 || input.type == Type::int64 || input.dims.size() == 5;
   };
-  return std::ranges::any_of(document.inputs, is_integral) ||
+  return std::ranges::any_of(document.inputs, is_ids_or_volume) ||
          std::ranges::any_of(count_computed_inputs(document), [](const auto& entry) {
            return entry.first->op == "Attention" ||
                   (entry.first->op == "MatMul" && entry.second == 2);

@@ -7,7 +7,8 @@ namespace ooc {
 Box Pool::region(Shapes shapes, std::size_t operand, const Work& work) const {
   Box box = Op::region(shapes, operand, work);
   if (operand > 0) return box;
-  box.h = clamp_nonempty(geometry.rows.x_under(work[Axis::h]), shapes[0].h);
+  const int rows = geometry.rows_axis;
+  box[rows] = clamp_nonempty(geometry.rows.x_under(work[rows]), shapes[0][rows]);
   box.w = columns_read(geometry.columns.x_under(work[Axis::w]), shapes[0].w, work[Axis::w],
                        shapes.back().w);
   return box;
@@ -37,7 +38,8 @@ void Pool::differentiate(Backward& backward) const {
 Box PoolGradient::region(Shapes shapes, std::size_t operand, const Work& work) const {
   Box box = Op::region(shapes, operand, work);
   if (operand < windowed_inputs()) {
-    box.h = clamp_nonempty(geometry.rows.y_over(work[Axis::h]), shapes[operand].h);
+    const int rows = geometry.rows_axis;
+    box[rows] = clamp_nonempty(geometry.rows.y_over(work[rows]), shapes[operand][rows]);
     box.w = columns_read(geometry.columns.y_over(work[Axis::w]), shapes[operand].w, work[Axis::w],
                          shapes.back().w);
   }

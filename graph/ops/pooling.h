@@ -8,6 +8,8 @@ namespace ooc {
 struct PoolGeometry {
   Window rows, columns;
   Range counted_rows, counted_columns;  ///< Of x and perhaps its padding: what an average counts.
+  /// What `rows` slides along. A volume is pooled in each plane, and then along `Axis::d`.
+  int rows_axis = Axis::h;
 
   /// What the average of the window at (row, column) divides by.
   [[nodiscard]] constexpr int divisor(int row, int column) const {

@@ -29,7 +29,8 @@ Traits Resample::traits() const {
 Box Resample::region(Shapes shapes, std::size_t operand, const Work& work) const {
   Box box = Op::region(shapes, operand, work);
   if (operand > 0) return box;
-  box.h = clamp_nonempty(geometry.rows.x_under(work[Axis::h]), shapes[0].h);
+  const int rows = geometry.rows_axis;
+  box[rows] = clamp_nonempty(geometry.rows.x_under(work[rows]), shapes[0][rows]);
   box.w = columns_read(geometry.columns.x_under(work[Axis::w]), shapes[0].w, work[Axis::w],
                        shapes.back().w);
   return box;
@@ -56,11 +57,12 @@ LoopNest ResampleGradient::loops(Shapes shapes) const {
 Box ResampleGradient::region(Shapes shapes, std::size_t operand, const Work& work) const {
   Box box = Op::region(shapes, operand, work);
   if (operand > 0) return box;
-  const Range all = clamp_nonempty(geometry.rows.y_over(work[Axis::h]), shapes[0].h);
+  const int rows = geometry.rows_axis;
+  const Range all = clamp_nonempty(geometry.rows.y_over(work[rows]), shapes[0][rows]);
   const auto start_of = [&](std::int64_t part) {
     return all.begin + static_cast<int>(all.size() * part / parts());
   };
-  box.h = {start_of(work[kDepthLoop].begin), start_of(work[kDepthLoop].end)};
+  box[rows] = {start_of(work[kDepthLoop].begin), start_of(work[kDepthLoop].end)};
   box.w = columns_read(geometry.columns.y_over(work[Axis::w]), shapes[0].w, work[Axis::w],
                        shapes.back().w);
   return box;

@@ -8,6 +8,8 @@ namespace ooc {
 
 struct ResampleGeometry {
   Sampling rows, columns;
+  /// What `rows` runs along. A volume is resampled along `Axis::d`, and in each plane.
+  int rows_axis = Axis::h;
 
   /// y's area over x's.
   [[nodiscard]] constexpr double growth() const {

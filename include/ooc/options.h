@@ -16,6 +16,9 @@ enum class Backend { automatic, cpu, cuda };
 /// With bf16, activations are kept and moved in 16 bits. Sums, weights and optimizers stay fp32.
 enum class Precision { fp32, bf16 };
 
+/// Of the files that a Predictor writes to a folder. By default, they follow their inputs.
+enum class ImageFormat { automatic, png, tiff, nifti };
+
 /// A limit on one memory tier. The default is automatic: chosen from what the machine has free.
 class Budget {
  public:
@@ -73,6 +76,14 @@ struct Options {
   /// For the hints in notices. Those in an error go through `Error::worded`.
   Wording wording = {};
   std::optional<Precision> precision = {};
+  /// Hears how much of a batch is done, from 0 to 1, and the seconds that it has left. The calls
+  /// start once the batch has taken two seconds, come each second on the calling thread, and end
+  /// with one for 1.
+  std::function<void(double done, double seconds_left)> on_progress = {};
+  /// For the spill file. To stay within it, a plan recomputes early layers. Automatic is the disk's
+  /// free space.
+  std::optional<Budget> disk_space = {};
+  ImageFormat image_format = ImageFormat::automatic;
 };
 
 }  // namespace ooc

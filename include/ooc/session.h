@@ -16,6 +16,13 @@ namespace ooc {
 
 class CallerLoop;
 
+/// A batch that need not exist whole, such as a slide in a file.
+struct BatchReader {
+  std::int64_t count = 0;  ///< Of its values.
+  /// Fills consecutive values from the one at `first` on, in the order that `Session::feed` takes.
+  std::function<void(std::int64_t first, std::span<float> values)> read;
+};
+
 /// One way to train the graph. Whatever is left empty is the graph's own.
 struct StepSpec {
   std::string name = {};  ///< What the session's functions call it. One step needs none.
@@ -78,11 +85,13 @@ class Session {
   void feed(const std::string& input, std::span<const std::int64_t> values);
   void feed(const std::string& input, std::span<const std::int32_t> values);
   void feed(const std::string& input, std::span<const std::uint8_t> values);
+  void feed(const std::string& input, const BatchReader& values);
 
   /// Copies in the batch after the present one. One other thread may call it while `step`,
   /// `update`, `evaluate`, `forward` or `backward` runs.
   void feed_next(const std::string& input, std::span<const float> values);
   void feed_next(const std::string& input, std::span<const std::int64_t> values);
+  void feed_next(const std::string& input, const BatchReader& values);
   /// Makes those inputs the present ones, and forgets all others. Returns false, and does nothing,
   /// if there are none.
   bool take_next();

@@ -5,6 +5,7 @@
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/launcher.h"
 #include "kernels/cpu/panels.h"
+#include "ooc/error.h"
 
 namespace ooc::kernels::cpu {
 
@@ -13,6 +14,7 @@ Bytes extra_scratch(const Op& op, Regions regions, Bytes tile_bytes) {
   if (convolution == nullptr) return 0;
   const auto call = ConvolutionCall::of(*convolution, regions);
   if (const Bytes winograd = winograd_scratch(call, 2 * tile_bytes)) return winograd;
+  if (convolution->geometry.planes) return 0;
   if (const Bytes folded = folded_scratch(call, tile_bytes)) return folded;
   return unfolded_scratch(call, tile_bytes);
 }
@@ -49,8 +51,10 @@ void Launcher::convolve(const Convolution& op, const Call& call) {
   constexpr std::int64_t kSmallestGemm = 8;  // In weights per tap and group.
   const auto convolution = ConvolutionCall::of(op, call);
   const Scratch scratch(call.scratch, call.scratch_bytes);
-  if (try_winograd(convolution, scratch) || try_folded(convolution, scratch) ||
-      try_unfolded(convolution, scratch) || try_depthwise(convolution))
+  if (try_winograd(convolution, scratch)) return;
+  if (op.geometry.planes) throw InternalError("a convolution of volumes lacks its scratch");
+  if (try_folded(convolution, scratch) || try_unfolded(convolution, scratch) ||
+      try_depthwise(convolution))
     return;
   if (std::int64_t{convolution.x_group_size()} * convolution.y_group_size() >= kSmallestGemm) {
     convolve_by_taps(convolution);

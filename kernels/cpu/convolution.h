@@ -12,7 +12,8 @@ namespace ooc::kernels::cpu {
 
 using Scratch = std::span<std::byte>;
 
-/// Winograd's F(4x4, 3x3): a quarter of the multiplications, for dense 3x3 filters.
+/// Winograd's F(4x4, 3x3): a quarter of the multiplications, for dense 3x3 filters, and for
+/// small ones of 3x3x3.
 Bytes winograd_scratch(const ConvolutionCall& call, Bytes allowance);
 bool try_winograd(const ConvolutionCall& call, Scratch scratch);
 /// Beside reading and writing the operands. Empty if `try_winograd` would decline.

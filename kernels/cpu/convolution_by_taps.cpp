@@ -153,6 +153,19 @@ class TapConvolution : ConvolutionCall {
 
 }  // namespace
 
-void convolve_by_taps(const ConvolutionCall& call) { TapConvolution(call).run(); }
+void convolve_by_taps(const ConvolutionCall& call) {
+  const bool is_sequence =
+      call.columns.is_identity() && call.x.shape().w == 1 && call.y.shape().w == 1;
+  if (!is_sequence) return TapConvolution(call).run();
+  // A line is a row, so a single column is read as one.
+  ConvolutionCall turned = call;
+  std::swap(turned.rows, turned.columns);
+  for (View* view : {&turned.x, &turned.w, &turned.y}) {
+    Box box = view->box();
+    std::swap(box.h, box.w);
+    *view = View::dense(view->data(), box);
+  }
+  TapConvolution(turned).run();
+}
 
 }  // namespace ooc::kernels::cpu

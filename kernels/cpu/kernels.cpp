@@ -14,7 +14,8 @@ void execute(const Call& call) {
   dispatch(launcher, call);
 }
 
-bool runs_whole(const Op& op) {
+bool runs_whole(const Op& op, Regions regions, Bytes tile_bytes) {
+  if (op.name() == Convolution::kName) return extra_scratch(op, regions, tile_bytes) > 0;
   const auto* attention = op_cast<Attention>(op);
   return attention != nullptr && has_kernel(*attention);
 }

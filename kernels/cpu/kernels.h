@@ -17,7 +17,7 @@ std::vector<std::string_view> kernel_names();
 Bytes extra_scratch(const Op& op, Regions regions, Bytes tile_bytes);
 
 /// See Target::runs_whole.
-bool runs_whole(const Op& op);
+bool runs_whole(const Op& op, Regions regions, Bytes tile_bytes);
 
 /// See Target::effort.
 Effort effort(const Call& call, Regions regions);

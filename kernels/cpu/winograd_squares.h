@@ -24,12 +24,17 @@ struct Square {
     return {data, 0, side * across, across, {0, side}, {0, side}};
   }
 
-  /// The pixels from `corner` on, as far as a dense view has them.
-  static Square in(const View& view, Pixel corner) {
+  /// The pixels of a plane from `corner` on, as far as the view has them.
+  static Square in(const View& view, Pixel corner, int plane) {
     const Box& box = view.box();
-    return {
-        view.data(),  index_in(box, corner, box.c.begin), std::int64_t{box.w.size()} * box.c.size(),
-        box.c.size(), box.h.shifted(-corner.h),           box.w.shifted(-corner.w)};
+    const Strides strides = view.strides();
+    const Point start{corner.n, corner.h, corner.w, box.c.begin, plane};
+    return {view.data(),
+            strides.offset(start) - strides.offset(box.corner()),
+            strides.h,
+            strides.w,
+            box.h.shifted(-corner.h),
+            box.w.shifted(-corner.w)};
   }
 
   [[nodiscard]] bool has(int i, int j) const { return rows.contains(i) && columns.contains(j); }

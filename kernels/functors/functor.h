@@ -102,6 +102,27 @@ void for_each_plane(const Call& call, const Body& body) {
   });
 }
 
+/// For a kernel on images: calls `body` with each sample of a call on volumes, as a batch of images
+/// whose rows run along `rows_axis`. The other of the two axes d and h is that batch.
+template <class Body>
+void for_each_image_batch(const Call& call, int rows_axis, const Body& body) {
+  const Box& all = call.output().box();
+  if (rows_axis == Axis::h && all.d.size() == 1) return body(call);
+  const int batch_axis = rows_axis == Axis::h ? Axis::d : Axis::h;
+  for (int sample = all.n.begin; sample < all.n.end; ++sample) {
+    Call part = call;
+    for (View& view : std::span(part.operands).first(call.operand_count)) {
+      Box box = view.box();
+      if (box.n.size() > 1) box.n = {sample, sample + 1};
+      const Strides strides = view.strides();
+      view = {view.part(box).data(),
+              {box[batch_axis], box[rows_axis], box.w, box.c},
+              {strides[batch_axis], strides[rows_axis], strides.w, strides.c}};
+    }
+    body(part);
+  }
+}
+
 struct Identity {
   template <class From, class To>
   OOC_HOST_DEVICE void operator()(From x, To& y) const {

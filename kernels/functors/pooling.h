@@ -130,13 +130,15 @@ void run_pool(Launcher& launcher, const Pool& op, const Call& call, const Input&
 
 template <class Launcher>
 void run(Launcher& launcher, const Pool& op, const Call& call) {
-  if (!op.norm) return run_pool(launcher, op, call, AsStored{});
-  const auto& views = call.operands;
-  run_pool(launcher, op, call, ThroughNorm{views[1], views[2], views[3], {op.norm->slope}});
+  for_each_image_batch(call, op.geometry.rows_axis, [&](const Call& images) {
+    if (!op.norm) return run_pool(launcher, op, images, AsStored{});
+    const auto& views = images.operands;
+    run_pool(launcher, op, images, ThroughNorm{views[1], views[2], views[3], {op.norm->slope}});
+  });
 }
 
 template <class Launcher>
-void run(Launcher& launcher, const PoolGradient& op, const Call& call) {
+void run_on_images(Launcher& launcher, const PoolGradient& op, const Call& call) {
   const std::span sources(call.operands.data(), call.operand_count - 1);
   const View& dx = call.output();
   if (op.has_winners) {
@@ -146,6 +148,12 @@ void run(Launcher& launcher, const PoolGradient& op, const Call& call) {
   }
   launcher.gather(dx, sources,
                   UnPool<false>{op.geometry, sources[0], {}, sources.back(), dx, op.adds});
+}
+
+template <class Launcher>
+void run(Launcher& launcher, const PoolGradient& op, const Call& call) {
+  for_each_image_batch(call, op.geometry.rows_axis,
+                       [&](const Call& images) { run_on_images(launcher, op, images); });
 }
 
 using PoolingKernels = OpList<Pool, PoolGradient>;

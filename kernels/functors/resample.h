@@ -98,7 +98,7 @@ struct CollectShares {
 };
 
 template <class Launcher>
-void run(Launcher& launcher, const Resample& op, const Call& call) {
+void run_on_images(Launcher& launcher, const Resample& op, const Call& call) {
   const View& x = call.operands[0];
   if (op.geometry.rows.is_cubic()) {
     return launcher.gather(call.output(), {&x, 1}, BlendCubically{op.geometry, x, call.output()},
@@ -108,7 +108,7 @@ void run(Launcher& launcher, const Resample& op, const Call& call) {
 }
 
 template <class Launcher>
-void run(Launcher& launcher, const ResampleGradient& op, const Call& call) {
+void run_on_images(Launcher& launcher, const ResampleGradient& op, const Call& call) {
   const View& dy = call.operands[0];
   const View& dx = call.output();
   const auto cost = static_cast<int>(dy.shape().pixels() / dx.shape().pixels());
@@ -121,6 +121,18 @@ void run(Launcher& launcher, const ResampleGradient& op, const Call& call) {
                            cost);
   }
   launcher.gather(dx, {&dy, 1}, CollectShares<false>{op.geometry, dy, dx, call.accumulates}, cost);
+}
+
+template <class Launcher>
+void run(Launcher& launcher, const Resample& op, const Call& call) {
+  for_each_image_batch(call, op.geometry.rows_axis,
+                       [&](const Call& images) { run_on_images(launcher, op, images); });
+}
+
+template <class Launcher>
+void run(Launcher& launcher, const ResampleGradient& op, const Call& call) {
+  for_each_image_batch(call, op.geometry.rows_axis,
+                       [&](const Call& images) { run_on_images(launcher, op, images); });
 }
 
 using ResampleKernels = OpList<Resample, ResampleGradient>;

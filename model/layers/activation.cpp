@@ -86,8 +86,10 @@ Value drop(Builder& layer, Shape draws) {
 
 Value build_dropout(Builder& layer) { return drop(layer, layer.input().shape); }
 
-Value build_dropout2d(Builder& layer) {
-  const Shape x = layer.image_input().shape;
+template <std::size_t kSpatialAxes>
+Value build_channel_dropout(Builder& layer) {
+  static_cast<void>(layer.spatial_axes(kSpatialAxes));
+  const Shape x = layer.input().shape;
   return drop(layer, {.n = x.n, .c = x.c});
 }
 
@@ -136,7 +138,9 @@ std::vector<LayerDefinition> activation_layers() {
   };
   for (LayerDefinition& layer : layers) layer.takes_any_arrangement = true;
   layers.push_back({"prelu", {"num_parameters", "init"}, build_prelu});
-  layers.push_back({"dropout2d", {"p", "inplace"}, build_dropout2d});
+  layers.push_back({"dropout1d", {"p", "inplace"}, build_channel_dropout<1>});
+  layers.push_back({"dropout2d", {"p", "inplace"}, build_channel_dropout<2>});
+  layers.push_back({"dropout3d", {"p", "inplace"}, build_channel_dropout<3>});
   return layers;
 }
 

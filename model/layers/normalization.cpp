@@ -89,8 +89,9 @@ Value build_group_norm(Builder& layer) {
 }
 
 Value build_instance_norm(Builder& layer) {
-  const Shape x = layer.image_input().shape;
-  if (x.h == 1 && x.w == 1) {
+  static_cast<void>(layer.spatial_axes());
+  const Shape x = layer.input().shape;
+  if (x.pixels() == x.n) {
     layer.fields().fail("its input has one pixel, which cannot be normalised. Remove the layer.");
   }
   return normalize_each_sample(layer, x.c, false);

@@ -9,7 +9,7 @@ namespace ooc {
 namespace {
 
 int count_windows(const Builder& layer, const Window& window, int size, Padding padding) {
-  if (pads_each_side(layer.fields())) {
+  if (pads_each_side(layer.fields(), layer.input().rank() - 1)) {
     if (std::max(padding.before, padding.after) >= window.span()) {
       layer.fields().fail(fmt::format(
           R"("padding" must be less than the {} pixels that its window spans.)", window.span()));
@@ -29,37 +29,48 @@ int count_windows(const Builder& layer, const Window& window, int size, Padding 
   return last_is_all_padding ? last : last + 1;
 }
 
-Value build_pool(Builder& layer, Pool::Kind kind) {
+/// Both kinds are separable, so a volume is pooled in each plane and then across the planes.
+Value build_pool(Builder& layer, Pool::Kind kind, std::size_t count) {
   const Fields& fields = layer.fields();
-  const Shape x = layer.image_input().shape;
-  const auto size = fields.pair("kernel_size", {1, limits::kWindow});
-  const auto stride = fields.pair("stride", {1, limits::kWindow}, size);
-  const auto dilation = fields.pair("dilation", {1, limits::kWindow}, {{1, 1}});
-  const auto padding = read_padding(fields);
+  const Arrangement axes = layer.spatial_axes(count);
+  const std::vector<Window> windows = read_windows(fields, count, true);
+  const std::vector<Padding> padding = read_padding(fields, count);
   const bool counts_padding = fields.flag("count_include_pad", true);
-  const auto counted = [&](int length, Padding sides) {
-    return counts_padding ? Range{-sides.before, length + sides.after} : Range{0, length};
-  };
-  const PoolGeometry geometry{{size[0], stride[0], dilation[0], padding[0].before},
-                              {size[1], stride[1], dilation[1], padding[1].before},
-                              counted(x.h, padding[0]),
-                              counted(x.w, padding[1])};
-  const Shape y{x.n, count_windows(layer, geometry.rows, x.h, padding[0]),
-                count_windows(layer, geometry.columns, x.w, padding[1]), x.c};
-  return layer.result(Pool(kind, geometry), {layer.input().id}, y);
+  Value y = layer.input();
+  PoolGeometry in_planes{.counted_columns = {0, 1}};
+  PoolGeometry across_planes{.rows_axis = Axis::d};
+  Shape pooled = y.shape;
+  for (std::size_t index = 0; index < count; ++index) {
+    const int axis = axes[index];
+    const Padding sides = padding[index];
+    PoolGeometry& geometry = axis == Axis::d ? across_planes : in_planes;
+    Window& window = (axis == Axis::w ? geometry.columns : geometry.rows) = windows[index];
+    window.padding = sides.before;
+    (axis == Axis::w ? geometry.counted_columns : geometry.counted_rows) =
+        counts_padding ? Range{-sides.before, pooled[axis] + sides.after} : Range{0, pooled[axis]};
+    pooled[axis] = count_windows(layer, window, pooled[axis], sides);
+  }
+  y = layer.result(Pool(kind, in_planes), {y.id}, pooled.with(Axis::d, y.shape.d));
+  if (across_planes.rows.is_identity() && pooled == y.shape) return y;
+  across_planes.counted_columns = {0, pooled.w};
+  return layer.result(Pool(kind, across_planes), {y.id}, pooled);
 }
 
 }  // namespace
 
 std::vector<LayerDefinition> pooling_layers() {
-  return {
-      {"max_pool2d",
-       {"kernel_size", "stride", "padding", "dilation", "ceil_mode"},
-       [](Builder& layer) { return build_pool(layer, Pool::Kind::maximum); }},
-      {"avg_pool2d",
-       {"kernel_size", "stride", "padding", "ceil_mode", "count_include_pad"},
-       [](Builder& layer) { return build_pool(layer, Pool::Kind::average); }},
-  };
+  std::vector<LayerDefinition> layers;
+  for (const std::size_t count : {2, 1, 3}) {
+    layers.push_back(
+        {fmt::format("max_pool{}d", count),
+         {"kernel_size", "stride", "padding", "dilation", "ceil_mode"},
+         [count](Builder& layer) { return build_pool(layer, Pool::Kind::maximum, count); }});
+    layers.push_back(
+        {fmt::format("avg_pool{}d", count),
+         {"kernel_size", "stride", "padding", "ceil_mode", "count_include_pad"},
+         [count](Builder& layer) { return build_pool(layer, Pool::Kind::average, count); }});
+  }
+  return layers;
 }
 
 }  // namespace ooc

@@ -53,9 +53,10 @@ Value build_amax(Builder& layer) {
 }
 
 Value build_global_avg_pool(Builder& layer) {
-  const Shape x = layer.image_input().shape;
+  static_cast<void>(layer.spatial_axes());
+  const Shape x = layer.input().shape;
   const TensorId sums = layer.apply(ChannelSum(), {layer.input().id}, sums_shape(1, x.c, x.n));
-  return layer.result(ScaledSum(1.0 / x.h / x.w), {sums}, {.n = x.n, .c = x.c});
+  return layer.result(ScaledSum(1.0 / x.d / x.h / x.w), {sums}, {.n = x.n, .c = x.c});
 }
 
 }  // namespace

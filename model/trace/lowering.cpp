@@ -53,7 +53,7 @@ class NodeLowering {
     const Dims& dims = node_.dims;
     const Dims matrix{count_elements(dims) / (dims.empty() ? 1 : dims.back()),
                       dims.empty() ? 1 : dims.back()};
-    const Dims& held = dims.size() == 4 && node_.has_weights ? dims : matrix;
+    const Dims& held = (dims.size() == 4 || dims.size() == 5) && node_.has_weights ? dims : matrix;
     const TensorId id = Builder(draft_, name_, builder_.fields(), {}, {{"weight", weight.given}})
                             .parameter("weight", held, {});
     return regrouped(numbers(viewed(id, layout_of_state(held))), dims).value();

@@ -47,6 +47,12 @@ def as_floats(array: Array) -> NDArray[np.float32]:
         return np.ascontiguousarray(array, np.float32)
 
 
+def as_readable(array: Array) -> Array:
+    """The array itself if the library can read it where it lies, as it can a memory map."""
+    is_known = array.dtype in ("f4", "f8", "u1", "i1", "u2", "i2", "i4", "i8")
+    return array if is_known and array.flags.aligned else as_floats(array)
+
+
 def without_ones(shape: Sequence[int]) -> Shape:
     return tuple(size for size in shape if size != 1)
 

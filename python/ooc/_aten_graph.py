@@ -251,8 +251,11 @@ class Interpreter:
         if any(node.target == operator for node in graph.graph.nodes):
             return None
         self._depth += 1
+        cells = {index: Cell(flat[index]) for index in places}
         try:
-            results = self.read(self.run(graph, [Cell(flat[index]) for index in places]))
+            results = self.read(self.run(graph, list(cells.values())))
         finally:
             self._depth -= 1
+        if any(cell.value is not flat[index] for index, cell in cells.items()):
+            return None  # It changes an argument without declaring so, as batch_norm does.
         return list(results) if isinstance(results, tuple | list) else results

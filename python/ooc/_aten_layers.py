@@ -87,7 +87,7 @@ def _channel_norm(
     call: Call, x: Any, settings: dict[str, Any], weight: Any, bias: Any, buffers: Any = None
 ) -> int:
     image = call.id(x)
-    if len(x.shape) not in (2, 4):
+    if len(x.shape) not in (2, 4, 5):
         image = call.trace.reshape(image, [*x.shape[:2], math.prod(x.shape[2:]), 1])
     weight = torch.ones(x.shape[1]) if weight is None else weight
     bias = torch.zeros(x.shape[1]) if bias is None else bias
@@ -137,20 +137,19 @@ def _batch_norm(
 
 def _as_image(call: Call, x: Any, rank: int) -> int:
     """A sequence is an image of one column. `rank` counts the axes that a window slides along."""
-    if rank > 2:
-        raise Unsupported
     samples = math.prod(x.shape[: -rank - 1])
     return call.trace.reshape(call.id(x), [samples, *x.shape[-rank - 1 :], *[1] * (2 - rank)])
 
 
-def _pair(sizes: Any, rank: int, for_columns: int) -> Any:
+def _by_axis(sizes: Any, rank: int, for_columns: int) -> Any:
     if isinstance(sizes, str):
         return sizes
     sizes = [sizes] if isinstance(sizes, int) else list(sizes)
-    return [sizes[0], sizes[-1] if rank == 2 else for_columns]
+    return sizes * (rank // len(sizes)) + [for_columns] * (rank == 1)
 
 
-@rule("conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "convolution")
+@rule("conv1d", "conv2d", "conv3d", "convolution")
+@rule("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
 def _convolution(
     call: Call,
     x: Any,
@@ -165,37 +164,40 @@ def _convolution(
 ) -> int:
     rank = len(weight.shape) - 2
     settings = {
-        "op": "conv2d",
+        "op": f"conv{max(rank, 2)}d",
         "out_channels": call.shape[-rank - 1],
-        "kernel_size": _pair(weight.shape[2:], rank, 1),
-        "stride": _pair(stride, rank, 1),
-        "padding": _pair(padding, rank, 0),
-        "dilation": _pair(dilation, rank, 1),
+        "kernel_size": _by_axis(weight.shape[2:], rank, 1),
+        "stride": _by_axis(stride, rank, 1),
+        "padding": _by_axis(padding, rank, 0),
+        "dilation": _by_axis(dilation, rank, 1),
         "groups": groups,
         "bias": bias is not None,
     }
     if transposed or "transpose" in call.name:
-        settings |= {"op": "conv_transpose2d", "output_padding": _pair(output_padding, rank, 0)}
+        settings["op"] = f"conv_transpose{max(rank, 2)}d"
+        settings["output_padding"] = _by_axis(output_padding, rank, 0)
     return _layer(call, _as_image(call, x, rank), settings, weight, bias)
 
 
-@rule("max_pool1d", "max_pool2d", "avg_pool1d", "avg_pool2d")
+@rule("max_pool1d", "max_pool2d", "max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d")
 def _pool(
     call: Call, x: Any, kernel_size: Any, stride: Any = (), padding: Any = 0, **others: Any
 ) -> int:
     rank = int(call.name[-2])
-    if set(_pair(others.pop("dilation", 1), rank, 1)) != {1} or "divisor_override" in others:
+    if "divisor_override" in others:
         raise Unsupported
+    if "dilation" in others:
+        others["dilation"] = _by_axis(others["dilation"], rank, 1)
     settings = {
-        "op": f"{call.name[:-2]}2d",
-        "kernel_size": _pair(kernel_size, rank, 1),
-        "stride": _pair(stride or kernel_size, rank, 1),
-        "padding": _pair(padding, rank, 0),
+        "op": f"{call.name[:-2]}{max(rank, 2)}d",
+        "kernel_size": _by_axis(kernel_size, rank, 1),
+        "stride": _by_axis(stride or kernel_size, rank, 1),
+        "padding": _by_axis(padding, rank, 0),
     }
     return _layer(call, _as_image(call, x, rank), settings | others)
 
 
-@rule("adaptive_avg_pool1d", "adaptive_avg_pool2d", "_adaptive_avg_pool2d")
+@rule("adaptive_avg_pool1d", "adaptive_avg_pool2d", "_adaptive_avg_pool2d", "adaptive_avg_pool3d")
 def _adaptive_pool(call: Call, x: Any, output_size: list[int]) -> int:
     result, rank = call.id(x), len(x.shape)
     axes = range(rank - len(output_size), rank)
@@ -209,7 +211,7 @@ def _adaptive_pool(call: Call, x: Any, output_size: list[int]) -> int:
     return result
 
 
-@rule("upsample_nearest1d", "upsample_linear1d")
+@rule("upsample_nearest1d", "upsample_linear1d", "upsample_nearest3d", "upsample_trilinear3d")
 @rule("upsample_nearest2d", "upsample_bilinear2d", "upsample_bicubic2d")
 def _resize(
     call: Call,
@@ -219,11 +221,11 @@ def _resize(
     scale_factors: Any = None,
 ) -> int:
     rank, mode = int(call.name[-2]), call.name.removeprefix("upsample_")[:-2]
-    settings: dict[str, Any] = {"op": "upsample", "mode": "bilinear" if mode == "linear" else mode}
+    settings: dict[str, Any] = {"op": "upsample", "mode": mode}
     if scale_factors is None:
-        settings["size"] = _pair(output_size, rank, 1)
+        settings["size"] = _by_axis(output_size, rank, 1)
     else:
-        settings["scale_factor"] = _pair(scale_factors, rank, 1)
+        settings["scale_factor"] = _by_axis(scale_factors, rank, 1)
     if align_corners:
         settings["align_corners"] = True
     return _layer(call, _as_image(call, x, rank), settings)

@@ -1,6 +1,7 @@
 """Rules for the ATen operators that only move or pick elements."""
 
 import itertools
+import json
 import math
 from typing import Any
 
@@ -124,6 +125,8 @@ def _fill(call: Call, x: Any, value: Any) -> int:
 @rule("pad", "constant_pad_nd")
 def _pad(call: Call, x: Any, pad: list[int], mode: str = "constant", value: float = 0) -> int:
     result = call.id(x)
+    if len(x.shape) == 5 and len(pad) <= 6 and mode in ("reflect", "replicate"):
+        return call.trace.layer(json.dumps({"op": "pad", "pad": pad, "mode": mode}), result, {}, {})
     for index in range(len(pad) // 2):
         axis, sides = len(x.shape) - 1 - index, pad[2 * index : 2 * index + 2]
         if mode == "constant":

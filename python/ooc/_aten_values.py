@@ -80,6 +80,14 @@ def _as_floats(tensor: Any, name: str) -> Array:
     return array
 
 
+def _as_feed(tensor: Any, name: str) -> Array:
+    """With no copy where all of its type's values are exact in float32."""
+    if tensor.dtype not in (torch.float32, torch.uint8, torch.int8, torch.int16):
+        return _as_floats(tensor, name)
+    array: Array = tensor.detach().numpy()
+    return array
+
+
 @dataclass
 class Preparation:
     """Turns a batch's tensors into the inputs of its trace."""
@@ -173,7 +181,7 @@ class Values:
 
         size, count = self.preparation.batch_size, math.prod(shape)
         if size is None:
-            self.preparation.feeds[name] = lambda x: _as_floats(tensor_in(x), value.describe())
+            self.preparation.feeds[name] = lambda x: _as_feed(tensor_in(x), value.describe())
             return self.trace.input(name, shape)
         # Every input has the batch as its first axis, so any other tensor goes with each sample.
         has_samples = count % size == 0
@@ -183,7 +191,7 @@ class Values:
 
         def feed(values: list[Any]) -> Array:
             rows = tensor_in(values).reshape(-1, *sample).expand(size, *sample)
-            return _as_floats(rows, value.describe())
+            return _as_feed(rows, value.describe())
 
         self.preparation.feeds[name], self.preparation.shapes[name] = feed, sample
         fed = self.trace.input(name, (size, *sample))

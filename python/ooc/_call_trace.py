@@ -11,7 +11,7 @@ import torch
 from ooc import _core
 from ooc._aten_values import Traced, Values
 from ooc._errors import InputError
-from ooc._guards import ForwardWatch, guard_of_tensor
+from ooc._guards import ForwardWatch, guard_of_tensor, refusing_changes_to
 from ooc._templates import argument_names, fill, take_tensors
 from ooc._tiers import Tiers
 from ooc._torch_trace import export, interpret, refuse_changes, require_operators
@@ -66,16 +66,18 @@ class CallTrace:
 
         def call(*given: Any) -> tuple[Any, ...]:
             args, kwargs = fill(template, given)
-            with watch.watching():
+            with watch.watching(), refusing_changes_to((args, kwargs)):
                 self.result_template, results = take_tensors(forward(*args, **kwargs))
-            return tuple(results)
+            return *results, *(tensor for _, tensor in watch.stored)
 
         self.input_names = argument_names(template, len(tensors))
         inputs = dict(zip(self.input_names, tensors, strict=True))
         self.learning_inputs = [name for name, x in inputs.items() if x.requires_grad]
         token = runs_in_pytorch.set(True)
         try:
-            with torch.autocast("cpu", enabled=False):
+            # A checkpoint around the call must not count what the trace saves.
+            unhooked = torch.autograd.graph.saved_tensors_hooks(lambda x: x, lambda x: x)
+            with torch.autocast("cpu", enabled=False), unhooked:
                 program = export(traced, _Caller(module, call), map(as_traced, tensors))
         finally:
             runs_in_pytorch.reset(token)
@@ -88,6 +90,9 @@ class CallTrace:
             traced.constants.clear()
             inputs |= {name: buffers[name] for name in self.fed_buffers}
             results, changed = self._interpret(program, traced, inputs)
+        count = len(results) - len(watch.stored)
+        watch.check_stored([isinstance(x, torch.Tensor) for x in results[count:]])
+        results, self.assignments = results[:count], watch.assignments
         require_operators([*results, *changed.values()])
         if not results:
             raise InputError("the model's forward returns no tensor.")

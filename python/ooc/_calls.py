@@ -1,8 +1,9 @@
 """One call of a prepared module: its forward pass now, and its backward pass when autograd asks."""
 
+import contextlib
 import math
 import weakref
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 
 from ooc import _core
 from ooc._call_trace import CallTrace, Output, as_traced
-from ooc._errors import InputError
+from ooc._errors import InputError, notify
 from ooc._lazy_output import lazy_output
 from ooc._templates import fill
 from ooc._tiers import Tiers
@@ -70,6 +71,7 @@ class _Passes(torch.autograd.Function):  # type: ignore[misc]
         context.outputs = {index: call.trace.outputs[index] for index in chosen}
         context.shapes = {name: x.shape for name, x in zip(learners, tensors, strict=True)}
         context.needed, context.allocate = needed, call.allocate_gradient
+        context.sizes = routine.gradient_sizes
         context.run = partial(call.tiers.run, routine, 1, inputs=call.step)
         context.set_materialize_grads(False)
         pairs = zip(chosen, results, strict=True)
@@ -84,7 +86,11 @@ class _Passes(torch.autograd.Function):  # type: ignore[misc]
                 "Leave this model unprepared, or drop the term that needs it."
             )
         token, *weights = context.saved_tensors
-        saved = _saved_by_address[int(token)]
+        if (saved := _saved_by_address.get(int(token))) is None:
+            raise InputError(
+                "a saved_tensors_hooks, such as save_on_cpu, has copied what a prepared model "
+                "saved. Call the model outside it: ooc keeps activations within its own budgets."
+            )
         tensors = saved.tensors | dict(zip(context.weight_names, weights, strict=True))
         reached: set[str] = set()
         for (index, output), gradient in zip(context.outputs.items(), given, strict=True):
@@ -93,21 +99,45 @@ class _Passes(torch.autograd.Function):  # type: ignore[misc]
                 values = torch.zeros(()).expand(output.shape) if gradient is None else gradient
                 tensors[f"gradient of {index}"] = _copy_for_plan(values)
         gradients = {
-            name: context.allocate(shape)
+            name: _Gradient(shape, context.sizes.get(name), context.allocate)
             for name, shape in context.shapes.items()
             if f"{name}:gradient" in context.needed
         }
-        tensors |= {f"{name}:gradient": _as_in_memory(x) for name, x in gradients.items()}
+        tensors |= {f"{name}:gradient": x.stored for name, x in gradients.items()}
         context.run(tensors, saved.frame)
-        found = (gradients.get(name) if name in reached else None for name in context.shapes)
-        return None, None, None, *found
+        found = {name: gradients.pop(name).ordered() for name in reached & gradients.keys()}
+        unused = (i for i, x in zip(context.outputs, given, strict=True) if x is None)
+        if any(f"gradient of {index}" in context.needed for index in unused):
+            _warn_if_not_finite(found.values())
+        return None, None, None, *map(found.get, context.shapes)
 
 
-def _allocate_in(tiers: Tiers | None, shape: Sequence[int]) -> Any:
-    # Autograd copies the gradient of a filter into PyTorch's order anyway.
-    if tiers is None or len(shape) == 4:
-        return _empty_in_planned_order(shape)
-    return tiers.zeros(shape)
+def _warn_if_not_finite(gradients: Iterable[Any]) -> None:
+    if any(gradient.sum().isnan() for gradient in gradients):
+        notify(
+            "Some gradients are NaN, and the loss leaves out one of the model's outputs. ooc gives "
+            "that a gradient of zeros, which an infinite slope turns into NaN. Return it detached."
+        )
+
+
+class _Gradient:
+    """Room for a plan to write a gradient in. Only a weight has `sizes`: see model/routines.h."""
+
+    def __init__(
+        self, shape: Sequence[int], sizes: list[int] | None, allocate: Callable[..., Any]
+    ) -> None:
+        self._allocate = allocate
+        self._values = _empty_in_planned_order(shape) if sizes is None else allocate(shape)
+        self._sizes = sizes
+        self.stored = _as_in_memory(self._values) if sizes is None else self._values
+
+    def ordered(self) -> Any:
+        if self._sizes is None or 1 in self._sizes[1:]:
+            return self._values.contiguous()
+        a, b, c = self._sizes
+        result = self._allocate(self._values.shape)
+        result.view(a, b, c).copy_(self._values.view(a, c, b).transpose(1, 2))
+        return result
 
 
 class Call:
@@ -121,7 +151,9 @@ class Call:
         has_tiered_weights: bool,
     ) -> None:
         self.trace, self.tiers, self._uses_bf16 = trace, tiers, uses_bf16
-        self.allocate_gradient = partial(_allocate_in, tiers if has_tiered_weights else None)
+        self.allocate_gradient = (
+            tiers.zeros if has_tiered_weights else partial(torch.empty, dtype=torch.float32)
+        )
         self._buffers = dict(module.named_buffers("model", remove_duplicate=False))
         weights = dict(module.named_parameters("model"))
         inputs = dict(zip(trace.input_names, tensors, strict=True))
@@ -203,7 +235,10 @@ class Call:
                     "is from. Read the output before you change the weights."
                 )
         self.trace.reads_in_a_row[index] = earlier_reads + 1
-        with torch.inference_mode(False):
+        with torch.inference_mode(False), contextlib.ExitStack() as refreezing:
+            for name in self.trace.outputs[index].learners if self._learns else ():
+                if not self._tensors[name].requires_grad:  # It was frozen after the call.
+                    refreezing.callback(self._tensors[name].requires_grad_().requires_grad_, False)
             return self._compute([index])[0]
 
     def keep_weights(self, changing: Collection[int]) -> None:
@@ -232,6 +267,8 @@ class Call:
         tensors = [_or_empty(values, index, output) for index, output in enumerate(trace.outputs)]
         for name, value in zip(trace.changed, tensors[trace.result_count :], strict=True):
             self._tensors[name].copy_(value.detach() if name in self._buffers else value)
+        for layer, name, value in trace.assignments:
+            setattr(layer, name, value)
         return fill(trace.result_template, tensors)
 
 

@@ -54,6 +54,8 @@ def prepare(  # type: ignore[misc]
         "backend": backend,
         "device": device,
     }
+    if not isinstance(device, int | None):
+        raise InputError(f"device is the GPU's number, such as 0, and not {device!r}.")
     for name, budget in (("device_memory", device_memory), ("host_memory", host_memory)):
         read_budget(name, "auto" if budget is None else budget)
 

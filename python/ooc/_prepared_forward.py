@@ -18,7 +18,7 @@ from ooc._calls import Call
 from ooc._errors import InputError, notify
 from ooc._guards import refuse_hooks
 from ooc._lazy_output import with_values
-from ooc._templates import take_tensors
+from ooc._templates import describe, take_tensors
 from ooc._tiers import SharedTiers, Tiers
 from ooc._untraceable import explain_failure
 
@@ -103,7 +103,7 @@ class PreparedForward:
         for name, tensor in weights.items():
             _check_place(f'"{name}"', tensor)
         return (
-            repr(template),
+            describe(template),
             [(x.shape, x.dtype, x.requires_grad) for x in [*tensors, *weights.values()]],
             list(weights),
             list(self.module.modules()),
@@ -142,7 +142,7 @@ class PreparedForward:
         if runs_in_pytorch.get():
             return self._forward(*args, **kwargs)
         refuse_hooks(self.module)
-        template, tensors = take_tensors((args, dict(sorted(kwargs.items()))), is_argument=True)
+        template, tensors = take_tensors((args, kwargs), is_argument=True)
         learns = torch.is_grad_enabled()
         uses_bf16 = self._uses_bf16 or any(map(torch.is_autocast_enabled, ("cpu", "cuda")))
         with torch.inference_mode(False), torch.set_grad_enabled(learns):

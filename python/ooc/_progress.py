@@ -1,4 +1,4 @@
-"""An epoch's loss, told to the terminal as it goes."""
+"""An epoch's loss and a long batch's progress, told to the terminal as they go."""
 
 import sys
 import time
@@ -7,6 +7,19 @@ from collections.abc import Iterable
 from ooc._errors import InputError
 
 _SECONDS_BETWEEN_REPORTS = 30
+
+
+class BatchProgress:
+    """Hears each second from a batch that is under way."""
+
+    def __init__(self) -> None:
+        self._calls = 0
+
+    def __call__(self, done: float, seconds_left: float) -> None:
+        self._calls = self._calls + 1 if done < 1 else 0
+        if done < 1 and self._calls % _SECONDS_BETWEEN_REPORTS == 0:
+            line = f"ooc: {int(100 * done)}% of this batch, {seconds_left:.0f} s left"
+            print(line, file=sys.stderr, flush=True)
 
 
 def mean_loss(steps: Iterable[tuple[float, int]], label: str | None) -> float:

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from ooc import _core
-from ooc._arrays import Array, as_floats
+from ooc._arrays import Array, as_readable
 from ooc._errors import BudgetError, InputError
+from ooc._progress import BatchProgress
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Runner:
             or options.resume is not None
             or options.earlier_run == _core.EarlierRun.resume
         )
+        options.send_progress_to(BatchProgress())
         options.send_notices_to(self.notices.append)
 
     @property
@@ -144,14 +146,14 @@ class Runner:
         """Repeats the samples as often as it takes to reach the size."""
         for name, array in batch.items():
             filled = array if len(array) == size else array[np.arange(size) % len(array)]
-            self.session.feed(name, as_floats(filled))
+            self.session.feed(name, as_readable(filled))
 
     def feed_next(self, graph: _core.Graph, batch: Mapping[str, Array], size: int) -> bool:
         """Beside a step, and so not in a job. Returns False if the batch needs another plan."""
         if self._in_use != (graph, size):
             return False
         for name, array in batch.items():
-            self.session.feed_next(name, as_floats(array))
+            self.session.feed_next(name, as_readable(array))
         return True
 
     def close(self) -> None:

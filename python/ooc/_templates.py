@@ -6,6 +6,7 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils import _pytree
 
@@ -20,6 +21,8 @@ _PLAIN = (
     enum.Enum,
     slice,
     range,
+    np.number,
+    np.bool_,
     torch.Size,
     torch.dtype,
     torch.device,
@@ -36,6 +39,19 @@ def is_plain(value: object) -> bool:
     return value is None or value is ... or isinstance(value, _PLAIN)
 
 
+def _fields_of(value: Any) -> dict[str, Any]:
+    slots = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+    found = {x.name: getattr(value, x.name) for x in slots if hasattr(value, x.name)}
+    return found | dict(getattr(value, "__dict__", {}))
+
+
+def describe(template: Any) -> str:
+    """A text that differs for any two templates of arguments that differ."""
+    leaves, layout = _pytree.tree_flatten(template)
+    texts = [repr(x) if is_plain(x) else f"{type(x)}{describe(_fields_of(x))}" for x in leaves]
+    return f"{layout}{texts}"
+
+
 def _map(tree: Any, kind: type, function: Callable[[Any], Any], is_argument: bool = False) -> Any:
     def map_leaf(leaf: Any) -> Any:
         if isinstance(leaf, kind):
@@ -48,10 +64,11 @@ def _map(tree: Any, kind: type, function: Callable[[Any], Any], is_argument: boo
                 "a prepared model takes tensors, numbers and texts, and lists, dicts and "
                 f"dataclasses of those, but not a {type(leaf).__name__}.{advice}"
             )
-        if callable(leaf) or not hasattr(leaf, "__dict__"):
+        if callable(leaf) or not (fields := _fields_of(leaf)):
             return leaf
         twin = copy.copy(leaf)
-        vars(twin).update(_map(vars(leaf), kind, function, is_argument))
+        for name, value in _map(fields, kind, function, is_argument).items():
+            object.__setattr__(twin, name, value)
         return twin
 
     return _pytree.tree_map(map_leaf, tree)

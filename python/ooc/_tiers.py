@@ -19,6 +19,7 @@ import torch
 from ooc import _core
 from ooc._errors import RunError, model_is_module, notify
 from ooc._options import read_budget
+from ooc._progress import BatchProgress
 from ooc._worker import Result, Worker
 
 _SMALLEST_FILE = 2**16  # Bytes. Less stays in RAM, since a process may map only so many files.
@@ -41,6 +42,7 @@ class Tiers:
         options.spill_dir = self._folder = settings.get("spill_dir", Path.cwd())
         self._notices: deque[str] = deque()
         self._said: set[str] = set()
+        options.send_progress_to(BatchProgress())
         options.send_notices_to(self._notices.append)
         context = contextvars.Context()
         context.run(model_is_module.set, True)

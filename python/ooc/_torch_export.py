@@ -97,7 +97,8 @@ def _name_nodes_after_layers(graph: Any) -> None:
 def convert(module: Any, example: Any) -> tuple[Any, Any]:
     """The module as PyTorch traces it, and as ONNX."""
     given, by_keyword = _example_tensors(example), isinstance(example, Mapping)
-    inputs = {name: tensor.float() for name, tensor in given.items()}
+    # NumPy's zeros take no memory until they are written.
+    inputs = {name: torch.from_numpy(np.zeros(x.shape, np.float32)) for name, x in given.items()}
     try:
         with watching_custom_functions(), quietly_on_the_cpu(), torch.enable_grad():
             traced = _trace(module, inputs, by_keyword)

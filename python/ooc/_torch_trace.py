@@ -1,6 +1,7 @@
 """A torch.nn.Module into a trace, through torch.export."""
 
 import contextlib
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
+import numpy as np
 import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils import _pytree
@@ -69,7 +71,16 @@ class Arguments:
         )
 
 
+def _is_large(batch: Any) -> bool:
+    """Such a batch may be a memory map, and is never copied."""
+    return bool(batch.nbytes > 64 * 2**20)
+
+
 def _as_tensor(value: Any, name: str) -> Any:
+    if isinstance(value, np.ndarray) and _is_large(value):
+        with contextlib.suppress(TypeError, ValueError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # That it may be read-only.
+            value = torch.from_numpy(value)
     try:
         tensor = value.detach() if isinstance(value, torch.Tensor) else torch.tensor(value)
     except (TypeError, ValueError) as error:
@@ -78,7 +89,8 @@ def _as_tensor(value: Any, name: str) -> Any:
         raise InputError(
             f'"{name}" is on {tensor.device}. Leave batches on the CPU: ooc moves them itself.'
         )
-    return (tensor.float() if tensor.is_floating_point() else tensor).contiguous()
+    tensor = tensor.float() if tensor.is_floating_point() else tensor
+    return tensor if _is_large(tensor) else tensor.contiguous()
 
 
 class _Flat(torch.nn.Module):  # type: ignore[misc]
@@ -122,7 +134,7 @@ def _stand_ins(module: TracedModule) -> dict[int, Any]:
 def export(module: TracedModule, caller: Any, tensors: Iterable[Any]) -> Any:
     """`caller` holds the module as "model", and calls it with the tensors."""
     # The exporter would take two inputs that are one tensor for one input.
-    copies = tuple(tensor.clone() for tensor in tensors)
+    copies = tuple(torch.empty_like(x) if _is_large(x) else x.clone() for x in tensors)
     with (
         module.holding(_stand_ins(module)),
         _ready_to_export(module.module),

@@ -46,6 +46,12 @@ void read_as_each_input(const std::string& pattern, Fit fit) {
     read_sample(pattern, input, fit);
 }
 
+void read_as_raster(const std::string& file) {
+  for (const InputSpec& input : {InputSpec{"image", {1, 3, 5, 7}}, InputSpec{"image", {3, 3, 5, 7}},
+                                 InputSpec{"mask", {3, 5, 7}, 3}})
+    read_sample(file, input, Fit::crop);
+}
+
 /// Checksums would stop every change at the door, so the bytes become a sound file's manifest.
 void parse_checkpoint(const std::string& manifest) {
   {
@@ -87,6 +93,7 @@ const std::map<std::string, void (*)(const std::string&)> kParsers{
      [](const std::string& text) {
        read_metrics(as_file("metrics.csv", text), [](const StepResult&) {});
      }},
+    {"nifti", [](const std::string& bytes) { read_as_raster(as_file("sample.nii", bytes)); }},
     {"npy",
      [](const std::string& bytes) {
        as_file("sample.npy", bytes);
@@ -94,6 +101,7 @@ const std::map<std::string, void (*)(const std::string&)> kParsers{
      }},
     {"onnx", [](const std::string& bytes) { inspect_onnx(as_file("net.onnx", bytes)); }},
     {"pattern", parse_pattern},
+    {"raster", [](const std::string& bytes) { read_as_raster(as_file("sample.tif", bytes)); }},
     {"safetensors", [](const std::string& bytes) { open_safetensors(as_file("weights", bytes)); }}};
 
 }  // namespace

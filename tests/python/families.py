@@ -177,7 +177,7 @@ def assert_same_changes(start, ours, theirs, share=1e-3):
         assert (ours[name] - wanted).abs().max() <= bound, name
 
 
-def compare_training(model, draw):
+def compare_training(model, draw, check_weights=assert_same_changes):
     """Three steps in core, three in a tight budget and three at the floor."""
     twin, start = copy.deepcopy(model), copy.deepcopy(model.state_dict())
     theirs = sgd(twin)
@@ -190,7 +190,7 @@ def compare_training(model, draw):
         for batch in (draw() for _ in range(3)):
             assert trainer.step(batch) == pytest.approx(pytorch_step(twin, theirs, batch), 1e-5)
     trainer.write_back()
-    assert_same_changes(start, model.state_dict(), twin.state_dict())
+    check_weights(start, model.state_dict(), twin.state_dict())
 
 
 class Prediction(nn.Module):
@@ -243,3 +243,16 @@ def compare_onnx_training(model, draw, opset=None):
         optimizer.step()
         assert float(row["loss"]) == pytest.approx(loss.item(), 2e-5)
     assert row["step"] == "3"
+
+
+def on_the_stand_in(tests):
+    """A test that runs these others with the CUDA backend."""
+    stand_in = Path(ooc.__file__).parents[2] / "stand-in/libcuda.so.1"
+
+    @pytest.mark.skipif(BACKEND == "cuda" or not stand_in.exists(), reason="it needs the stand-in")
+    def test():
+        more = {"LD_PRELOAD": stand_in, "OOC_TEST_BACKEND": "cuda", "XDG_CACHE_HOME": Path.cwd()}
+        command = [sys.executable, "-m", "pytest", "-q", tests]
+        subprocess.run(command, env=os.environ | more, check=True)
+
+    return test

@@ -2,6 +2,7 @@
 
 #include <numbers>
 #include <stdexcept>
+#include <utility>
 
 #include "base/random.h"
 #include "graph/ops/activation.h"
@@ -261,15 +262,17 @@ class Definitions {
     return taps;
   }
   static bool is_inside(const Shape& image, const Point& p) {
-    return Range{0, image.h}.contains(p.h) && Range{0, image.w}.contains(p.w);
+    return Range{0, image.d}.contains(p.d) && Range{0, image.h}.contains(p.h) &&
+           Range{0, image.w}.contains(p.w);
   }
   /// Calls visit(position in the image, row of the tap, its column) for the window at `p`.
   template <class Geometry, class Visit>
-  static void each_tap(const Geometry& geometry, const Shape& image, const Point& p,
+  static void each_tap(const Geometry& geometry, const Shape& image, const Point& p, int rows_axis,
                        const Visit& visit) {
     for (int i = 0; i < geometry.rows.size; ++i) {
       for (int j = 0; j < geometry.columns.size; ++j) {
-        const Point tap{p.n, geometry.rows.x_at(p.h, i), geometry.columns.x_at(p.w, j), p.c};
+        const Point tap = moved_to(moved_to(p, rows_axis, geometry.rows.x_at(p[rows_axis], i)),
+                                   Axis::w, geometry.columns.x_at(p.w, j));
         if (is_inside(image, tap)) visit(tap, i, j);
       }
     }
@@ -278,9 +281,9 @@ class Definitions {
   void windows() {
     define<Resample>([&](auto& op, Point p) {
       Number sum;
-      for (const auto& [h, down] : taps_of(op.geometry.rows, p.h)) {
+      for (const auto& [h, down] : taps_of(op.geometry.rows, p[op.geometry.rows_axis])) {
         for (const auto& [w, across] : taps_of(op.geometry.columns, p.w)) {
-          const Point source{p.n, h, w, p.c};
+          const Point source = moved_to(moved_to(p, op.geometry.rows_axis, h), Axis::w, w);
           if (down * across == 0) continue;
           sum = sum + down * across * (is_inside(in(0).shape, source) ? in(0)[source] : op.outside);
         }
@@ -290,11 +293,13 @@ class Definitions {
     define<Pool>([&](auto& op, Point p) {
       Number sum;
       Number largest = -HUGE_VAL;
-      each_tap(op.geometry, in(0).shape, p, [&](const Point& tap, int, int) {
+      each_tap(op.geometry, in(0).shape, p, op.geometry.rows_axis, [&](const Point& tap, int, int) {
         sum = sum + in(0)[tap];
         if (exceeds(in(0)[tap], largest)) largest = in(0)[tap];
       });
-      return op.kind == Pool::Kind::maximum ? largest : sum / op.geometry.divisor(p.h, p.w);
+      return op.kind == Pool::Kind::maximum
+                 ? largest
+                 : sum / op.geometry.divisor(p[op.geometry.rows_axis], p.w);
     });
   }
 
@@ -325,13 +330,17 @@ class Definitions {
     const Shape x = is_transposed ? y_.shape : in(0).shape;
     const Shape y = is_transposed ? in(0).shape : y_.shape;
     sum_products([=, w = in(1).shape, geometry = op.geometry](const auto& visit) {
-      for_each_position(Box::of(y.with_channels(1)), [&](const Point& p) {
-        each_tap(geometry, x, p, [&](const Point& tap, int i, int j) {
+      // In place of the channels, it counts the planes of the filter.
+      for_each_position(Box::of(y.with_channels(w.d)), [&](Point p) {
+        const int plane = std::exchange(p.c, 0);
+        const Point under =
+            moved_to(p, Axis::d, geometry.planes.value_or(Window{}).x_at(p.d, plane));
+        each_tap(geometry, x, under, Axis::h, [&](const Point& tap, int i, int j) {
           const std::int64_t of_y = Strides::dense(y).offset(p);
           const std::int64_t of_tap = Strides::dense(x).offset(tap);
           for (int c = 0; c < y.c; ++c) {
             const std::int64_t of_x = of_tap + std::int64_t{c} / (y.c / geometry.groups) * w.c;
-            const std::int64_t of_w = ((std::int64_t{c} * w.h + i) * w.w + j) * w.c;
+            const std::int64_t of_w = Strides::dense(w).offset({c, i, j, 0, plane});
             for (int k = 0; k < w.c; ++k) {
               is_transposed ? visit(of_x + k, of_y + c, of_w + k)
                             : visit(of_y + c, of_x + k, of_w + k);

@@ -41,5 +41,7 @@ void write_road_pairs(const std::filesystem::path& folder, int count);
 GraphText random_graph(std::uint64_t seed, bool smooth);
 /// What that gives for every fourth seed: a smooth graph on tensors of any rank.
 GraphText random_tensor_graph(std::uint64_t seed);
+/// Layers with windows, on volumes or for every fourth seed on sequences.
+GraphText random_volume_graph(std::uint64_t seed, bool smooth);
 
 }  // namespace ooc::test

@@ -42,6 +42,7 @@ Variant random_variant(const Ladder& ladder, std::uint64_t seed) {
   for (const TensorId tensor : cheaper_to_repeat(program, slow_link)) {
     if (draw(2) == 0) variant.repeated_in_each_stage.push_back(tensor);
   }
+  variant.segments = 1 + static_cast<int>(draw(2) * draw(8));
   const int last_stage = find_stages(program).back();
   for (int stage = 0; stage <= last_stage; ++stage) {
     variant.style.stage_tile_bytes.push_back(variant.tile_bytes * (2 + draw(3)) / 2);

@@ -1,7 +1,10 @@
 """ooc.Trainer beside a training loop in PyTorch."""
 
 import copy
+import subprocess
+import sys
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -349,3 +352,37 @@ def test_weights_inside_the_output_folder_are_never_deleted(model, samples):
     with pytest.raises(ooc.InputError, match="another out"):
         ooc.Trainer(model, samples[0], weights="run/weights.safetensors", out="run", overwrite=True)
     assert load_file("run/weights.safetensors").keys() == model.state_dict().keys()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">f4", "f2", "u1", "i2", "u2"])
+def test_an_array_is_read_whatever_its_type_and_strides(model, samples, dtype):
+    x = samples[0][:2]
+    stored = (np.moveaxis(x.numpy(), 1, -1).clip(0, 2) * 50).astype(dtype, order="C")
+    view = np.moveaxis(stored, -1, 1)[..., ::-1]
+    torch.onnx.export(model.eval(), (x,), "net.onnx")
+    trainer = ooc.Trainer("net.onnx", x)
+    assert np.array_equal(trainer.predict(view), trainer.predict(view.astype("f4", order="C")))
+
+
+MAPPED = """
+import numpy as np, ooc, threading, time, torch
+class Net(torch.nn.Conv2d):
+    def forward(self, x):
+        return super().forward(x.permute(0, 3, 1, 2).float() / 255).mean((2, 3))
+def own_bytes():
+    return 1024 * int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0])
+def watch():
+    while time.sleep(0.002) is None:
+        seen.append(own_bytes())
+x, y = np.memmap("x", "u1", "w+", shape=(1, 8192, 8192, 3)), np.array([1])
+settings = {"device_memory": "16MiB", "host_memory": "32MiB", "optimizer": "sgd"}
+ooc.Trainer(Net(3, 2, 4, 4), x[:, :8, :8], loss="cross_entropy", **settings).step(x[:, :8, :8], y)
+seen = [own_bytes()]
+threading.Thread(target=watch, daemon=True).start()
+ooc.Trainer(Net(3, 2, 4, 4), x, loss="cross_entropy", **settings).step(x, y)
+print((max(seen) - seen[0]) / x.size)
+"""
+
+
+def test_a_memory_map_is_not_copied():
+    assert float(subprocess.check_output([sys.executable, "-c", MAPPED])) < 0.7

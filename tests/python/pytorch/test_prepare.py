@@ -9,11 +9,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import peft
 import pytest
 import torch
 import transformers as hf
 from torch import nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 import ooc
 from ooc._tiers import Tiers
@@ -366,6 +369,17 @@ def test_an_untraceable_model_names_the_line_and_the_parts_to_prepare():
         (lambda self, y: setattr(self, "count", self.count + 1), '"count"'),
         (lambda self, y: self.seen.append(y), '"seen"'),
         (lambda self, y: random.random(), "random numbers"),
+        (lambda self, y: self.generator.random(), "random numbers"),
+        (lambda self, y: (setattr(self, "h", y + self.h), self.h), '"h"'),
+        (lambda self, y: (self.none, setattr(self, "none", y), self.none), '"none"'),
+        (lambda self, y: self.losses.update(a=y.sum()), '"losses"'),
+        (lambda self, y: y.add_(self.outsiders[0]), "needs a gradient"),
+        (
+            lambda self, y: y.add_(
+                F.batch_norm(y.expand(2, 2), self.h, self.h + 1, training=True)[0]
+            ),
+            "batch_norm",
+        ),
     ],
 )
 def test_a_side_effect_that_would_be_lost_is_refused(effect, message):
@@ -373,10 +387,92 @@ def test_a_side_effect_that_would_be_lost_is_refused(effect, message):
         effect(self, y := self.linear(x))
         return y
 
-    model = ooc.prepare(Net(forward, linear=nn.Linear(2, 2), count=0, seen=[]))
+    model = ooc.prepare(Net(forward, linear=nn.Linear(2, 2), count=0, seen=[], none=None))
+    model.h, model.losses, model.generator = torch.ones(2), {"a": torch.ones(())}, random.Random()
+    model.outsiders = [nn.Parameter(torch.ones(2))]
     with pytest.raises(ooc.InputError, match=message):
         model(torch.ones(1, 2))
     assert model.count == 0 and model.seen == []
+
+
+@pytest.mark.parametrize(
+    "make, shape",
+    [
+        (lambda: nn.Conv1d(3, 4, 5), (2, 3, 9)),
+        (lambda: nn.ConvTranspose1d(3, 4, 2), (2, 3, 9)),
+        (lambda: nn.Conv2d(3, 4, 2), (2, 3, 4, 5)),
+        (lambda: nn.Conv3d(3, 4, (2, 3, 1)), (2, 3, 4, 5, 6)),
+        (lambda: nn.ConvTranspose3d(3, 4, 2, 2), (2, 3, 4, 5, 6)),
+        (lambda: nn.LayerNorm((3, 4, 5)), (2, 3, 4, 5)),
+        *(
+            (lambda s=s: Net(lambda self, x: x * self.w, w=nn.Parameter(torch.randn(s))), s)
+            for s in [(2, 3, 4), (2, 3, 4, 5), (1, 3, 4, 5), (2, 3, 4, 5, 2)]
+        ),
+    ],
+)
+def test_gradients_of_any_rank_are_in_pytorchs_order(make, shape):
+    def script(model):
+        x = torch.randn(shape, requires_grad=True)
+        found = torch.autograd.grad(model(x).sin().sum(), [x, *model.parameters()])
+        return [gradient.view(-1) for gradient in found]
+
+    compare(make(), script)
+
+
+def test_any_attribute_that_forward_reads_is_followed():
+    def forward(self, x, **more):
+        self.rows = len(x)
+        self.average.data = 0.5 * self.average + x.mean(0)
+        if self.cache is None:
+            self.cache = torch.arange(2.0)
+        y = self.curve(self.linear(x)) * self.factor * getattr(self, "late", 1) * self.masks[0]
+        y = y + self.cache + self.average + (0 if self.shift is None else self.shift)
+        return torch.cat([y, *more.values()])
+
+    def script(model):
+        x, results = torch.randn(3, 2), []
+        for change in (
+            lambda: None,
+            lambda: setattr(model, "factor", np.float32(3)),
+            lambda: setattr(model, "late", 2),
+            lambda: setattr(model, "curve", torch.cos),
+            lambda: model.masks.insert(0, torch.tensor([2.0, 3.0])),
+            lambda: model.masks[0].add_(1),
+            lambda: setattr(model, "shift", torch.ones(2)),
+        ):
+            change()
+            results += [model(x, z=x, a=2 * x), model.rows]
+        return results
+
+    parts = {"curve": torch.sin, "factor": np.float32(2), "masks": [torch.ones(2)], "cache": None}
+    model = Net(forward, linear=nn.Linear(2, 2), **parts)
+    model.register_buffer("shift", None)
+    model.register_buffer("average", torch.zeros(2))
+    compare(model, script)
+
+
+def test_a_checkpoint_may_hold_the_first_call():
+    def script(model):
+        checkpoint(model, torch.randn(2, 3), use_reentrant=False).sin().sum().backward()
+
+    compare(nn.Sequential(nn.Linear(3, 4), nn.Tanh()), script)
+
+
+def test_lost_changes_to_arguments_are_refused_and_other_differences_are_told():
+    with pytest.raises(ooc.InputError, match="needs a gradient"):
+        ooc.prepare(nn.utils.spectral_norm(nn.Linear(2, 2)))(torch.ones(1, 2))
+    with pytest.raises(ooc.InputError, match="changes a list"):
+        ooc.prepare(Net(lambda self, parts: parts.pop() + 1))([torch.ones(2)])
+
+    def forward(self, x):
+        self.hidden = self.linear(x)
+        return self.hidden.sum(), (0 * self.hidden).sqrt()
+
+    model = ooc.prepare(Net(forward, linear=nn.Linear(2, 2)))
+    with pytest.warns(ooc.Notice, match='"hidden"'):
+        loss, _ = model(torch.ones(1, 2))
+    with pytest.warns(ooc.Notice, match="Return it detached"):
+        loss.backward()
 
 
 def test_what_cannot_be_honoured_is_refused():

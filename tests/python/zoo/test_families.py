@@ -1,16 +1,7 @@
 """Each family of transformers beside PyTorch, on the CPU and on the stand-in."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
-from families import BACKEND, FAMILIES, compare_onnx_training, compare_training, make
-
-import ooc
-
-STAND_IN = Path(ooc.__file__).parents[2] / "stand-in/libcuda.so.1"
+from families import FAMILIES, compare_onnx_training, compare_training, make, on_the_stand_in
 
 
 @pytest.mark.parametrize("has_lora", [False, True])
@@ -31,8 +22,4 @@ def test_an_onnx_file_trains_as_its_module_does(family):
     compare_onnx_training(model, draw)
 
 
-@pytest.mark.skipif(BACKEND == "cuda" or not STAND_IN.exists(), reason="it needs the stand-in")
-def test_all_match_on_the_stand_in():
-    settings = {"LD_PRELOAD": STAND_IN, "OOC_TEST_BACKEND": "cuda", "XDG_CACHE_HOME": Path.cwd()}
-    command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::test_training_matches_pytorchs"]
-    subprocess.run(command, env=os.environ | settings, check=True)
+test_all_match_on_the_stand_in = on_the_stand_in(f"{__file__}::test_training_matches_pytorchs")
