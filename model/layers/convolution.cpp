@@ -13,7 +13,6 @@
 namespace ooc {
 namespace {
 
-using Pass = Convolution::Pass;
 
 /// A layer under way. Its vectors have an entry for each of the `axes`.
 struct Filtering {
@@ -40,9 +39,9 @@ Filtering read_filtering(const Builder& layer, std::size_t count) {
 }
 
 /// The filter and bias, with PyTorch's initial values, and the nodes that apply them.
-Value apply_filter(Builder& layer, Pass pass, const Filtering& filtering) {
+Value apply_filter(Builder& layer, Convolution::Pass pass, const Filtering& filtering) {
   const Shape& output = filtering.result;
-  const auto [x, y] = pass == Pass::forward ? std::pair(layer.input().shape.c, output.c)
+  const auto [x, y] = pass == Convolution::Pass::forward ? std::pair(layer.input().shape.c, output.c)
                                             : std::pair(output.c, layer.input().shape.c);
   Dims filter{y, x / filtering.groups};
   ConvolutionGeometry geometry{.groups = filtering.groups};
@@ -89,7 +88,7 @@ Value build_convolution(Builder& layer, std::size_t count) {
     }
     size = layer.dimension((size + padding[index].total() - window.span()) / window.stride + 1);
   }
-  return apply_filter(layer, Pass::forward, filtering);
+  return apply_filter(layer, Convolution::Pass::forward, filtering);
 }
 
 Value build_transposed_convolution(Builder& layer, std::size_t count) {
@@ -112,7 +111,7 @@ Value build_transposed_convolution(Builder& layer, std::size_t count) {
     }
     size = layer.dimension(grown);
   }
-  return apply_filter(layer, Pass::input_gradient, filtering);
+  return apply_filter(layer, Convolution::Pass::input_gradient, filtering);
 }
 
 }  // namespace
