@@ -130,6 +130,7 @@ add_executable(ooc-run)
 target_link_libraries(ooc-run PRIVATE ooc-cli)
 
 include(cmake/cuda.cmake)
+include(cmake/mpi.cmake)
 include(cmake/install.cmake)
 if(OOC_PYTHON)
   include(cmake/python.cmake)

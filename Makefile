@@ -66,7 +66,7 @@ lint: with-python
 	scripts/lint.sh $(JOBS)
 
 check-full: test check-pytorch check-zoo check-wheel check-address check-thread fuzz
-	OOC_KILLS=50 build/bin/ooc-tests --gtest_filter='Overnight.Killed*'
+	OOC_KILLS=50 build/bin/ooc-tests --gtest_filter='Overnight.Killed*:Mpirun.Killed*'
 	OOC_TERMS=100000000 build/bin/ooc-tests --gtest_filter='LongSums.*/cpu'
 	scripts/check-install.sh fetched
 	OOC_RANDOM_GRAPHS=5000 build/bin/ooc-tests --gtest_filter='Tiled.Random*'

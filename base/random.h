@@ -20,7 +20,13 @@ class Random {
   }
 
   [[nodiscard]] constexpr std::uint64_t bits(std::uint64_t counter) const {
-    return mix(key_ + (counter + 1) * 0x9e3779b97f4a7c15U);
+    return mix(key_ + (counter + 1) * kStride);
+  }
+  /// The same draws, from this counter on.
+  [[nodiscard]] constexpr Random from(std::uint64_t counter) const {
+    Random result = *this;
+    result.key_ += counter * kStride;
+    return result;
   }
   /// In [0, 1).
   [[nodiscard]] constexpr float uniform(std::uint64_t counter) const {
@@ -28,6 +34,8 @@ class Random {
   }
 
  private:
+  static constexpr std::uint64_t kStride = 0x9e3779b97f4a7c15U;
+
   static constexpr std::uint64_t mix(std::uint64_t x) {
     x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
     x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;

@@ -25,6 +25,7 @@ struct Arguments {
   // For `plan`.
   const CardProfile* card = nullptr;
   bool predicts = false;
+  std::optional<int> processes;
 
   // For training.
   std::optional<std::int64_t> stop_after;

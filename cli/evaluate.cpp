@@ -72,7 +72,7 @@ int run_evaluation(const Arguments& arguments) {
   Evaluation evaluation(*file, arguments.inputs, options);
   say("{}\n", report::summary_text(evaluation.summary()));
   const ScoreSheet sheet = score(evaluation);
-  fmt::print(arguments.json ? stderr : stdout, "{}", table_of(sheet, evaluation.samples()));
+  print_result(table_of(sheet, evaluation.samples()), arguments.json);
   if (arguments.json) {
     fmt::print("{}\n",
                report::summary_json(evaluation.summary(), {{"samples", evaluation.samples()},

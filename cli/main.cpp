@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <thread>
 
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -62,6 +63,18 @@ Backend parse_backend(const std::string& name) {
   throw InputError(fmt::format("\"{}\" is not auto, cuda or cpu.", name));
 }
 
+/// Such as "1Gbit" or "6GB/s", in bytes a second.
+double parse_rate(std::string text) {
+  if (text.ends_with("/s")) text.resize(text.size() - 2);
+  const bool is_in_bits = text.ends_with("bit");
+  if (is_in_bits) text.replace(text.size() - 3, 3, "B");
+  const std::optional<std::uint64_t> bytes =
+      text.ends_with('B') ? Budget::parse(text).bytes() : std::nullopt;
+  if (bytes.value_or(0) == 0)
+    throw InputError("give a rate with its unit, such as 1Gbit or 6GB/s.");
+  return static_cast<double>(*bytes) / (is_in_bits ? 8 : 1);
+}
+
 void add_machine_options(CLI::App& app, Arguments& arguments) {
   Options& options = arguments.options;
   add_value(app, "--backend", "NAME", "auto (the default), cuda or cpu",
@@ -107,6 +120,14 @@ void add_graph_options(CLI::App& app, Arguments& arguments) {
   add_value(app, "--disk-space", "SIZE", "The same for the spill file, which recomputation shrinks",
             [&](const std::string& text) { options.disk_space = Budget::parse(text); });
   add_count(app, "--batch-size", "In place of the graph's", options.batch_size);
+  app.add_option("--shares", options.shares,
+                 "How several processes divide a batch, such as 2,1,1 (default: by their speeds)")
+      ->type_name("LIST")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  add_value(app, "--network-rate", "RATE",
+            "Between processes, such as 10Gbit (default: 1Gbit, or 6GB/s in one machine)",
+            [&](const std::string& text) { options.network_rate = parse_rate(text); });
   add_machine_options(app, arguments);
 }
 
@@ -120,6 +141,8 @@ void add_plan_options(CLI::App& app, Arguments& arguments) {
   add_graph_options(app, arguments);
   add_value(app, "--card", "NAME", "Plan for a card such as gtx950, and not for this machine",
             [&](const std::string& text) { arguments.card = &find_card(text); });
+  add_count(app, "--processes", "Plan for this many, each with a card of its own",
+            arguments.processes);
   app.add_flag("--predict", arguments.predicts, "Plan prediction, as for a graph with no loss");
   app.get_option("--card")->excludes("--backend", "--device", "--tf32");
   add_trace_option(app, arguments);
@@ -275,11 +298,21 @@ int run(int argc, char** argv) {
     }
     throw InputError(fmt::format("{}. See \"{} --help\".", error.what(), app.get_name()));
   }
-  return command.run(arguments);
+  if (leads_processes()) return command.run(arguments);
+  arguments.trace.reset();
+  constexpr std::array kDivided{run_training, run_plan, run_evaluation, run_prediction};
+  return std::ranges::count(kDivided, command.run) > 0 ? command.run(arguments) : 0;
 }
 
 int fail(const char* kind, const std::exception& error, int status) {
-  static_cast<void>(std::fprintf(stderr, "%s: %s\n", kind, message_of(error).c_str()));
+  std::string where;
+  if (!leads_processes()) {
+    // If the leader has the same error, it says so, and the launcher ends this process meanwhile.
+    std::this_thread::sleep_for(std::chrono::seconds(3));
+    where = fmt::format(" in process {}", current_processes().rank());
+  }
+  static_cast<void>(
+      std::fprintf(stderr, "%s%s: %s\n", kind, where.c_str(), message_of(error).c_str()));
   return status;
 }
 
@@ -291,6 +324,7 @@ int main(int argc, char** argv) {
   ooc::platform::survive_failed_writes();
   ooc::skip_hdf5_exit_handler();
   try {
+    if (!ooc::current_processes().is_leader()) ooc::platform::discard_standard_output();
     return cli::run(argc, argv);
   } catch (const ooc::InputError& error) {
     return cli::fail("error", error, cli::kBadInput);

@@ -25,7 +25,7 @@ class TraceWriter {
   void add(const Plan& plan, const report::Trace& trace) {
     ++process_;
     add({{"ph", "M"}, {"name", "process_name"}, {"args", {{"name", trace.title}}}});
-    for (const Stream stream : kStreams) {
+    for (const Stream stream : plan.streams()) {
       add({{"ph", "M"},
            {"name", "thread_name"},
            {"tid", thread_of(stream)},
@@ -62,7 +62,7 @@ class TraceWriter {
                                  {"tid", thread_of(command.stream)},
                                  {"ts", microseconds(time.begin)},
                                  {"dur", microseconds(time.end) - microseconds(time.begin)}};
-    if (command.stream == Stream::compute) {
+    if (runs_tasks(command.stream)) {
       const Node& node = graph.tiling.program->nodes[graph.tasks[command.subject].node];
       event["name"] = node.layer;
       event["args"] = {{"operator", node.op->name()}};

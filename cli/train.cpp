@@ -30,6 +30,11 @@ std::int64_t last_step_of(const Training& training, const Arguments& arguments) 
                   arguments.stop_after.value_or(training.planned_steps()));
 }
 
+/// The signal that any of the processes has had, or 0.
+int agreed_stop_signal() {
+  return std::ranges::max(current_processes().gather_values(platform::stop_signal()));
+}
+
 /// Takes the steps, and tells the terminal and the record of them.
 class TrainingRun {
  public:
@@ -56,7 +61,7 @@ class TrainingRun {
 
   void train() {
     ProgressBar progress(last_step_of(training_, arguments_), "step", steps_done());
-    while (is_unfinished() && platform::stop_signal() == 0) {
+    while (is_unfinished() && agreed_stop_signal() == 0) {
       const StepResult result = saving_on_bad_input([&] { return step(); });
       seconds_.push_back(static_cast<float>(result.seconds));
       record_.add(result);
@@ -74,7 +79,7 @@ class TrainingRun {
   void finish() {
     if (training_.validates() && !seconds_.empty() && training_.progress().steps_in_epoch > 0) {
       // After a signal, the process may not be given the time. It validates only to have a best.
-      const bool is_signalled = platform::stop_signal() != 0;
+      const bool is_signalled = agreed_stop_signal() != 0;
       if (is_signalled) record_.save();
       if (is_signalled && training_.progress().best_loss) return list_saved();
       validate();
@@ -184,7 +189,7 @@ int run_training(const Arguments& arguments) {
         {"validation", validation ? report::Figure(*validation) : nullptr}};
     fmt::print("{}\n", report::summary_json(training.summary(), figures));
   }
-  return run.is_unfinished() ? kSignalStatusBase + platform::stop_signal() : 0;
+  return run.is_unfinished() ? kSignalStatusBase + agreed_stop_signal() : 0;
 }
 
 }  // namespace ooc::cli

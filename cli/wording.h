@@ -10,9 +10,9 @@
 namespace ooc::cli {
 
 inline std::string as_flag(const Hint& hint) {
-  static const std::set<std::string> flags{"backend",     "device",  "device_memory",
-                                           "host_memory", "out",     "partial_weights",
-                                           "spill_dir",   "weights", "disk_space"};
+  static const std::set<std::string> flags{
+      "backend",   "device",  "device_memory", "host_memory", "out",         "partial_weights",
+      "spill_dir", "weights", "disk_space",    "shares",      "network_rate"};
   static const std::map<std::string, std::string> others{{"output", "--out"},
                                                          {"stop_early", "use --stop-after"}};
   if (hint.name == "earlier_run") return "--" + hint.value;

@@ -6,10 +6,12 @@ install(TARGETS ooc EXPORT ooc INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ooc TYPE INCLUDE)
 install(TARGETS ooc-run)
 set(installed ooc ooc-run)
-if(TARGET ooc-cuda)
-  install(TARGETS ooc-cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})  # Where the library looks.
-  list(APPEND installed ooc-cuda)
-endif()
+foreach(module ooc-cuda ooc-mpi)
+  if(TARGET ${module})
+    install(TARGETS ${module} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})  # Where the library looks.
+    list(APPEND installed ${module})
+  endif()
+endforeach()
 file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(${installed} PROPERTIES
   INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_libraries}" INSTALL_RPATH_USE_LINK_PATH ON)

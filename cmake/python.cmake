@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_folder})
 set(CMAKE_UNITY_BUILD OFF)
 set(package ${PROJECT_BINARY_DIR}/python/ooc)
 nanobind_add_module(ooc-python NB_SUPPRESS_WARNINGS STABLE_ABI
-  python/bindings.cpp python/routine_bindings.cpp python/trace_bindings.cpp)
+  python/bindings.cpp python/process_bindings.cpp python/routine_bindings.cpp python/trace_bindings.cpp)
 target_compile_definitions(ooc-python PRIVATE OOC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ooc-python PRIVATE ooc ooc_internal)
 set_target_properties(ooc-python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}

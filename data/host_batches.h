@@ -27,30 +27,32 @@ BatchReader reader_of(std::span<const T> values) {
           }};
 }
 
-/// `check(sample, band)` sees each band before it is written, and may throw.
+/// Writes the samples of `share`. `check(sample, band)` first sees each band of all, and may throw.
 template <class Check>
-void write_batch(const Engine& engine, const Home& home, int slot, Shape sample,
+void write_batch(const Engine& engine, const Home& home, int slot, Shape sample, Range share,
                  const BatchReader& values, const Check& check) {
   constexpr std::int64_t kRun = 1024;
   std::array<float, kRun> run{};
   for (std::int64_t start = 0; start < values.count; start += sample.elements()) {
-    for_each_band(sample, band_of(sample),
-                  [&](const Box& box, std::int64_t first, std::span<float> band) {
-                    const bool is_in_order = sample.c == 1 || sample.pixels() == 1;
-                    if (is_in_order) values.read(start + first, band);
-                    for (std::int64_t pixel = 0; !is_in_order && pixel < box.shape().pixels();
-                         pixel += kRun) {
-                      const std::span part =
-                          std::span(run).first(std::min(kRun, box.shape().pixels() - pixel));
-                      for (int c = 0; c < sample.c; ++c) {
-                        values.read(start + c * sample.pixels() + first / sample.c + pixel, part);
-                        for (std::size_t index = 0; index < part.size(); ++index)
-                          band[(pixel + index) * sample.c + c] = part[index];
-                      }
-                    }
-                    check(start / sample.elements(), band);
-                    engine.write({home, start + first, slot}, band);
-                  });
+    for_each_band(
+        sample, band_of(sample), [&](const Box& box, std::int64_t first, std::span<float> band) {
+          const bool is_in_order = sample.c == 1 || sample.pixels() == 1;
+          if (is_in_order) values.read(start + first, band);
+          for (std::int64_t pixel = 0; !is_in_order && pixel < box.shape().pixels();
+               pixel += kRun) {
+            const std::span part =
+                std::span(run).first(std::min(kRun, box.shape().pixels() - pixel));
+            for (int c = 0; c < sample.c; ++c) {
+              values.read(start + c * sample.pixels() + first / sample.c + pixel, part);
+              for (std::size_t index = 0; index < part.size(); ++index)
+                band[(pixel + index) * sample.c + c] = part[index];
+            }
+          }
+          const auto index = static_cast<int>(start / sample.elements());
+          check(index, band);
+          if (share.contains(index))
+            engine.write({home, (index - share.begin) * sample.elements() + first, slot}, band);
+        });
   }
 }
 

@@ -115,8 +115,8 @@ void Loader::check_samples(std::int64_t batches, const Notify& notify) {
 
 Batch Loader::describe(std::int64_t number) const {
   const std::int64_t left = dataset_.size() - number % batches_per_epoch() * settings_.batch_size;
-  return {static_cast<int>(std::min<std::int64_t>(left, settings_.batch_size)),
-          static_cast<int>(number % kBatchSlots)};
+  const auto size = static_cast<int>(std::min<std::int64_t>(left, settings_.batch_size));
+  return {size, static_cast<int>(number % kBatchSlots), engine_.division().own_share(size)};
 }
 
 void Loader::load_sample(std::int64_t epoch, std::int64_t sample, int row, int slot) {
@@ -151,12 +151,13 @@ void Loader::load_sample(std::int64_t epoch, std::int64_t sample, int row, int s
 void Loader::load(std::int64_t number) {
   const Batch batch = describe(number);
   const std::int64_t epoch = number / batches_per_epoch();
-  const std::int64_t first = number % batches_per_epoch() * settings_.batch_size;
-  for (int row = 0; row < batch.size; ++row)
+  const std::int64_t first =
+      number % batches_per_epoch() * settings_.batch_size + batch.share.begin;
+  for (int row = 0; row < batch.share.size(); ++row)
     load_sample(epoch, order_of(epoch)[first + row], row, batch.slot);
 }
 
-Batch Loader::take(std::int64_t number) {
+void Loader::wait_for(std::int64_t number) {
   if (std::exchange(prefetched_number_, -1) == number) {
     const Clock::time_point asked = Clock::now();
     prefetch_.get();
@@ -166,6 +167,10 @@ Batch Loader::take(std::int64_t number) {
     pause();
     load(number);
   }
+}
+
+Batch Loader::take(std::int64_t number) {
+  engine_.processes().together([&] { wait_for(number); });
   taken_ = Clock::now();
   if (number + 1 < batches_) {
     prefetch_ = std::async(std::launch::async, [this, number] { load(number + 1); });

@@ -14,6 +14,7 @@ namespace ooc {
 struct Batch {
   int size = 0;
   int slot = 0;
+  Range share;  ///< The samples that lie in this process's homes.
 };
 
 /// Finds out whether batches spend most of their time waiting for their samples.
@@ -62,6 +63,7 @@ class Loader {
  private:
   [[nodiscard]] Batch describe(std::int64_t number) const;
   void load(std::int64_t number);
+  void wait_for(std::int64_t number);
   void load_sample(std::int64_t epoch, std::int64_t sample, int row, int slot);
   const std::vector<std::int64_t>& order_of(std::int64_t epoch);
 

@@ -48,6 +48,8 @@ struct Traits {
   /// On a target with `multiplies_bf16`, all of its inputs may be bf16.
   bool takes_bf16 = false;
   bool passes_gradient = true;  ///< Or else its outputs count as constants.
+  bool gives_sums = false;      ///< Its output has a `sums_shape`.
+  bool exchanges = false;       ///< Other processes wait for it, even if nothing here does.
 };
 
 class Op {

@@ -63,7 +63,7 @@ void drop_unused_nodes(Program& program) {
     return read[tensor] || program.tensors[tensor].role != Role::temporary;
   };
   for (auto node = program.nodes.rbegin(); node != program.nodes.rend(); ++node) {
-    if (std::ranges::any_of(node->outputs, matters)) {
+    if (std::ranges::any_of(node->outputs, matters) || node->op->traits().exchanges) {
       for (const TensorId input : node->inputs) read[input] = true;
     } else {
       node->op = nullptr;

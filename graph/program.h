@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,12 +20,22 @@ enum class Role {
   output,     ///< Read by the host after each step.
 };
 
+/// What each of several processes holds of a state tensor.
+enum class Spread {
+  whole,
+  own_rows,  ///< If its parameter has `Division::own_rows`, and else all of it.
+  addend,    ///< A tensor of the same shape. Those of all processes add up to it.
+};
+
 struct Tensor {
   std::string name;  ///< Unique within a role, except among temporaries.
   Shape shape;
   Role role = Role::temporary;
   /// What a plan reads and writes in place of a home of its own.
   std::shared_ptr<const WeightSource> source = nullptr;
+  Spread spread = Spread::whole;
+  /// The tiles that it must have at any budget, since other processes count on them.
+  std::optional<Shape> tile = {};
 };
 
 struct Node {
@@ -68,6 +79,10 @@ struct Program {
   [[nodiscard]] bool updates_state(const Node& node) const {
     return tensors[node.outputs.front()].role == Role::state;
   }
+  /// Whether its tasks belong to no stage, and run as soon as they can: updates and exchanges.
+  [[nodiscard]] bool is_prompt(const Node& node) const {
+    return updates_state(node) || tensors[node.outputs.front()].tile;
+  }
   /// Null for a tensor that no node writes. It takes time in the number of later nodes.
   [[nodiscard]] const Node* producer_of(TensorId tensor) const;
   /// For each tensor, the nodes that read it, in order.
@@ -77,7 +92,7 @@ struct Program {
 /// Replaces each pair of nodes that `Op::merged_with` accepts by one.
 void merge_neighbours(Program& program);
 
-/// Drops the nodes that lead to no state and no output.
+/// Drops the nodes that lead to no state, no output and no exchange.
 void drop_unused_nodes(Program& program);
 
 }  // namespace ooc

@@ -57,6 +57,13 @@ class Learning {
                part_ == StepPart::whole ? StateSpec::Kind::internal : StateSpec::Kind::pending, {});
   }
 
+  /// Each process adds up its own samples' gradients, and they meet only once a step.
+  TensorId gradient_companion(TensorId parameter) {
+    const TensorId gradient = companion(parameter, "gradient");
+    program_.tensors[gradient].spread = draft_.network.state.back().spread = Spread::addend;
+    return gradient;
+  }
+
   /// An imported parameter may be stored in other dims than its layer sees. Its gradient and its
   /// moments, which are the state from `first` on, follow it.
   void store_like(TensorId parameter, std::size_t first) {
@@ -88,14 +95,14 @@ class Learning {
       const Fields& fields = groups.settings()[group];
       Builder builder(draft_, name, fields, {});
       read.push_back(part_ == StepPart::whole ? *gradients[index]
-                                              : companion(parameters[index], "gradient"));
+                                              : gradient_companion(parameters[index]));
       if (part_ == StepPart::batch) {
         add_update(
             {std::make_shared<Accumulate>(), *gradients[index], {read.back()}, builder.name()});
       }
       if (model_.session.keeps_gradients && part_ == StepPart::whole) {
         builder.update(std::make_shared<Assign>(), read.back(),
-                       {companion(parameters[index], "gradient")});
+                       {gradient_companion(parameters[index])});
       }
       std::ranges::find(optimizer_definitions(), fields.text("op"), &OptimizerDefinition::op)
           ->build(builder, {parameters[index], read.back(), dims_of(parameters[index]), group});

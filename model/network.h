@@ -34,6 +34,7 @@ struct StateSpec {
   Shape shape;
   Kind kind = Kind::parameter;
   Initial initial;
+  Spread spread = Spread::whole;
 
   [[nodiscard]] bool is_weight() const { return kind == Kind::parameter || kind == Kind::buffer; }
   [[nodiscard]] bool is_optimizers(bool amid_step) const {

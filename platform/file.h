@@ -88,6 +88,8 @@ bool is_in_ram(const std::filesystem::path& folder);
 
 /// Replaces the file only once the new one is whole. Throws RunError.
 void replace_file(const std::filesystem::path& path, std::span<const char> content);
+/// The same for a cache, which other processes may replace at the same time. The last one wins.
+void replace_shared_file(const std::filesystem::path& path, std::span<const char> content);
 
 /// The copy gets its name only once it is whole. Throws InputError or RunError.
 void copy_whole(const std::filesystem::path& from, const std::filesystem::path& to);

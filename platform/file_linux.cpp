@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <mutex>
+#include <random>
 #include <set>
 #include <system_error>
 #include <utility>
@@ -211,6 +212,15 @@ void replace_file(const fs::path& path, std::span<const char> content) {
   ReplacementFile file(path);
   file.file().write(0, std::as_bytes(content));
   file.commit();
+}
+
+void replace_shared_file(const fs::path& path, std::span<const char> content) {
+  const fs::path own = fmt::format("{}.{:x}", path.string(), std::random_device()());
+  replace_file(own, content);
+  if (::rename(own.c_str(), path.c_str()) == 0) return;
+  const int cause = errno;
+  ::unlink(own.c_str());
+  throw RunError(describe("replace it", path, cause));
 }
 
 void copy_whole(const fs::path& from, const fs::path& to) {

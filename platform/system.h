@@ -34,6 +34,18 @@ std::uint64_t available_memory(const std::filesystem::path& root = "/");
 int process_id();
 bool process_exists(int id);
 
+std::string host_name();
+/// Empty if it is not set.
+std::string environment_variable(const char* name);
+/// The same text for processes that may run on the same cores.
+std::string allowed_cores();
+/// Such as "AMD EPYC 7763 64-Core Processor".
+std::string processor_name();
+/// Calls the function with the exit status, when this process exits. A forked child does not.
+void at_exit(void (*function)(int status));
+/// From now on, whatever goes to standard output is lost.
+void discard_standard_output();
+
 /// Such as "Linux 6.1.0 x86_64".
 std::string system_name();
 
@@ -66,7 +78,9 @@ bool has_nvidia_card(const std::filesystem::path& devices = "/sys/bus/pci/device
 /// How NVIDIA's kernel module describes itself. Empty if there is none, as on WSL2.
 std::string nvidia_module_version();
 
+std::filesystem::path beside_this_library(const char* name);
 std::filesystem::path nvidia_driver_library();
+std::filesystem::path nccl_library();
 /// Those that lie beside this library. A wheel has one for each version of CUDA, the newest first.
 std::vector<std::filesystem::path> cuda_backend_libraries();
 

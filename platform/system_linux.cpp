@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/utsname.h>
@@ -8,6 +9,8 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
 #include <ctime>
 #include <fstream>
 
@@ -83,10 +86,46 @@ std::string system_name() {
   return std::string(system.sysname) + " " + system.release + " " + system.machine;
 }
 
+std::string host_name() {
+  utsname system{};
+  ::uname(&system);
+  return system.nodename;
+}
+
+std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): none is set here.
+  return value == nullptr ? "" : value;
+}
+
+std::string allowed_cores() {
+  cpu_set_t cores{};
+  ::sched_getaffinity(0, sizeof(cores), &cores);
+  return {reinterpret_cast<const char*>(&cores), sizeof(cores)};
+}
+
+std::string processor_name() {
+  std::ifstream facts("/proc/cpuinfo");
+  for (std::string line; std::getline(facts, line);) {
+    if (line.starts_with("model name"))
+      return line.substr(std::min(line.find(':') + 2, line.size()));
+  }
+  return {};
+}
+
+void at_exit(void (*function)(int status)) {
+  using Caller = std::pair<int, void (*)(int)>;
+  const auto call = [](int status, void* data) {
+    const std::unique_ptr<Caller> caller(static_cast<Caller*>(data));
+    if (caller->first == process_id()) caller->second(status);
+  };
+  ::on_exit(call, new Caller(process_id(), function));
+}
+
+void discard_standard_output() { std::ignore = std::freopen("/dev/null", "w", stdout); }
+
 std::optional<fs::path> cache_folder() {
   const auto path_in = [](const char* variable) {
-    const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): none is set here.
-    return fs::path(value == nullptr ? "" : value);
+    return fs::path(environment_variable(variable));
   };
   if (fs::path cache = path_in("XDG_CACHE_HOME"); cache.is_absolute()) return cache;
   if (const fs::path home = path_in("HOME"); home.is_absolute()) return home / ".cache";
@@ -115,12 +154,18 @@ std::string nvidia_module_version() { return first_line("/proc/driver/nvidia/ver
 
 fs::path nvidia_driver_library() { return "libcuda.so.1"; }
 
-std::vector<fs::path> cuda_backend_libraries() {
+fs::path nccl_library() { return "libnccl.so.2"; }
+
+fs::path beside_this_library(const char* name) {
   Dl_info self{};
   ::dladdr(&caught_signal, &self);
+  return fs::path(self.dli_fname).replace_filename(name).lexically_normal();
+}
+
+std::vector<fs::path> cuda_backend_libraries() {
   std::vector<fs::path> found;
   for (const char* name : {"libooc-cuda.so", "libooc-cuda13.so", "libooc-cuda12.so"}) {
-    const fs::path path = fs::path(self.dli_fname).replace_filename(name).lexically_normal();
+    const fs::path path = beside_this_library(name);
     if (fs::exists(path)) found.push_back(path);
   }
   return found;

@@ -17,6 +17,7 @@
 #include "ooc/onnx.h"
 #include "ooc/session.h"
 #include "python/array_reader.h"
+#include "python/process_bindings.h"
 #include "python/routine_bindings.h"
 #include "python/trace_bindings.h"
 #include "storage/hdf5_exit.h"
@@ -119,6 +120,7 @@ void bind_options(nb::module_& module) {
       .def_rw("weights", &Options::weights)
       .def_rw("partial_weights", &Options::partial_weights)
       .def_rw("resume", &Options::resume)
+      .def_rw("shares", &Options::shares)
       .def_rw("out", &Options::out)
       .def_rw("earlier_run", &Options::earlier_run)
       .def("send_progress_to",
@@ -165,6 +167,8 @@ nb::dict describe(const PlanSummary& summary) {
   fields["disk_bytes"] = summary.disk_bytes;
   fields["disk_write_bytes"] = summary.traffic.disk_write;
   fields["predicted_step_seconds"] = summary.predicted_step_seconds;
+  fields["processes"] = summary.processes;
+  fields["rank"] = summary.rank;
   return fields;
 }
 
@@ -281,6 +285,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own code.
   python::bind_options(module);
   python::bind_models(module);
   python::bind_session(module);
+  python::bind_processes(module);
   python::bind_traces(module);
   python::bind_routines(module);
 }

@@ -45,7 +45,7 @@ class Listing {
 
   [[nodiscard]] std::string line_of(const Command& command, std::size_t index) const {
     std::string line = fmt::format("  {:>3}  {:<11}", index, kStreamNames[command.stream]);
-    if (command.stream == Stream::compute) {
+    if (runs_tasks(command.stream)) {
       line += program_.nodes[graph_.tasks[command.subject].node].op->name();
       for (const Use& use : graph_.uses_of(command.subject))
         line += (use.writes ? " >" : " ") + tile_name(use.tile);

@@ -1,6 +1,7 @@
 #include "report/summary.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -32,7 +33,7 @@ nlohmann::ordered_json json_of(const std::vector<ClassScore>& scores) {
 }
 
 const char* name_of(Bottleneck bottleneck) {
-  return std::array{"compute", "link", "disk"}.at(static_cast<std::size_t>(bottleneck));
+  return std::array{"compute", "link", "disk", "network"}.at(static_cast<std::size_t>(bottleneck));
 }
 
 double written_per_hour(const PlanSummary& plan) {
@@ -111,6 +112,14 @@ std::string summary_text(const PlanSummary& plan, double loading_seconds) {
   text += fmt::format("moves    {} to the device, {} back; {} to the disk, {} back\n",
                       describe_bytes(traffic.to_device), describe_bytes(traffic.to_host),
                       describe_bytes(traffic.disk_write), describe_bytes(traffic.disk_read));
+  if (plan.processes == 1) return text;
+  text += fmt::format("\nJob      {} processes{}, which divide a batch as {}\n", plan.processes,
+                      plan.transport.empty() ? "" : " joined by " + plan.transport,
+                      fmt::join(plan.shares, " + "));
+  text += fmt::format("each     sends {} a step, and keeps {} of the optimizer's state\n",
+                      describe_bytes(traffic.network), describe_bytes(plan.optimizer_bytes));
+  if (const auto idle = std::ranges::count(plan.shares, 0); idle > 0)
+    text += fmt::format("idle     {} of them get no sample. Raise the batch size.\n", idle);
   return text;
 }
 
@@ -147,12 +156,16 @@ std::string summary_json(const PlanSummary& plan, const Figures& run) {
        {{"to_device", plan.traffic.to_device},
         {"to_host", plan.traffic.to_host},
         {"disk_read", plan.traffic.disk_read},
-        {"disk_write", plan.traffic.disk_write}}},
+        {"disk_write", plan.traffic.disk_write},
+        {"network", plan.traffic.network}}},
       {"disk_write_bytes_per_hour", std::llround(written_per_hour(plan))},
       {"predicted_step_seconds", plan.predicted_step_seconds},
       {"predicted_in_core_seconds", plan.predicted_in_core_seconds},
       {"lower_bound_seconds", plan.lower_bound_seconds},
       {"bottleneck", name_of(plan.bottleneck)},
+      {"processes", plan.processes},
+      {"shares", plan.shares},
+      {"optimizer_bytes", plan.optimizer_bytes},
       {"rates", plan.rates_are_measured ? "measured" : "assumed"},
   };
   for (const auto& figure : run) {

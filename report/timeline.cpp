@@ -15,7 +15,7 @@ constexpr int kColumns = 760;
 constexpr int kLabelWidth = 90;
 constexpr int kRemarkWidth = 110;
 constexpr PerStream<const char*> kStreamColors{
-    {"#2f7fd8", "#2a9d6f", "#e0741b", "#8a5cc9", "#c9457a"}};
+    {"#2f7fd8", "#2a9d6f", "#e0741b", "#8a5cc9", "#c9457a", "#b59a1a"}};
 
 class TimelinePicture {
  public:
@@ -27,7 +27,7 @@ class TimelinePicture {
     svg_ += fmt::format(R"(<text x="8" y="{}" font-weight="bold">{}: {}</text>)", top_, trace.title,
                         describe_seconds(seconds));
     top_ += 8;
-    for (const Stream stream : kStreams) {
+    for (const Stream stream : plan_.streams()) {
       const double share = busy_seconds(plan_.body, trace.timeline, stream) / seconds;
       add_lane(kStreamNames[stream], busy_shares(trace.timeline, stream), 16, kStreamColors[stream],
                fmt::format("{:.0f}% busy", 100 * share));

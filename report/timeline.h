@@ -15,7 +15,7 @@ struct Trace {
 };
 
 inline constexpr PerStream<const char*> kStreamNames{
-    {"compute", "to device", "to host", "disk read", "disk write"}};
+    {"compute", "to device", "to host", "disk read", "disk write", "network"}};
 inline constexpr std::array kTierNames{std::pair(Tier::device, "device"),
                                        std::pair(Tier::host, "host"),
                                        std::pair(Tier::disk, "disk")};

@@ -56,7 +56,7 @@ CudaCard open_with_any_library(const Options& options) {
   throw RunError(problem);
 }
 
-CudaCard open_card(const Options& options) {
+CudaCard open_card(Options options, int local_rank) {
   const DriverReport driver = ask_driver();
   if (driver.sees_no_card()) {
     throw RunError(fmt::format("the NVIDIA driver does not serve it. {}", kDriverForOldCards));
@@ -66,7 +66,8 @@ CudaCard open_card(const Options& options) {
         "the NVIDIA driver fails with status {}. After an update or a suspend, restart the machine",
         driver.status));
   }
-  if (const int index = options.device.value_or(0); index < 0 || index >= driver.cards) {
+  options.device = options.device.value_or(local_rank % driver.cards);
+  if (const int index = *options.device; index < 0 || index >= driver.cards) {
     throw InputError(fmt::format(
         "there is no GPU {}. This machine has {}, so give {}.", index, driver.cards,
         hint("device", driver.cards == 1 ? "0" : fmt::format("0 to {}", driver.cards - 1))));
@@ -74,9 +75,9 @@ CudaCard open_card(const Options& options) {
   return open_with_any_library(options);
 }
 
-OpenBackend open_cuda(const Options& options) {
+OpenBackend open_cuda(const Options& options, int local_rank) {
   try {
-    CudaCard card = open_card(options);
+    CudaCard card = open_card(options, local_rank);
     return {std::move(card.device), Backend::cuda, "found " + card.description};
   } catch (const RunError& error) {
     throw RunError(
@@ -95,7 +96,7 @@ std::optional<std::string> why_no_gpu(bool card_on_bus) {
   return {};
 }
 
-OpenBackend open_backend(const Options& options, bool card_on_bus) {
+OpenBackend open_backend(const Options& options, bool card_on_bus, int local_rank) {
   if (options.backend == Backend::cpu) {
     if (options.device)
       throw InputError(fmt::format("{} names a GPU. Leave it out, or {}.", hint("device"),
@@ -103,7 +104,7 @@ OpenBackend open_backend(const Options& options, bool card_on_bus) {
     return {make_cpu_device(), Backend::cpu, "as requested"};
   }
   const std::optional<std::string> obstacle = why_no_gpu(card_on_bus);
-  if (!obstacle) return open_cuda(options);
+  if (!obstacle) return open_cuda(options, local_rank);
   if (options.backend == Backend::cuda || options.device) {
     throw InputError(fmt::format("the cuda backend is not available: {}. Use {}{}.", *obstacle,
                                  hint("backend", "cpu"),

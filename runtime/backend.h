@@ -22,6 +22,8 @@ std::optional<std::string> why_no_gpu(bool card_on_bus = platform::has_nvidia_ca
 
 /// `automatic` takes CUDA if there is a GPU. One that cannot be used is then an error that names
 /// the fix, and never a quiet fall to the CPU. Throws InputError or RunError.
-OpenBackend open_backend(const Options& options, bool card_on_bus = platform::has_nvidia_card());
+/// Unless the options name a card, the processes of a machine take its cards in turn.
+OpenBackend open_backend(const Options& options, bool card_on_bus = platform::has_nvidia_card(),
+                         int local_rank = 0);
 
 }  // namespace ooc

@@ -44,7 +44,7 @@ void save_rates(const std::string& key, const std::vector<double>& rates) {
   std::error_code error;
   std::filesystem::create_directories(rates_path().parent_path(), error);
   try {
-    if (!error) platform::replace_file(rates_path(), nlohmann::json(all).dump(1));
+    if (!error) platform::replace_shared_file(rates_path(), nlohmann::json(all).dump(1));
   } catch (const RunError&) {
     return;  // They are measured again next time.
   }

@@ -30,6 +30,9 @@ struct Fact {
   std::string label, text;
 };
 
+class ProcessGroup;
+struct Message;
+
 using CallVisitor = std::function<void(const Call&)>;
 
 /// Memory, three streams, events, copies and kernel launch. It names no operator.
@@ -71,6 +74,14 @@ class Device {
 
   /// On the upload or the download stream. The runs lie side by side on the device.
   virtual void copy(Stream stream, std::byte* device, std::byte* host, const Runs& host_runs) = 0;
+
+  /// The same for two processes of a machine only if they share a card. Empty for a device in RAM.
+  [[nodiscard]] virtual std::string card_id() const { return {}; }
+  [[nodiscard]] virtual bool has_nccl() const { return false; }
+  /// Has `exchange` use NCCL. All processes must call it, each with a card of its own.
+  virtual void connect_by_nccl(ProcessGroup& /*processes*/) {}
+  /// For a message in the device's memory that no stream is using. It returns when that is done.
+  virtual void exchange(const Message& message, ProcessGroup& processes);
 
   /// Runs a host function in stream order. It must not throw or call the device.
   virtual void call_back(Stream stream, std::function<void()> function) = 0;

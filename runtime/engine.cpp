@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ooc/error.h"
+#include "runtime/launch.h"
 
 namespace ooc {
 namespace {
@@ -25,9 +26,16 @@ Engine::Engine(std::unique_ptr<Device> device, PlanSet plans, std::filesystem::p
       spill_dir_(std::move(spill_dir)),
       device_(std::move(device)),
       machine_{device_.get(), device_->target()} {
-  reserve_disk(plans_);
-  rehearse(plans_);
-  reserve(plans_.device_bytes, plans_.host_bytes);
+  machine_.processes = division().is_alone() ? &lone_process() : &current_processes();
+  // A machine's first process fills the tuning cache, so all choose as a resumed run will.
+  for (const bool is_first : {true, false}) {
+    processes().together([&] {
+      if (is_first != (processes().local_rank() == 0)) return;
+      reserve_disk(plans_);
+      rehearse(plans_);
+      reserve(plans_.device_bytes, plans_.host_bytes);
+    });
+  }
 }
 
 void Engine::reserve_disk(const PlanSet& plans) {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "runtime/executor.h"
+#include "runtime/processes.h"
 #include "scheduler/planner.h"
 
 namespace ooc {
@@ -25,6 +26,9 @@ class Engine {
   [[nodiscard]] const Homes& homes() const { return *plans_.plans.front().homes; }
   [[nodiscard]] const Plan& plan(std::size_t index) const { return plans_.plans.at(index); }
   [[nodiscard]] const std::filesystem::path& spill_dir() const { return spill_dir_; }
+  [[nodiscard]] const Division& division() const { return plans_.division; }
+  /// Those that run the plans together.
+  [[nodiscard]] ProcessGroup& processes() const { return *machine_.processes; }
   void report_progress_to(ProgressSink sink) { machine_.on_progress = std::move(sink); }
   void set_hooks(StreamHooks hooks) { machine_.hooks = std::move(hooks); }
 

@@ -1,6 +1,7 @@
 // One thread issues each stream, so holding back one stream never delays another. A command is
-// issued once the disk commands that it waits for have finished, and the device commands have been
-// recorded: a device stream cannot safely wait for a host thread, or for an event not yet recorded.
+// issued once the disk and network commands that it waits for have finished, and the device
+// commands have been recorded: a device stream cannot safely wait for a host thread, or for an
+// event not yet recorded.
 #include "runtime/executor.h"
 
 #include <chrono>
@@ -11,6 +12,7 @@
 
 #include "ooc/error.h"
 #include "runtime/counter.h"
+#include "runtime/processes.h"
 #include "scheduler/cost.h"
 
 namespace ooc {
@@ -162,7 +164,7 @@ class Execution {
   void call_hook(const std::function<void(Stream, Bytes)>& hook, const Command& command) {
     if (!hook) return;
     const Stream stream = command.stream;
-    const Bytes bytes = stream == Stream::compute ? 0 : graph_.bytes_of(command.subject);
+    const Bytes bytes = runs_tasks(stream) ? 0 : graph_.bytes_of(command.subject);
     in_order(stream, [&hook, stream, bytes] { hook(stream, bytes); });
   }
 
@@ -182,6 +184,7 @@ class Execution {
       return for_each_call(machine_, plan_, command.subject, inputs_.step,
                            [&](const Call& call) { device_.launch(call); });
     }
+    if (command.stream == Stream::network) return exchange(command.subject);
     Bytes far = command.far;
     const WeightSource* source = nullptr;
     if (command.far_is_home) {
@@ -206,6 +209,16 @@ class Execution {
     }
   }
 
+  void exchange(int task) {
+    const TileId tile = graph_.message_of(task);
+    const Shape shape = graph_.tiles[tile].box.shape();
+    device_.exchange(
+        {op_cast<Exchange>(graph_.op_of(task))->collective,
+         reinterpret_cast<float*>(machine_.arenas.device + address_of(plan_, task, tile)), shape.n,
+         static_cast<int>(shape.elements() / shape.n)},
+        *machine_.processes);
+  }
+
   void move_with(const WeightSource& source, const Command& command, Bytes far, Runs runs) {
     const Stream stream = command.stream;
     std::byte* const near =
@@ -221,7 +234,7 @@ class Execution {
 
   /// The layer that a task belongs to, or the tensor that a transfer moves.
   [[nodiscard]] const std::string& name_of(const Command& command) const {
-    if (command.stream != Stream::compute) return graph_.tensor_of(command.subject).name;
+    if (!runs_tasks(command.stream)) return graph_.tensor_of(command.subject).name;
     return graph_.tiling.program->nodes[graph_.tasks[command.subject].node].layer;
   }
 
@@ -237,7 +250,7 @@ class Execution {
   bool has_reported_ = false;
 
   std::mutex mutex_;
-  PerStream<Counter> issued_;  // Commands recorded, or on a disk stream finished.
+  PerStream<Counter> issued_;  // Commands recorded, or on a host stream finished.
   PerStream<int> retired_;     // Commands known to have finished, whose events are in use again.
   std::exception_ptr failure_;
 };

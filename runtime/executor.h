@@ -26,6 +26,7 @@ struct Machine {
   SpillFile* disk = nullptr;  ///< Null if no plan uses the disk.
   StreamHooks hooks;
   ProgressSink on_progress;
+  ProcessGroup* processes = nullptr;
 };
 
 struct RunInputs {
@@ -38,7 +39,7 @@ struct RunInputs {
 void for_each_call(const Machine& machine, const Plan& plan, int task, const StepInputs& inputs,
                    const CallVisitor& visit);
 
-/// Runs one of a plan's schedules on all five streams, and returns when they are idle. If one
+/// Runs one of a plan's schedules on all streams, and returns when they are idle. If one
 /// fails, the others stop issuing and the first failure is thrown.
 void execute(const Machine& machine, const Plan& plan, const Schedule& schedule,
              const RunInputs& inputs);

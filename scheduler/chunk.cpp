@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "graph/ops/exchange.h"
 #include "scheduler/cost.h"
 
 namespace ooc {
@@ -18,12 +19,10 @@ void list_tiles(TaskGraph& graph) {
 }
 
 /// `last_task` has, for each tile, the last task known to use it.
-void add_task(TaskGraph& graph, const Target& target, int node_index, const Work& work,
-              std::vector<int>& last_task) {
+void add_task(TaskGraph& graph, const Target& target, Task task, std::vector<int>& last_task) {
   const int index = static_cast<int>(graph.tasks.size());
-  const Node& node = graph.tiling.program->nodes[node_index];
+  const Node& node = graph.tiling.program->nodes[task.node];
   const bool in_place = graph.tiling.program->updates_state(node);
-  Task task{node_index, work};
   Bytes tile_bytes = 0;
   const auto use = [&](TileId tile, bool reads, bool writes) {
     if (std::exchange(last_task[tile], index) == index) return;
@@ -34,12 +33,11 @@ void add_task(TaskGraph& graph, const Target& target, int node_index, const Work
 
   for (std::size_t operand = node.inputs.size(); operand < node.shapes.size(); ++operand) {
     const Grid& grid = graph.tiling.grids[node.operand(operand)];
-    for_each_position(grid.overlapping(node.op->region(node.shapes, operand, work)),
-                      [&](Point position) {
-                        const bool is_filled = graph.tiles[grid.id(position)].writes > 0;
-                        if (is_filled) task.filled |= 1U << (operand - node.inputs.size());
-                        use(grid.id(position), in_place || is_filled, true);
-                      });
+    for_each_position(grid.overlapping(node.region(operand, task.work)), [&](Point position) {
+      const bool is_filled = graph.tiles[grid.id(position)].writes > 0;
+      if (is_filled) task.filled |= 1U << (operand - node.inputs.size());
+      use(grid.id(position), in_place || is_filled, true);
+    });
   }
   Effort effort;
   for_each_launch(graph.tiling, target, task, [&](const Launch& launch) {
@@ -61,6 +59,36 @@ void add_task(TaskGraph& graph, const Target& target, int node_index, const Work
   graph.efforts.push_back(effort);
   graph.first_use.push_back(static_cast<int>(graph.uses.size()));
   graph.most_task_bytes = std::max(graph.most_task_bytes, tile_bytes);
+}
+
+/// A message is first put together on the device, unless it is a tile of state.
+void add_tasks(TaskGraph& graph, const Target& target, Task task, std::vector<int>& last_task) {
+  const Node& node = graph.tiling.program->nodes[task.node];
+  const auto* exchange = op_cast<Exchange>(*node.op);
+  if (exchange == nullptr || !node.inputs.empty()) add_task(graph, target, task, last_task);
+  if (exchange == nullptr) return;
+  task.turn = exchange->turn_of(task.work);
+  graph.messages.resize(std::max<std::size_t>(graph.messages.size(), task.turn + 1));
+  graph.messages[task.turn] = static_cast<int>(graph.tasks.size());
+  add_task(graph, target, task, last_task);
+}
+
+bool keeps_turns(const TaskGraph& graph) {
+  // By tile: the latest turn that its last write, and any access so far, had to wait for.
+  std::vector<int> written(graph.tiles.size(), -1);
+  std::vector<int> accessed = written;
+  for (int task = 0; task < std::ssize(graph.tasks); ++task) {
+    int latest = -1;
+    for (const Use& use : graph.uses_of(task))
+      latest = std::max(latest, (use.writes ? accessed : written)[use.tile]);
+    if (const int turn = graph.tasks[task].turn; turn >= 0 && std::exchange(latest, turn) >= turn)
+      return false;
+    for (const Use& use : graph.uses_of(task)) {
+      accessed[use.tile] = std::max(accessed[use.tile], latest);
+      if (use.writes) written[use.tile] = latest;
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -88,13 +116,16 @@ std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target, Plan
   for (int node = 0; node < std::ssize(program.nodes); ++node) {
     if (!program.has_tasks(program.nodes[node])) continue;
     const auto add = [&](const Work& piece) {
-      add_task(*graph, target, node, piece, last_task);
+      add_tasks(*graph, target, {node, piece}, last_task);
       return std::ssize(graph->tasks) <= limit.tasks && std::ssize(graph->uses) <= limit.uses;
     };
     if (!graph->tiling.splits[node].for_each_piece(program.nodes[node], add)) return nullptr;
   }
   if (target.ample_scratch) graph->tiling.shared_scratch_bytes = graph->scratch_bytes;
-  return graph;
+  if (graph->messages.empty()) return graph;
+  for (int task = 0; task < std::ssize(graph->tasks); ++task)
+    graph->seconds.push_back(task_seconds(target, *graph, task));
+  return keeps_turns(*graph) ? graph : nullptr;
 }
 
 ChunkEstimate estimate_chunks(const Tiling& tiling, const Target& target) {

@@ -40,6 +40,8 @@ struct TaskGraph {
   std::vector<Effort> efforts;  ///< By task.
   std::vector<Use> uses;        ///< Task by task.
   std::vector<int> first_use;   ///< By task, with one more entry for the end.
+  std::vector<int> messages;    ///< By turn: the task that exchanges one.
+  std::vector<double> seconds;  ///< By task, if there are messages.
 
   Bytes scratch_bytes = 0;    ///< The most that a task needs. All tasks share one area.
   Bytes most_task_bytes = 0;  ///< The most that the tiles of one task take.
@@ -55,6 +57,11 @@ struct TaskGraph {
     return tiling.program->tensors[tiles[tile].tensor];
   }
   [[nodiscard]] Bytes bytes_of(TileId tile) const { return tiles[tile].box.bytes(); }
+  [[nodiscard]] const Op& op_of(int task) const {
+    return *tiling.program->nodes[tasks[task].node].op;
+  }
+  /// The one tile of a task on the network stream.
+  [[nodiscard]] TileId message_of(int task) const { return uses[first_use[task]].tile; }
 
   /// The share of that arithmetic which an area of this size serves.
   [[nodiscard]] double share_with_ample_scratch(Bytes area_bytes) const;
@@ -64,7 +71,7 @@ struct TaskGraph {
   [[nodiscard]] Bytes least_host_bytes() const { return align_up(largest_tile_bytes, kPageBytes); }
 };
 
-/// Null if the result would pass the limit.
+/// Null if the result would pass the limit, or if a message would need one with a later turn.
 std::shared_ptr<const TaskGraph> chunk(Tiling tiling, const Target& target,
                                        PlanSize limit = kUsualPlanSize);
 

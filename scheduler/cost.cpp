@@ -1,6 +1,8 @@
 #include "scheduler/cost.h"
 
+#include "graph/ops/exchange.h"
 #include "kernels/call.h"
+#include "scheduler/chunk.h"
 
 namespace ooc {
 
@@ -33,6 +35,18 @@ Effort launch_effort(const Target& target, const Launch& launch) {
 double compute_seconds(const Target& target, const Effort& effort) {
   return effort.launches * target.launch_seconds + effort.flops / target.flops +
          effort.bytes / target.memory_rate;
+}
+
+double task_seconds(const Target& target, const TaskGraph& graph, int task) {
+  if (graph.tasks[task].stream() == Stream::compute)
+    return compute_seconds(target, graph.efforts[task]);
+  const Exchange& exchange = *op_cast<Exchange>(graph.op_of(task));
+  return exchange.rounds() * (exchange.processes - 1) * target.network_seconds +
+         static_cast<double>(sent_bytes(graph, task)) / target.network_rate;
+}
+
+Bytes sent_bytes(const TaskGraph& graph, int task) {
+  return op_cast<Exchange>(graph.op_of(task))->sent_bytes(graph.bytes_of(graph.message_of(task)));
 }
 
 double transfer_seconds(const Target& target, Stream stream, Bytes bytes, std::int64_t requests) {

@@ -13,6 +13,12 @@ Effort launch_effort(const Target& target, const Launch& launch);
 
 double compute_seconds(const Target& target, const Effort& effort);
 
+struct TaskGraph;
+/// Of a task on either stream.
+double task_seconds(const Target& target, const TaskGraph& graph, int task);
+/// What a task on the network stream sends to the other processes.
+Bytes sent_bytes(const TaskGraph& graph, int task);
+
 /// `requests` is the number of separate runs of bytes, which matters on a disk.
 double transfer_seconds(const Target& target, Stream stream, Bytes bytes, std::int64_t requests);
 

@@ -43,6 +43,8 @@ Bottleneck busiest(const PerStream<double>& busy, const Target& target) {
                           ? busy[Stream::upload] + busy[Stream::download]
                           : std::max(busy[Stream::upload], busy[Stream::download]);
   const double disk = busy[Stream::disk_read] + busy[Stream::disk_write];
+  if (busy[Stream::network] > std::max({busy[Stream::compute], link, disk}))
+    return Bottleneck::network;
   if (busy[Stream::compute] >= std::max(link, disk)) return Bottleneck::compute;
   return link >= disk ? Bottleneck::link : Bottleneck::disk;
 }
@@ -60,6 +62,7 @@ Forecast forecast(const PlanSet& plans, std::span<const int> runs, const Budgets
     result.least_seconds +=
         runs[index] * std::max(kernels, least_moving_seconds(in_core, budgets, target));
   }
+  result.least_seconds = std::max(result.least_seconds, result.step.busy_seconds[Stream::network]);
   result.bottleneck = busiest(result.step.busy_seconds, target);
   return result;
 }

@@ -287,7 +287,7 @@ class Expansion {
 
 void for_each_launch(const Tiling& tiling, const Target& target, const Task& task,
                      const std::function<void(const Launch&)>& visit) {
-  Expansion(tiling, target, visit).run_task(task);
+  if (task.stream() == Stream::compute) Expansion(tiling, target, visit).run_task(task);
 }
 
 }  // namespace ooc

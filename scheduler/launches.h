@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "graph/parts.h"
+#include "scheduler/stream.h"
 #include "scheduler/target.h"
 #include "scheduler/tiling.h"
 
@@ -15,6 +16,10 @@ struct Task {
   int node = 0;
   Work work;
   FilledOutputs filled = 0;
+  /// For the exchange of a message with the other processes, which has no launch. Else -1.
+  int turn = -1;
+
+  [[nodiscard]] Stream stream() const { return turn < 0 ? Stream::compute : Stream::network; }
 };
 
 struct Launch {

@@ -64,7 +64,8 @@ std::vector<Layout> choose_layouts(const Program& program, Layout layout) {
       const Shape shape = node.shapes[operand];
       const bool is_image = shape.h > 1 || node.op->traits().dense_inputs || follows_image(shape);
       const TensorId tensor = node.operand(operand);
-      if (is_image && program.tensors[tensor].role == Role::temporary && !stays_last[tensor])
+      if (is_image && program.tensors[tensor].role == Role::temporary && !stays_last[tensor] &&
+          !program.tensors[tensor].tile)
         layouts[tensor] = layout;
     }
   }

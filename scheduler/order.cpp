@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "scheduler/pacing.h"
 #include "scheduler/stages.h"
 
 namespace ooc {
@@ -28,13 +29,17 @@ Edges find_prerequisites(const TaskGraph& graph) {
       }
     }
   }
+  for (std::size_t turn = 1; turn < graph.messages.size(); ++turn)
+    prerequisites[graph.messages[turn]].push_back(graph.messages[turn - 1]);
   return prerequisites;
 }
 
 class Ordering {
  public:
-  explicit Ordering(const TaskGraph& graph)
+  Ordering(const TaskGraph& graph, Bytes phase_bytes)
       : graph_(graph),
+        phase_bytes_(phase_bytes),
+        pacing_(graph, phase_bytes / 4),
         prerequisites_(find_prerequisites(graph)),
         progress_(graph.tasks.size()),
         last_user_(graph.tiles.size(), -1),
@@ -43,7 +48,7 @@ class Ordering {
         waiting_updates_(graph.tasks.size()),
         unmet_(graph.tasks.size()) {}
 
-  std::vector<int> run(Bytes phase_bytes) && {
+  std::vector<int> run() && {
     const std::vector<Range> nodes = list_nodes_and_defer_updates();
     Range phase;
     Bytes bytes = 0;
@@ -51,7 +56,7 @@ class Ordering {
     Range previous;
     for (const Range node : nodes) {
       const Bytes own_bytes = working_set(node);
-      const bool fits = bytes + own_bytes <= phase_bytes || streams_same_weights(previous, node);
+      const bool fits = bytes + own_bytes <= phase_bytes_ || streams_same_weights(previous, node);
       const int index = graph_.tasks[node.begin].node;
       const bool starts_stage =
           previous.size() > 0 && stages[index] != stages[graph_.tasks[previous.begin].node];
@@ -65,6 +70,7 @@ class Ordering {
       previous = node;
     }
     run_phase(phase);
+    for (const int task : graph_.messages) run_with_prerequisites(task);
     for (int task = 0; task < std::ssize(done_); ++task) {
       if (!done_[task]) run_with_prerequisites(task);  // An update that waits for no task.
     }
@@ -81,11 +87,15 @@ class Ordering {
     return graph_.tiling.program->prepares_state(node_of(task));
   }
 
-  /// The tasks of each node that is neither that nor an update.
+  [[nodiscard]] bool is_prompt(int task) const {
+    return graph_.tiling.program->is_prompt(node_of(task));
+  }
+
+  /// The tasks of each node that is neither of those.
   std::vector<Range> list_nodes_and_defer_updates() {
     std::vector<Range> nodes;
     for (int task = 0; task < std::ssize(graph_.tasks); ++task) {
-      if (graph_.tiling.program->updates_state(node_of(task))) {
+      if (is_prompt(task)) {
         unmet_[task] = static_cast<int>(prerequisites_[task].size());
         for (const int before : prerequisites_[task]) waiting_updates_[before].push_back(task);
         continue;
@@ -136,6 +146,7 @@ class Ordering {
     constexpr double kLongestLead = 0.5;
     for (int task = node.begin; task < node.end; ++task) {
       for (const int before : prerequisites_[task]) {
+        if (before >= phase.begin && is_prompt(before)) return true;
         if (phase.contains(before) && !is_on_demand(before) &&
             progress_[before] - progress_[task] >= kLongestLead) {
           return true;
@@ -148,7 +159,7 @@ class Ordering {
   void run_phase(Range phase) {
     std::vector<int> tasks;
     for (int task = phase.begin; task < phase.end; ++task) {
-      if (!is_on_demand(task)) tasks.push_back(task);
+      if (!is_on_demand(task) && !is_prompt(task)) tasks.push_back(task);
     }
     std::ranges::sort(tasks, {}, [&](int task) { return std::tuple(progress_[task], task); });
     for (const int task : tasks) run_with_prerequisites(task);
@@ -164,16 +175,26 @@ class Ordering {
                    [&](int other) { return !done_[other]; });
       if (stack.size() > depth) continue;
       stack.pop_back();
-      if (done_[task]) continue;
-      done_[task] = true;
-      order_.push_back(task);
-      for (const int update : waiting_updates_[task]) {
-        if (--unmet_[update] == 0) stack.push_back(update);
-      }
+      if (!done_[task]) append(task, stack);
+      if (!stack.empty()) continue;
+      if (const std::optional<int> due = pacing_.release()) stack.push_back(*due);
+    }
+  }
+
+  /// Adds the prompt tasks that can follow at once to `next`.
+  void append(int task, std::vector<int>& next) {
+    done_[task] = true;
+    order_.push_back(task);
+    pacing_.add(task, prerequisites_[task]);
+    for (const int update : waiting_updates_[task]) {
+      if (--unmet_[update] == 0 && !pacing_.holds(update, prerequisites_[update]))
+        next.push_back(update);
     }
   }
 
   const TaskGraph& graph_;
+  Bytes phase_bytes_;
+  Pacing pacing_;
   Edges prerequisites_;
   std::vector<double> progress_;  // By task: the share of its node that precedes it.
   std::vector<int> last_user_;    // By tile.
@@ -187,7 +208,7 @@ class Ordering {
 }  // namespace
 
 std::vector<int> order_tasks(const TaskGraph& graph, Bytes phase_bytes) {
-  return Ordering(graph).run(phase_bytes);
+  return Ordering(graph, phase_bytes).run();
 }
 
 }  // namespace ooc

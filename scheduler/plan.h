@@ -22,7 +22,7 @@ struct Command {
   PerStream<int> waits = PerStream<int>::all(kNoCommand);
 };
 
-/// Each stream takes its own commands in this order. A schedule ends when all five are idle.
+/// Each stream takes its own commands in this order. A schedule ends when all are idle.
 using Schedule = std::vector<Command>;
 
 /// Every move and every address of a step, fixed ahead of time.
@@ -41,6 +41,10 @@ struct Plan {
   Bytes host_bytes = 0;
   Bytes disk_bytes = 0;
 
+  [[nodiscard]] std::span<const Stream> streams() const {
+    return std::span(kStreams).first(graph->messages.empty() ? kLocalStreams.size()
+                                                             : kStreams.size());
+  }
   /// Also true if it only reads frozen weights in place.
   [[nodiscard]] bool uses_disk() const {
     return disk_bytes > 0 || std::ranges::any_of(homes->by_tensor, [](const auto& entry) {

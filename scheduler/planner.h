@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "graph/division.h"
 #include "scheduler/choice.h"
 
 namespace ooc {
@@ -39,6 +40,7 @@ struct PlanSet {
 
   std::vector<Plan> in_core_plans;  ///< The same with no budget, to compare with.
   Findings findings;
+  Division division;  ///< That the programs were divided by.
 };
 
 /// `runs` says how often a step runs each plan. Plans that take turns within a step each fetch

@@ -25,7 +25,7 @@ std::vector<TensorId> read_by_later_stages(const FusedProgram& program) {
   std::vector<int> last_stage(program.tensors.size(), -1);
   for (std::size_t index = 0; index < stages.size(); ++index) {
     const Node& node = program.nodes[index];
-    if (!program.has_tasks(node) || program.updates_state(node)) continue;
+    if (!program.has_tasks(node) || program.is_prompt(node)) continue;
     for (const TensorId input : program.stored_inputs(node)) last_stage[input] = stages[index];
   }
   std::vector<TensorId> tensors;
@@ -33,7 +33,7 @@ std::vector<TensorId> read_by_later_stages(const FusedProgram& program) {
     const Node& node = program.nodes[index];
     const TensorId output = node.outputs.front();
     if (node.outputs.size() == 1 && program.tensors[output].role == Role::temporary &&
-        last_stage[output] > stages[index])
+        !program.is_prompt(node) && last_stage[output] > stages[index])
       tensors.push_back(output);
   }
   return tensors;
@@ -79,7 +79,7 @@ class ForwardPass {
                  program_.shape(input).bytes() > kShareOfSum * program_.shape(output).bytes();
         };
         if (node.outputs.size() == 1 && program_.stored[output] && last_reader_[output] <= end &&
-            std::ranges::none_of(node.inputs, dwarfs_it))
+            !program_.is_prompt(node) && std::ranges::none_of(node.inputs, dwarfs_it))
           results.push_back(output);
       }
     }

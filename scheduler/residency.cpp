@@ -56,7 +56,7 @@ class Residency {
     std::vector<int> visited_uses;
     for (const int task : order) {
       const int turn = static_cast<int>(plan_.body.size());
-      plan_.body.push_back({Stream::compute, false, task});
+      plan_.body.push_back({graph_.tasks[task].stream(), false, task});
       for (int index = graph_.first_use[task]; index < graph_.first_use[task + 1]; ++index) {
         const Use& use = graph_.uses[index];
         if (on_device_[use.tile]) {
@@ -155,7 +155,7 @@ class Residency {
                            PlacementProblem& problem) const {
     for (int turn = 0; turn < std::ssize(schedule); ++turn) {
       Command& command = schedule[turn];
-      if (command.stream == Stream::compute || far_tier(command.stream) != tier) continue;
+      if (runs_tasks(command.stream) || far_tier(command.stream) != tier) continue;
       const TileId tile = command.subject;
       if (const Home* home = home_of_[tile]; home != nullptr && home->tier == tier) {
         const Shape shape = graph_.tensor_of(tile).shape;

@@ -20,7 +20,7 @@ std::vector<Bytes> largest_tensor_by_stage(const FusedProgram& program) {
   std::vector<Bytes> largest(stages.back() + 1);
   for (std::size_t index = 0; index < stages.size(); ++index) {
     const Node& node = program.nodes[index];
-    if (!program.has_tasks(node) || program.updates_state(node)) continue;
+    if (!program.has_tasks(node) || program.is_prompt(node)) continue;
     for (const Shape shape : node.shapes) {
       largest[stages[index]] = std::max(largest[stages[index]], shape.bytes());
     }

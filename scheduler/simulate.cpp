@@ -60,6 +60,9 @@ Simulation simulate(const Plan& plan, const Schedule& schedule, const Target& ta
     if (stream == Stream::compute) {
       seconds =
           compute_seconds(target, plan.graph->efforts[command.subject]) + std::exchange(toll, 0);
+    } else if (stream == Stream::network) {
+      seconds = task_seconds(target, *plan.graph, command.subject);
+      result.bytes[stream] += sent_bytes(*plan.graph, command.subject);
     } else {
       const Bytes bytes = plan.graph->bytes_of(command.subject);
       seconds = transfer_seconds(target, stream, bytes, plan.far_runs(command).count);
@@ -88,7 +91,7 @@ std::vector<StageTime> time_stages(const Plan& plan, const Target& target) {
   for (std::size_t index = 0; index < timeline.size(); ++index) {
     if (plan.body[index].stream != Stream::compute) continue;
     const int node = plan.graph->tasks[plan.body[index].subject].node;
-    if (!program.updates_state(program.nodes[node])) stage = stages[node];
+    if (!program.is_prompt(program.nodes[node])) stage = stages[node];
     times[stage].idle_seconds += timeline[index].begin - end;
     times[stage].seconds += timeline[index].end - end;
     end = timeline[index].end;

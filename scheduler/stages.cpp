@@ -20,7 +20,7 @@ std::vector<int> find_stages(const FusedProgram& program) {
   for (const Node& node : program.nodes) {
     int latest = -1;
     for (const TensorId input : node.inputs) latest = std::max(latest, summed_in[input]);
-    if (program.has_tasks(node) && !program.updates_state(node)) {
+    if (program.has_tasks(node) && !program.is_prompt(node)) {
       if (latest == stage && node.loops().has_bands()) ++stage;
       if (sums_bands(node)) latest = stage;
     }

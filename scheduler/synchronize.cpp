@@ -59,7 +59,7 @@ class Memory {
                                                     align_up(graph_.bytes_of(tile), alignment),
                                                     writes, command.stream, index, conflicts);
     };
-    if (command.stream == Stream::compute) {
+    if (runs_tasks(command.stream)) {
       const int task = command.subject;
       for (int use = graph_.first_use[task]; use < graph_.first_use[task + 1]; ++use) {
         access(Tier::device, plan_.use_addresses[use], graph_.uses[use].tile,

@@ -26,6 +26,9 @@ struct Target {
   double disk_read_rate = 700e6;
   double disk_write_rate = 550e6;
 
+  double network_rate = 125e6;  ///< From each process to the others, and as much back.
+
+  double network_seconds = 20e-6;  ///< Fixed cost of a collective, for each other process.
   double launch_seconds = 10e-6;
   double copy_seconds = 10e-6;   ///< Fixed cost of a transfer over the link.
   double disk_seconds = 100e-6;  ///< Fixed cost of a disk request.

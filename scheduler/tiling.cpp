@@ -194,7 +194,7 @@ Shape input_tile(const Shape& shape, Room room) {
   return shape_of_piece(shape, piece);
 }
 
-/// Leaves out the updates, which are cut as their state is.
+/// Leaves out updates and exchanges, which are cut as their outputs are.
 std::vector<Split> split_nodes(const FusedProgram& program, Room room, const CutStyle& style) {
   const std::vector<int> stages = find_stages(program);
   const auto room_for = [&](std::size_t node) {
@@ -206,7 +206,7 @@ std::vector<Split> split_nodes(const FusedProgram& program, Room room, const Cut
   std::vector<Split> splits(program.nodes.size());
   for (std::size_t index = 0; index < splits.size(); ++index) {
     const Node& node = program.nodes[index];
-    if (!program.has_tasks(node) || program.updates_state(node)) continue;
+    if (!program.has_tasks(node) || program.is_prompt(node)) continue;
     Split& split = splits[index] = split_node(node, room_for(index));
     split.last_band_first =
         style.alternates && stages[index] % 2 == 1 && !program.prepares_state(node);
@@ -267,6 +267,7 @@ Tiling tile(std::shared_ptr<const FusedProgram> program, Bytes tile_bytes, const
   };
   const auto set_grid_if_given = [&](TensorId tensor) {
     if (has_grid[tensor]) return;
+    if (const auto& fixed = fused.tensors[tensor].tile) return set_grid(tensor, *fixed);
     const Role role = fused.tensors[tensor].role;
     if (role == Role::state) set_grid(tensor, state_tile(fused.shape(tensor), tile_bytes));
     if (role == Role::input) set_grid(tensor, input_tile(fused.shape(tensor), room));
@@ -280,8 +281,8 @@ Tiling tile(std::shared_ptr<const FusedProgram> program, Bytes tile_bytes, const
     if (!fused.has_tasks(node)) continue;
 
     Split& split = tiling.splits[index];
-    if (fused.updates_state(node)) {
-      const Grid& grid = tiling.grids[node.outputs.front()];
+    if (fused.is_prompt(node)) {
+      const Grid& grid = tiling.grids[node.outputs.back()];
       split = {LoopNest::over(grid.whole), Work::of(Box::of(grid.tile))};
     } else {
       for (std::size_t operand = node.inputs.size(); operand < node.shapes.size(); ++operand) {

@@ -76,7 +76,7 @@ std::vector<MemoryLevel> memory_levels(const Plan& plan, const Timeline& timelin
   Stays stays(graph, tier == Tier::device ? graph.scratch_bytes : homes);
   for (std::size_t index = 0; index < timeline.size(); ++index) {
     const Command& command = plan.body[index];
-    if (command.stream == Stream::compute) {
+    if (runs_tasks(command.stream)) {
       if (tier != Tier::device) continue;
       for (const Use& use : graph.uses_of(command.subject))
         stays.touch(use.tile, timeline[index], !use.reads);

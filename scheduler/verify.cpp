@@ -79,6 +79,7 @@ class Replay {
   /// Runs each stream as far as its waits allow, until all are done or stuck.
   void replay(const Schedule& schedule, std::string_view part, int runs_per_task) {
     part_ = part;
+    turns_taken_ = 0;
     PerStream<std::deque<int>> queues;
     for (int index = 0; index < std::ssize(schedule); ++index) {
       queues[schedule[index].stream].push_back(index);
@@ -118,7 +119,10 @@ class Replay {
   }
 
   void execute(const Command& command) {
-    if (command.stream == Stream::compute) {
+    if (runs_tasks(command.stream)) {
+      const int turn = graph_.tasks.at(command.subject).turn;
+      require(turn == (command.stream == Stream::network ? turns_taken_++ : -1),
+              "a message is exchanged out of its turn");
       run_task(command.subject);
       return;
     }
@@ -239,6 +243,7 @@ class Replay {
   std::vector<int> task_runs_;
   Clock all_idle_;
   int step_ = 0;
+  int turns_taken_ = 0;
 
   // The command being replayed.
   std::string_view part_;

@@ -14,9 +14,9 @@ glibc='ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util)\.so.*'
 nvidia='lib(cuda|cudart|cublas|cublasLt|cudnn.*|nv.*)\.so.*'
 
 # Prints the name and the path of each library that these files need, apart from ooc's own, glibc's
-# and NVIDIA's.
+# and NVIDIA's. MPI must be the launcher's own, so its module is left out.
 libraries_to_bundle() {
-  ldd "$@" | awk '$2 == "=>" { print $1, $3 }' | sort -u | grep -Ev "^($glibc|$nvidia|libooc\.so) "
+  printf '%s\n' "$@" | grep -v libooc-mpi | xargs ldd | awk '$2 == "=>" { print $1, $3 }' | sort -u | grep -Ev "^($glibc|$nvidia|libooc\.so) "
 }
 
 # Usage: copy_licenses FOLDER FILE...

@@ -7,8 +7,8 @@ case "${1:-}" in
     packages=(g++ cmake ninja-build libbenchmark-dev libblas-dev libboost-context-dev
       libcli11-dev libdnnl-dev libexif-dev libfmt-dev
       libgif-dev libgmock-dev libgtest-dev libhdf5-dev libjpeg-dev libleptonica-dev libnifti2-dev
-      libonnx-dev libopenjp2-7-dev libpng-dev libprotobuf-dev libtbb-dev libtiff-dev libwebp-dev
-      nlohmann-json3-dev python3-dev python3-venv zlib1g-dev) ;;
+      libonnx-dev libopenjp2-7-dev libopenmpi-dev libpng-dev libprotobuf-dev libtbb-dev libtiff-dev
+      libwebp-dev nlohmann-json3-dev openmpi-bin python3-dev python3-venv zlib1g-dev) ;;
   lint) packages=(clang-format clang-tidy git) ;;
   fuzz) packages=(clang libclang-rt-dev libomp-dev) ;;
   package) packages=(patchelf xz-utils) ;;

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs the built programs with every library that they need, apart from glibc's and NVIDIA's.
+# Packs the built programs with every library that they need, apart from glibc's, NVIDIA's and MPI.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -38,7 +38,7 @@ elsewhere=$(mktemp --directory)
 trap 'rm -rf "$elsewhere"' EXIT
 tar --extract --file "$archive" --directory "$elsewhere"
 cd "$elsewhere"
-if ldd "$name"/bin/* "$name"/lib/libooc*.so | awk '$2 == "=>" { print $1, $3 }' |
+if printf '%s\n' "$name"/bin/* "$name"/lib/libooc*.so | grep -v libooc-mpi | xargs ldd | awk '$2 == "=>" { print $1, $3 }' |
   grep -Ev "^($glibc|$nvidia) " | grep -vF " $(realpath .)/"; then
   echo "The unpacked programs take the libraries above from outside the package." >&2
   exit 1

@@ -32,13 +32,14 @@ shift
 groups=("$@")
 if ((${#groups[@]} == 0)); then
   groups=('tests :!tests/stand_in :!tests/fuzz' tests/fuzz 'cli report' python
-    'base graph model scheduler doctor runtime train :!runtime/cuda'
+    'base graph model scheduler doctor runtime train :!runtime/cuda :!runtime/mpi'
     'data storage formats platform' 'kernels :!kernels/cuda')
   if grep -q runtime/cuda build/lint/compile_commands.json; then
     groups+=('kernels/cuda runtime/cuda' 'tests/stand_in :!tests/stand_in/*_test.cpp'
       'tests/stand_in/*_test.cpp :!tests/stand_in/threads' 'tests/stand_in/threads/*_test.cpp'
       bench/cuda/*.cpp)
   fi
+  if grep -q runtime/mpi build/lint/compile_commands.json; then groups+=(runtime/mpi); fi
   groups+=(bench/*.cpp examples/*.cpp)
 fi
 printf '%s\0' "${groups[@]}" | xargs -0 -n 1 -P "$jobs" bash -c 'tidy_group "$1"' _

@@ -49,7 +49,7 @@ build_wheel() {
   copy_licenses "$(echo "$stage"/*/*.dist-info)/licenses" "$stage"/*/ooc/*.so
   "$tools/wheel" pack --dest-dir "$stage" "$stage"/*/
   PATH=$tools:$PATH auditwheel repair --wheel-dir "$stage/repaired" --exclude 'libcud*' --exclude 'libcublas*' \
-    --exclude 'libnv*' --exclude libooc.so "$stage"/*.whl
+    --exclude 'libnv*' --exclude 'libmpi*' --exclude libooc.so "$stage"/*.whl
   # auditwheel leaves a bundled library its own search path, which for NIfTI's leads nowhere.
   "$tools/wheel" unpack --dest "$stage/repaired" "$stage"/repaired/*.whl
   "$tools/patchelf" --set-rpath '$ORIGIN' "$stage"/repaired/*/ooc.libs/libnifti*

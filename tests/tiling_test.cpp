@@ -12,6 +12,7 @@
 #include "tests/support/backends.h"
 #include "tests/support/graphs.h"
 #include "tests/support/rig.h"
+#include "tests/support/thread_group.h"
 
 namespace ooc::test {
 namespace {
@@ -242,6 +243,29 @@ TEST_P(Tiled, RandomVariantsOfTheSearchMatchTheReference) {
       [](Conditions& conditions, int seed) { conditions.variant_seed = seed; });
 }
 
+// Each process has a share, a tile size and budgets of its own. Some get no sample.
+TEST_P(Tiled, RandomGraphsOnSeveralProcessesMatchTheReference) {
+  const int count = random_graph_count() / (GetParam() == Backend::cuda ? 10 : 2);
+  std::atomic<int> sensitive = 0;
+  for (int seed = 0; seed < count; ++seed) {
+    const GraphText graph =
+        (seed % 7 == 6 ? random_volume_graph : random_graph)(seed, is_smooth(seed));
+    const Random random = Random(seed).fork("processes");
+    std::vector<double> speeds(2 + random.bits(0) % 3);
+    for (std::size_t rank = 0; rank < speeds.size(); ++rank)
+      speeds[rank] = 1 + 2 * random.uniform(2 + rank);
+    run_as_processes(static_cast<int>(speeds.size()), [&](int rank) {
+      SCOPED_TRACE(testing::Message() << "seed " << seed << ", process " << rank);
+      Conditions conditions = random_conditions(GetParam(), graph, seed + 1000 * rank);
+      conditions.batch_size = graph.least_batch_size + static_cast<int>(random.bits(1) % 5);
+      conditions.division = {rank, speeds, 64};
+      if ((seed + rank) % 5 == 0) conditions.variant_seed = seed;
+      if (expect_same_as_reference(graph, conditions).is_sensitive && rank == 0) ++sensitive;
+    });
+  }
+  EXPECT_LE(sensitive, count / 20) << "The allowance must stay the exception.";
+}
+
 TEST_P(Tiled, VariantsOfAUnetMatchTheReference) {
   for (int seed = 0; seed < 6; ++seed) {
     SCOPED_TRACE(seed);
@@ -265,7 +289,7 @@ TEST_P(Timing, RandomDelaysInEveryStreamChangeNoBit) {
   const auto expected = train({});
 
   // Each run makes another stream the laggard, on top of delays in all.
-  for (const Stream laggard : kStreams) {
+  for (const Stream laggard : kLocalStreams) {
     const Random random(static_cast<std::uint64_t>(laggard));
     PerStream<std::atomic<int>> calls;
     const auto delay = [&](Stream stream, Bytes) {
@@ -276,7 +300,7 @@ TEST_P(Timing, RandomDelaysInEveryStreamChangeNoBit) {
           std::chrono::microseconds(draw / 4 % (stream == laggard ? 2000 : 100)));
     };
     EXPECT_EQ(train({delay, delay}), expected);
-    for (const Stream stream : kStreams) EXPECT_GT(calls[stream], 0);
+    for (const Stream stream : kLocalStreams) EXPECT_GT(calls[stream], 0);
   }
 }
 

@@ -45,7 +45,7 @@ class Verifier : public testing::Test {
 
 TEST_F(Verifier, AcceptsThePlannersPlanWhichUsesEveryStream) {
   EXPECT_EQ(verdict(plan), "accepted");
-  for (const Stream stream : kStreams) {
+  for (const Stream stream : kLocalStreams) {
     EXPECT_GT(std::ranges::count(plan.body, stream, &Command::stream), 0);
   }
 }

@@ -55,7 +55,8 @@ ScoringJob add_scoring(PlanRequest& request, const Model& model, const Dataset* 
   return scoring;
 }
 
-Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const CardProfile* card)
+Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const CardProfile* card,
+         int processes)
     : file(std::move(graph)),
       settings(apply_options(file->train, options)),
       notify(notifier_of(options)) {
@@ -75,7 +76,8 @@ Job::Job(std::shared_ptr<const GraphFile> graph, const Options& options, const C
   PlanRequest request{.loader_bytes = Loader::working_bytes(*data.train) +
                                       Augmenter::working_bytes(settings.augmentation, model.inputs),
                       .card = card,
-                      .wants_true_times = true};
+                      .wants_true_times = true,
+                      .processes = processes};
   if (data.validation) request.loader_bytes += Loader::working_bytes(*data.validation);
   steps[""] = add_training(request, model, sizes);
   request.state = state;
@@ -96,12 +98,13 @@ std::optional<double> Job::seconds_to_load_step() const {
   if (std::holds_alternative<SyntheticSource>(file->data.train)) return {};
   const std::optional<double> seconds =
       seconds_to_read_sample(*data.train, file->model.inputs.size());
-  const std::int64_t samples = std::min(
-      data.train->size(), std::int64_t{settings.batch_size} * file->model.batches_per_step);
+  const std::int64_t share = planned.plans.division.own_share(settings.batch_size).size();
+  const std::int64_t samples = std::min(data.train->size(), share * file->model.batches_per_step);
   return seconds ? std::optional(*seconds * static_cast<double>(samples)) : std::nullopt;
 }
 
-Planned plan_prediction(const GraphFile& file, const Options& options, const CardProfile* card) {
+Planned plan_prediction(const GraphFile& file, const Options& options, const CardProfile* card,
+                        int processes) {
   for (const std::string& remark : file.model.remarks) notifier_of(options)(remark);
   const Model model = without_targets(file.model);
   Network network = build_prediction(model, checked_batch_size(options.batch_size.value_or(1)));
@@ -109,7 +112,8 @@ Planned plan_prediction(const GraphFile& file, const Options& options, const Car
                       .result = network.output.shape,
                       .loader_bytes = array_reading_bytes(model),
                       .card = card,
-                      .wants_true_times = true};
+                      .wants_true_times = true,
+                      .processes = processes};
   add_program(request, std::move(network.program));
   return plan_on_backend(std::move(request), file.memory, options);
 }

@@ -21,9 +21,9 @@ struct ScoringJob {
 
 /// A session of the graph's own step, with the graph's data and the plans that score it.
 struct Job : SessionJob {
-  /// For a `card`, it is only good for its plans.
+  /// For a `card`, or a number of `processes` that do not run, it is only good for its plans.
   Job(std::shared_ptr<const GraphFile> graph, const Options& options,
-      const CardProfile* card = nullptr);
+      const CardProfile* card = nullptr, int processes = 0);
   Job(const Graph& graph, const Options& options) : Job(contents_of(graph), options) {}
 
   [[nodiscard]] EpochLayout layout() const {
@@ -46,6 +46,6 @@ ScoringJob add_scoring(PlanRequest& request, const Model& model, const Dataset* 
 
 /// For predicting at the graph's own shapes, one sample at a time unless the options say otherwise.
 Planned plan_prediction(const GraphFile& file, const Options& options,
-                        const CardProfile* card = nullptr);
+                        const CardProfile* card = nullptr, int processes = 0);
 
 }  // namespace ooc

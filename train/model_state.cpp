@@ -15,6 +15,7 @@
 #include "ooc/error.h"
 #include "storage/safetensors.h"
 #include "storage/transpose.h"
+#include "train/spread_state.h"
 
 namespace ooc {
 namespace {
@@ -48,6 +49,13 @@ std::size_t channels_of(Shape shape) { return taps_of(shape) > 1 ? shape.c : 1; 
 
 bool all_finite(std::span<const float> values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+void require_finite(const StateSpec& spec, const std::filesystem::path& path,
+                    std::span<const float> values) {
+  if (all_finite(values)) return;
+  throw RunError(fmt::format(R"("{}" is not finite, so {} was not written. Try a lower "lr".)",
+                             spec.name, path.string()));
 }
 
 void draw_initial_values(const StateSpec& spec, const Random& random, std::int64_t first,
@@ -155,21 +163,19 @@ Bytes ModelState::staging_bytes(std::span<const StateSpec> state) {
 
 void ModelState::import_tensor(const StateSpec& spec, const Transfer& source) {
   engine_.settle();
-  const Home& home = engine_.homes().of(Role::state, spec.name);
   for_each_chunk(spec.shape,
                  [&](std::int64_t first, std::span<float> theirs, std::span<float> ours) {
                    source(first, theirs);
                    transpose(theirs, ours, channels_of(spec.shape), taps_of(spec.shape));
-                   engine_.write({home, first}, ours);
+                   write_state(engine_, spec, first, ours);
                  });
 }
 
 void ModelState::export_tensor(const StateSpec& spec, const Transfer& sink) {
   engine_.settle();
-  const Home& home = engine_.homes().of(Role::state, spec.name);
   for_each_chunk(spec.shape,
                  [&](std::int64_t first, std::span<float> theirs, std::span<float> ours) {
-                   engine_.read({home, first}, ours);
+                   read_state(engine_, spec, first, ours);
                    transpose(ours, theirs, taps_of(spec.shape), channels_of(spec.shape));
                    sink(first, theirs);
                  });
@@ -317,10 +323,7 @@ WeightsReport ModelState::load_weights(const std::filesystem::path& path, bool p
 void ModelState::export_finite(const StateSpec& spec, const std::filesystem::path& path,
                                const Transfer& sink) {
   export_tensor(spec, [&](std::int64_t first, std::span<float> values) {
-    if (!all_finite(values)) {
-      throw RunError(fmt::format(R"("{}" is not finite, so {} was not written. Try a lower "lr".)",
-                                 spec.name, path.string()));
-    }
+    require_finite(spec, path, values);
     sink(first, values);
   });
 }
@@ -340,7 +343,13 @@ void ModelState::save_onnx(const std::filesystem::path& path) {
 }
 
 void ModelState::save_weights(const std::filesystem::path& path) {
-  if (names_onnx(path)) return save_onnx(path);
+  const bool writes = is_writer_of(path, engine_.processes());
+  engine_.processes().together([&] {
+    if (writes) names_onnx(path) ? save_onnx(path) : save_safetensors(path);
+  });
+}
+
+void ModelState::save_safetensors(const std::filesystem::path& path) {
   SafetensorsWriter file(path, list_weights());
   for (const StateSpec& spec : state_) {
     if (!spec.is_weight()) continue;
@@ -354,15 +363,51 @@ void ModelState::save_weights(const std::filesystem::path& path) {
 
 void ModelState::save_checkpoint(const std::filesystem::path& path,
                                  const nlohmann::ordered_json& progress, bool amid_step) {
-  CheckpointWriter file(path, list_weights(), list_moments(amid_step), progress);
+  ProcessGroup& processes = engine_.processes();
+  const bool writes = is_writer_of(path, processes);
+  std::optional<CheckpointWriter> file;
+  processes.together([&] {
+    if (writes) file.emplace(path, list_weights(), list_moments(amid_step), progress);
+  });
   for (const StateSpec& spec : state_) {
     if (!spec.is_weight() && !spec.is_optimizers(amid_step)) continue;
-    export_finite(spec, path, [&](std::int64_t, std::span<float> values) {
-      file.write(spec.name, std::as_bytes(values));
+    const auto save = [&](std::span<float> values) {
+      require_finite(spec, path, values);
+      if (file) file->write(spec.name, std::as_bytes(values));
+    };
+    if (spec.spread != Spread::whole) {
+      export_tensor(spec, [&](std::int64_t, std::span<float> values) {
+        processes.together([&] { save(values); });
+      });
+      continue;
+    }
+    processes.together([&] {
+      if (file) export_tensor(spec, [&](std::int64_t, std::span<float> values) { save(values); });
     });
   }
-  for (const auto& [name, count] : counts_) file.write(name, std::as_bytes(std::span(&count, 1)));
-  file.commit();
+  processes.together([&] {
+    if (!file) return;
+    for (const auto& [name, count] : counts_)
+      file->write(name, std::as_bytes(std::span(&count, 1)));
+    file->commit();
+  });
+}
+
+void ModelState::adopt_leaders_weights() {
+  ProcessGroup& processes = engine_.processes();
+  if (processes.count() == 1) return;
+  engine_.settle();
+  for (const StateSpec& spec : state_) {
+    if (!spec.is_weight()) continue;
+    for_each_chunk(spec.shape, [&](std::int64_t first, std::span<float>, std::span<float> values) {
+      read_state(engine_, spec, first, values);
+      const std::vector<std::size_t> hashes = processes.gather_values(std::hash<std::string_view>()(
+          {reinterpret_cast<const char*>(values.data()), values.size_bytes()}));
+      if (std::ranges::count(hashes, hashes.front()) == processes.count()) return;
+      processes.broadcast(values, 0);
+      write_state(engine_, spec, first, values);
+    });
+  }
 }
 
 void ModelState::count_batches(std::span<const CounterSpec> counters, int batches) {

@@ -44,7 +44,11 @@ class ModelState {
   /// Replaces the weights, or after an InputError none of them.
   WeightsReport load_weights(const std::filesystem::path& path, bool partly);
 
-  /// As ONNX if the path says so, and else as safetensors.
+  /// For processes that may have been given different ones.
+  void adopt_leaders_weights();
+
+  /// As ONNX if the path says so, and else as safetensors. All processes call these two, and a path
+  /// that several name is written once.
   void save_weights(const std::filesystem::path& path);
   void save_checkpoint(const std::filesystem::path& path, const nlohmann::ordered_json& progress,
                        bool amid_step = false);
@@ -62,6 +66,7 @@ class ModelState {
   void start_from(std::uint64_t seed, const TensorFile& file, const StoredTensors& taken);
   void import_file(const TensorFile& file, const StoredTensors& taken);
   void copy_counts();
+  void save_safetensors(const std::filesystem::path& path);
   void save_onnx(const std::filesystem::path& path);
   void export_finite(const StateSpec& spec, const std::filesystem::path& path,
                      const Transfer& sink);

@@ -74,7 +74,7 @@ void PlanCache::save(const Findings& findings) const {
   std::filesystem::create_directories(path_.parent_path(), error);
   try {
     const nlohmann::json entry{{"seal", seal_of(key_, list)}, {"findings", list}};
-    if (!error) platform::replace_file(path_, entry.dump());
+    if (!error) platform::replace_shared_file(path_, entry.dump());
   } catch (const Error&) {
     return;  // The next process searches again.
   }

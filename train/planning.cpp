@@ -13,8 +13,11 @@
 #include "platform/system.h"
 #include "runtime/backend.h"
 #include "runtime/calibration.h"
+#include "runtime/launch.h"
+#include "scheduler/divide.h"
 #include "scheduler/forecast.h"
 #include "train/model_state.h"
+#include "train/teamwork.h"
 
 namespace ooc {
 namespace {
@@ -61,69 +64,92 @@ void summarize(const PlanSet& plans, const Budgets& budgets, std::span<const int
   const Forecast expected = forecast(plans, runs, budgets, rates);
   const Simulation& step = expected.step;
   summary.traffic = {step.bytes[Stream::upload], step.bytes[Stream::download],
-                     step.bytes[Stream::disk_read], step.bytes[Stream::disk_write]};
+                     step.bytes[Stream::disk_read], step.bytes[Stream::disk_write],
+                     step.bytes[Stream::network]};
   summary.predicted_step_seconds = step.seconds;
   summary.predicted_in_core_seconds = expected.in_core_seconds;
   summary.lower_bound_seconds = expected.least_seconds;
   summary.bottleneck = expected.bottleneck;
 }
 
-std::tuple<OpenBackend, Target, Budgets> open_machine(const PlanRequest& request,
-                                                      const MemorySettings& memory,
-                                                      const Options& options) {
+/// What a process plans for.
+struct Site {
+  OpenBackend backend;
+  Target target;
+  Budgets budgets;
+  Division division;
+  std::string transport;
+};
+
+Site open_site(const PlanRequest& request, const MemorySettings& memory, const Options& options,
+               ProcessGroup& processes) {
   if (request.earlier != nullptr) {
     const PlanSummary& first = request.earlier->summary;
-    return {OpenBackend{nullptr, first.backend, first.backend_reason}, request.earlier->target,
-            Budgets{.device_bytes = first.device_budget_bytes,
-                    .host_bytes = first.host_budget_bytes,
-                    .kept_homes = request.earlier->kept_homes}};
+    return {{nullptr, first.backend, first.backend_reason},
+            request.earlier->target,
+            {.device_bytes = first.device_budget_bytes,
+             .host_bytes = first.host_budget_bytes,
+             .kept_homes = request.earlier->kept_homes},
+            request.earlier->division,
+            first.transport};
   }
-  const auto budgets = [&](std::optional<Bytes> free_on_card) {
-    return resolve_budgets(options.device_memory.value_or(memory.device),
-                           options.host_memory.value_or(memory.host), free_on_card);
-  };
-  if (const CardProfile* const card = request.card) {
-    return {OpenBackend{nullptr, Backend::cuda, fmt::format("the profile of a {}", card->name)},
-            card->target(), budgets(card->usable_bytes())};
-  }
-  Options chosen = options;  // TF32 keeps more digits than bf16 does.
-  chosen.allow_tf32 = options.allow_tf32 || request.programs.front().uses_bf16;
-  OpenBackend backend = open_backend(chosen);
-  const Device& device = *backend.device;
-  return {std::move(backend), device.target(), budgets(device.free_bytes())};
-}
-
-}  // namespace
-
-Budgets resolve_budgets(Budget device, Budget host, std::optional<Bytes> free_on_card) {
-  const Bytes ram = platform::available_memory() / 2;
-  if (free_on_card) return {device.bytes().value_or(*free_on_card), host.bytes().value_or(ram)};
-  // The "device" is RAM too. It gets the larger part, since what stays there needs no copying.
-  const auto rest = [&](Bytes taken) { return ram - std::min(taken, ram - ram / 8); };
-  const Bytes device_bytes = device.bytes().value_or(rest(host.bytes().value_or(ram / 4)));
-  return {device_bytes, host.bytes().value_or(rest(device_bytes))};
-}
-
-Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const Options& options) {
+  Site site;
   const CardProfile* const card = request.card;
-  for (std::vector<Program>* programs : {&request.programs, &request.covered}) {
-    for (Program& program : *programs)
-      program.uses_bf16 =
-          options.precision ? options.precision == Precision::bf16 : program.uses_bf16;
+  if (card != nullptr) {
+    site = {{nullptr, Backend::cuda, fmt::format("the profile of a {}", card->name)},
+            card->target()};
+  } else {
+    Options chosen = options;  // TF32 keeps more digits than bf16 does.
+    chosen.allow_tf32 = options.allow_tf32 || request.programs.front().uses_bf16;
+    processes.together([&] {
+      site.backend = open_backend(chosen, platform::has_nvidia_card(), processes.local_rank());
+    });
+    site.target = site.backend.device->target();
   }
+  Device* const device = site.backend.device.get();
+  if (processes.count() > 1) site.transport = connect_devices(processes, *device);
+  site.division = choose_division(processes, std::max(request.processes, processes.count()),
+                                  site.backend, options);
+  set_network(site.target, processes, options);
+  const int sharers = card != nullptr ? 1 : processes.count_local_with(device->card_id());
+  std::optional<Bytes> free_on_card = card != nullptr ? card->usable_bytes() : device->free_bytes();
+  if (free_on_card) *free_on_card /= sharers;
+  site.budgets = resolve_budgets(options.device_memory.value_or(memory.device),
+                                 options.host_memory.value_or(memory.host), free_on_card,
+                                 processes.local_count());
+  return site;
+}
+
+/// Returns the host memory that their messages take.
+Bytes divide_programs(PlanRequest& request, const Division& division) {
+  Bytes staging_bytes = 0;
+  for (std::vector<Program>* programs : {&request.programs, &request.covered}) {
+    for (Program& program : *programs) {
+      if (!division.is_alone()) program = divide(program, division);
+      staging_bytes = std::max(staging_bytes, message_staging_bytes(program));
+    }
+  }
+  return staging_bytes;
+}
+
+Planned plan_for_site(PlanRequest request, Site site, const MemorySettings& memory,
+                      const Options& options, int local_processes) {
+  const CardProfile* const card = request.card;
+  auto& [backend, target, budgets, division, transport] = site;
   const bool uses_bf16 = request.programs.front().uses_bf16;
-  auto [backend, target, budgets] = open_machine(request, memory, options);
+  const int batch_size = batch_size_of(request.programs.front());
+  const Bytes staging_bytes = divide_programs(request, division);
   budgets.one_batch = request.one_batch;
   budgets.is_visiting = request.is_visiting;
   budgets.findings = std::move(request.findings);
   // Weights and results never move at the same time.
   budgets.host_reserved_bytes =
-      request.loader_bytes + SpillFile::kStagingBytes + target.host_staging_bytes +
+      request.loader_bytes + staging_bytes + SpillFile::kStagingBytes + target.host_staging_bytes +
       std::max(ModelState::staging_bytes(request.state), result_writing_bytes(request.result));
   if (request.earlier != nullptr) budgets.host_reserved_bytes += request.earlier->plan_bytes;
   std::filesystem::path spill_dir = options.spill_dir.value_or(memory.spill_dir);
   if (spill_dir.empty()) spill_dir = ".";
-  const Bytes free_bytes = free_disk_bytes(spill_dir);
+  const Bytes free_bytes = free_disk_bytes(spill_dir) / local_processes;
   const std::optional<Bytes> disk_budget = options.disk_space.value_or(memory.disk).bytes();
   // A session's own file takes from the free space, and another card means another disk.
   const Bytes usable_bytes =
@@ -141,7 +167,14 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
                     hint("host_memory")));
   }
 
-  PlanSummary summary{backend.kind, backend.reason};
+  plans.division = division;
+  PlanSummary summary{.backend = backend.kind,
+                      .backend_reason = backend.reason,
+                      .processes = division.processes(),
+                      .rank = division.rank,
+                      .shares = division.shares_of(batch_size),
+                      .transport = transport,
+                      .optimizer_bytes = optimizer_bytes(request.state, division)};
   for (const Tensor& tensor : plans.plans.front().graph->tiling.program->tensors) {
     if (tensor.source) summary.parameters += tensor.shape.elements();
   }
@@ -168,6 +201,40 @@ Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const
   plans.in_core_plans.clear();
   return {std::move(backend.device), std::move(plans), std::move(summary), std::move(target),
           uses_bf16};
+}
+
+}  // namespace
+
+Budgets resolve_budgets(Budget device, Budget host, std::optional<Bytes> free_on_card,
+                        int local_processes) {
+  const Bytes ram = platform::available_memory() / 2 / local_processes;
+  if (free_on_card) return {device.bytes().value_or(*free_on_card), host.bytes().value_or(ram)};
+  // The "device" is RAM too. It gets the larger part, since what stays there needs no copying.
+  const auto rest = [&](Bytes taken) { return ram - std::min(taken, ram - ram / 8); };
+  const Bytes device_bytes = device.bytes().value_or(rest(host.bytes().value_or(ram / 4)));
+  return {device_bytes, host.bytes().value_or(rest(device_bytes))};
+}
+
+Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const Options& options) {
+  for (std::vector<Program>* programs : {&request.programs, &request.covered}) {
+    for (Program& program : *programs)
+      program.uses_bf16 =
+          options.precision ? options.precision == Precision::bf16 : program.uses_bf16;
+  }
+  ProcessGroup& processes =
+      request.processes > 0 || request.card != nullptr ? lone_process() : current_processes();
+  require_same_programs(processes, request.programs);
+  Site site = open_site(request, memory, options, processes);
+  Planned planned;
+  processes.together([&] {
+    planned = plan_for_site(std::move(request), std::move(site), memory, options,
+                            processes.local_count());
+  });
+  require_same_messages(processes, planned.plans.plans);
+  for (Bytes* minimum :
+       {&planned.summary.minimum_device_bytes, &planned.summary.minimum_host_bytes})
+    *minimum = std::ranges::max(processes.gather_values(*minimum));
+  return planned;
 }
 
 int checked_batch_size(int batch_size) {

@@ -20,6 +20,7 @@ struct EarlierPlans {
   Homes kept_homes;
   std::span<const StateSpec> state;
   Bytes plan_bytes = 0;  ///< Of the host budget, which the large ones among them keep.
+  Division division = {};
 };
 
 struct PlanRequest {
@@ -37,6 +38,8 @@ struct PlanRequest {
   const EarlierPlans* earlier = nullptr;
   bool is_visiting = false;  ///< See `Budgets`, for the next too.
   Findings findings = {};
+  /// How many processes to plan for, as if they ran. With 0, those that do run plan together.
+  int processes = 0;
 };
 
 struct Planned {
@@ -47,8 +50,10 @@ struct Planned {
   bool uses_bf16 = false;
 };
 
-/// Automatic budgets take at most half of the available RAM between them.
-Budgets resolve_budgets(Budget device, Budget host, std::optional<Bytes> free_on_card);
+/// Automatic budgets take at most half of the available RAM between them and the machine's other
+/// processes.
+Budgets resolve_budgets(Budget device, Budget host, std::optional<Bytes> free_on_card,
+                        int local_processes = 1);
 
 /// Throws InputError or BudgetError.
 Planned plan_on_backend(PlanRequest request, const MemorySettings& memory, const Options& options);

@@ -11,6 +11,7 @@
 #include "data/sample_check.h"
 #include "ooc/error.h"
 #include "ooc/predictor.h"
+#include "runtime/launch.h"
 #include "train/model_state.h"
 #include "train/planning.h"
 #include "train/prediction_outputs.h"
@@ -41,6 +42,33 @@ Options without_repeated_notices(Options options) {
   return options;
 }
 
+/// Has the leader `write` a result, whose rows it asks of the process that holds them.
+void pass_to_leader(ProcessGroup& processes, int owner, const ResultRows& rows,
+                    const std::function<void(const ResultRows&)>& write) {
+  constexpr int kNoMoreRows = -1;
+  const auto pass_row = [&](int wanted, std::span<float> values) {
+    const int row = processes.gather_values(wanted).front();
+    if (row == kNoMoreRows) return false;
+    if (processes.rank() == owner) rows.read(row, values);
+    processes.send_to_leader(values, owner);
+    return true;
+  };
+  std::exception_ptr failure;
+  if (processes.is_leader()) {
+    try {
+      write({rows.shape, pass_row});
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+  }
+  std::vector<float> values(rows.shape.elements() / rows.shape.d / rows.shape.h);
+  while (pass_row(kNoMoreRows, values)) {
+  }
+  processes.together([&] {
+    if (failure) std::rethrow_exception(failure);
+  });
+}
+
 /// A group of samples with its plan.
 struct GroupPlan {
   Network network;
@@ -50,7 +78,7 @@ struct GroupPlan {
 };
 
 /// A group under way. A last batch that is short runs as a full one, since samples do not affect
-/// each other.
+/// each other. No process's share of it is larger than of a full one.
 class GroupRun {
  public:
   GroupRun(const SampleGroup& group, GroupPlan plan, const Options& options)
@@ -70,22 +98,39 @@ class GroupRun {
 
   [[nodiscard]] bool is_done() const { return samples_done_ == group_.count; }
 
-  /// Returns the number of samples. The last call waits for all results to be written.
-  int step(const PredictionInputs& inputs, ResultWriter& writer) {
+  /// Returns the number of samples. The last call waits for all results to be written. Each process
+  /// writes its own, unless they go to one file, whose `writer` only the leader has.
+  int step(const PredictionInputs& inputs, ResultWriter* writer, bool is_one_file) {
+    ProcessGroup& processes = engine_.processes();
     const Batch batch = loader_.take(batches_done_++);
     engine_.run(
         0, {{.random_key = static_cast<std::uint64_t>(group_.sample(samples_done_))}, batch.slot});
-    if (writing_.valid()) writing_.get();
-    writing_ =
-        std::async(std::launch::async, [this, &inputs, &writer, batch, first = samples_done_] {
-          for (int index = 0; index < batch.size; ++index) {
-            const std::int64_t sample = group_.sample(first + index);
-            writer.write(sample, scaled(result(batch.slot, index, inputs.kept_size(group_, sample)),
-                                        inputs.result_size(group_, sample)));
-          }
-        });
+    const auto finish_writing = [&] {
+      if (writing_.valid()) writing_.get();
+    };
+    processes.together(finish_writing);
+    const auto rows_at = [this, &inputs, batch, first = samples_done_](int index) {
+      return result(batch.slot, index - batch.share.begin,
+                    inputs.kept_size(group_, group_.sample(first + index)));
+    };
+    const auto write = [this, &inputs, writer, first = samples_done_](int index,
+                                                                      const ResultRows& rows) {
+      const std::int64_t sample = group_.sample(first + index);
+      writer->write(sample, scaled(rows, inputs.result_size(group_, sample)));
+    };
+    if (is_one_file && processes.count() > 1) {
+      for (int owner = 0, index = 0; index < batch.size; ++index) {
+        while (!engine_.division().share_of(batch.size, owner).contains(index)) ++owner;
+        pass_to_leader(processes, owner, rows_at(index),
+                       [&](const ResultRows& rows) { write(index, rows); });
+      }
+    } else {
+      writing_ = std::async(std::launch::async, [rows_at, write, share = batch.share] {
+        for (int index = share.begin; index < share.end; ++index) write(index, rows_at(index));
+      });
+    }
     samples_done_ += batch.size;
-    if (is_done()) writing_.get();
+    if (is_done()) processes.together(finish_writing);
     return batch.size;
   }
 
@@ -133,7 +178,12 @@ class Prediction {
     GroupPlan first = plan_group(groups.front());
     summary_ = first.planned.summary;
     run_.emplace(groups.front(), std::move(first), options_);
-    writer_ = open_results(*file_, inputs_, output, options_);
+    // In turn, since each tries out the same files.
+    for (int rank = 0; rank < (names_hdf5(output) ? 1 : processes_.count()); ++rank) {
+      processes_.together([&] {
+        if (rank == processes_.rank()) writer_ = open_results(*file_, inputs_, output, options_);
+      });
+    }
     if (names_hdf5(output)) check_samples();
   }
 
@@ -150,8 +200,9 @@ class Prediction {
       const SampleGroup& group = inputs_.groups()[++group_];
       run_.emplace(group, plan_group(group), options_);
     }
-    const std::int64_t done = samples_done_ + run_->step(inputs_, *writer_);
-    if (done == samples()) writer_->finish();
+    const std::int64_t done =
+        samples_done_ + run_->step(inputs_, writer_.get(), names_hdf5(output_));
+    if (done == samples()) processes_.in_leader([&] { writer_->finish(); });
     samples_done_ = done;
     broken_ = false;
   }
@@ -214,8 +265,8 @@ class Prediction {
       return plan_batch(group, static_cast<int>(std::min(size, group.count)));
     }
     const Program one_sample = build_prediction(group.model, 1, group.margin()).program;
-    for (int size = evened(ample_batch_size(one_sample)); size > 1;
-         size = evened(ceil_div(size, 4))) {
+    for (int size = evened(std::int64_t{ample_batch_size(one_sample)} * processes_.count());
+         size > 1; size = evened(ceil_div(size, 4))) {
       try {
         return plan_batch(group, size);
       } catch (const BudgetError&) {
@@ -225,6 +276,7 @@ class Prediction {
     return plan_batch(group, 1);
   }
 
+  ProcessGroup& processes_ = current_processes();
   std::shared_ptr<const GraphFile> file_;
   std::filesystem::path output_;
   Options options_;

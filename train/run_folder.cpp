@@ -7,6 +7,7 @@
 #include "base/hints.h"
 #include "formats/metrics_file.h"
 #include "ooc/error.h"
+#include "runtime/launch.h"
 
 namespace ooc {
 namespace {
@@ -24,8 +25,12 @@ RunFolder::RunFolder(const Options& options)
     : earlier_run_(options.earlier_run),
       starting_weights_(options.weights ? options.weights : options.resume),
       notify_(notifier_of(options)),
-      folder_(options.out.value()),
-      lock_(claim()) {
+      folder_(options.out.value()) {
+  current_processes().in_leader([&] { take_over(); });
+}
+
+void RunFolder::take_over() {
+  lock_.emplace(claim());
   std::error_code ignored;
   for (const fs::path& path : results()) {
     if (fs::is_directory(path, ignored)) refuse_unwritable(path.string() + " is a folder.");

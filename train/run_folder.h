@@ -38,6 +38,7 @@ class RunFolder {
   [[nodiscard]] std::vector<std::filesystem::path> results() const;
   /// Results that resuming would lose: later than the checkpoint, or with unreadable rows.
   [[nodiscard]] std::vector<std::filesystem::path> beyond_checkpoint() const;
+  void take_over();
   [[nodiscard]] platform::File claim() const;
   void set_aside(const std::vector<std::filesystem::path>& files, bool keeps_originals) const;
 
@@ -45,7 +46,7 @@ class RunFolder {
   std::optional<std::filesystem::path> starting_weights_;
   Notify notify_;
   std::filesystem::path folder_;
-  platform::File lock_;
+  std::optional<platform::File> lock_;  // The leader alone has it.
 };
 
 }  // namespace ooc

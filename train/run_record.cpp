@@ -13,11 +13,6 @@ double minutes_since(std::chrono::steady_clock::time_point time) {
   return Minutes(std::chrono::steady_clock::now() - time).count();
 }
 
-MetricsLog start_metrics(const RunFolder& folder, const RecordedLoop& loop) {
-  folder.make_room(loop.worth_keeping(folder));
-  return {folder.metrics(), loop.steps_done(), loop.validates()};
-}
-
 }  // namespace
 
 RunRecord::RunRecord(const RunFolder& folder, RecordedLoop& loop, const GraphFile& graph,
@@ -28,16 +23,22 @@ RunRecord::RunRecord(const RunFolder& folder, RecordedLoop& loop, const GraphFil
       notify_(notifier_of(options)),
       saves_(saves),
       checkpoint_minutes_(saves ? graph.train.checkpoint_minutes : 0),
-      metrics_(start_metrics(folder, loop)) {
-  if (saves) warn_of_little_room();
+      processes_(loop.core().engine().processes()) {
+  processes_.in_leader([&] {
+    folder.make_room(loop.worth_keeping(folder));
+    metrics_.emplace(folder.metrics(), loop.steps_done(), loop.validates());
+    if (saves) warn_of_little_room();
+  });
 }
 
 void RunRecord::add(const StepResult& result) {
-  metrics_.add(result);
+  processes_.in_leader([&] { metrics_->add(result); });
   if (result.is_best) save_best();  // Before any checkpoint that counts them as the best.
 }
 
-void RunRecord::amend(const StepResult& result) { metrics_.amend(result); }
+void RunRecord::amend(const StepResult& result) {
+  processes_.in_leader([&] { metrics_->amend(result); });
+}
 
 void RunRecord::save_best() {
   if (saves_) loop_.core().state().save_weights(folder_.best());
@@ -45,9 +46,12 @@ void RunRecord::save_best() {
 
 void RunRecord::keep_up(bool renews_previews) {
   constexpr double kReportMinutes = 2;
-  if (saves_checkpoints() && minutes_since(checkpointed_) >= checkpoint_minutes_)
+  const auto is_due = [&](bool by_own_clock) {
+    return processes_.gather_values(static_cast<int>(by_own_clock)).front() != 0;
+  };
+  if (is_due(saves_checkpoints() && minutes_since(checkpointed_) >= checkpoint_minutes_))
     save_checkpoint_or_weights();
-  if (minutes_since(reported_) >= kReportMinutes) report("Running", renews_previews);
+  if (is_due(minutes_since(reported_) >= kReportMinutes)) report("Running", renews_previews);
 }
 
 void RunRecord::save() {
@@ -58,6 +62,7 @@ void RunRecord::save() {
 void RunRecord::report(const std::string& status, bool renews_previews) {
   try {
     if (renews_previews) previews_ = loop_.previews();
+    if (!processes_.is_leader()) return;
     const SessionCore& core = loop_.core();
     const Plan& plan = core.engine().plan(0);
     const report::Report content{
@@ -78,7 +83,7 @@ void RunRecord::report(const std::string& status, bool renews_previews) {
 
 void RunRecord::save_checkpoint_or_weights() {
   try {
-    metrics_.sync();
+    processes_.in_leader([&] { metrics_->sync(); });
     loop_.save_checkpoint(folder_.checkpoint());
   } catch (const RunError&) {
     loop_.core().state().save_weights(folder_.weights());  // They are smaller, and may still fit.

@@ -62,7 +62,8 @@ class RunRecord {
   Notify notify_;
   bool saves_;
   double checkpoint_minutes_;
-  MetricsLog metrics_;
+  ProcessGroup& processes_;
+  std::optional<MetricsLog> metrics_;  // The leader alone has it.
   std::vector<Preview> previews_;
   Clock::time_point checkpointed_ = Clock::now();
   Clock::time_point reported_ = Clock::now();

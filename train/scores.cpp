@@ -45,6 +45,18 @@ void Scores::add(std::span<const float> predictions, std::span<const float> targ
   }
 }
 
+void Scores::add_up(const std::function<void(std::span<double>)>& sum) {
+  std::vector counts{&counted_};
+  for (ClassCounts& one : classes_)
+    counts.insert(counts.end(), {&one.right, &one.either, &one.wanted});
+  std::vector totals{squared_error_};
+  for (const std::int64_t* count : counts) totals.push_back(static_cast<double>(*count));
+  sum(totals);
+  squared_error_ = totals.front();
+  for (std::size_t index = 0; index < counts.size(); ++index)
+    *counts[index] = std::llround(totals[index + 1]);
+}
+
 ScoreSheet Scores::result(double loss) const {
   ScoreSheet sheet{{loss}};
   if (counted_ == 0) return sheet;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -29,6 +30,9 @@ class Scores {
 
   /// Whole pixels.
   void add(std::span<const float> predictions, std::span<const float> targets);
+
+  /// `sum` replaces each total by its sum over the processes.
+  void add_up(const std::function<void(std::span<double>)>& sum);
 
   [[nodiscard]] ScoreSheet result(double loss) const;
 

@@ -44,7 +44,7 @@ ScoreSheet Scoring::score(const std::function<void(std::int64_t)>& on_batch) {
   std::int64_t done = 0;
   run(samples_.size(), [&](Batch batch) {
     losses += batch.size * double{read_scalar(engine_, kLossOutput, batch.slot)};
-    for (int row = 0; row < batch.size && !target.name.empty(); ++row) {
+    for (int row = 0; row < batch.share.size() && !target.name.empty(); ++row) {
       for_each_band(shape, band, [&](const Box&, std::int64_t first, std::span<float> predicted) {
         const std::int64_t element = row * shape.elements() + first;
         const std::span targets = std::span(wanted).first(predicted.size() / scores_per_target);
@@ -58,6 +58,7 @@ ScoreSheet Scoring::score(const std::function<void(std::int64_t)>& on_batch) {
     }
     if (on_batch) on_batch(done += batch.size);
   });
+  scores.add_up([&](std::span<double> totals) { engine_.processes().sum(totals); });
   return scores.result(losses / static_cast<double>(samples_.size()));
 }
 
@@ -95,7 +96,7 @@ std::vector<Preview> Scoring::previews(std::int64_t batches) {
   if (!job_.meaning.target.is_spatial()) return previews;
   run(std::min<std::int64_t>(batches, ceil_div(kMostPreviews, job_.plans.rbegin()->first)),
       [&](Batch batch) {
-        for (int row = 0; row < batch.size && previews.size() < kMostPreviews; ++row)
+        for (int row = 0; row < batch.share.size() && previews.size() < kMostPreviews; ++row)
           previews.push_back(preview(row, batch.slot));
       });
   return previews;

@@ -48,6 +48,40 @@ SessionCore::SessionCore(const GraphFile& file, SessionJob job, const Options& o
   } else {
     state_.initialize(seed_, options);
   }
+  agree_with_others();
+}
+
+void SessionCore::agree_with_others() {
+  ProcessGroup& processes = engine_.processes();
+  if (processes.count() == 1) return;
+  const nlohmann::ordered_json facts = facts_json(facts_);
+  processes.require_same(facts.dump() + std::to_string(seed_),
+                         "their data, their settings or their seed",
+                         "Give all of them the same graph, files and options.");
+  std::string position;
+  for (const auto& entry : steps_) position += std::to_string(entry.second.batches) + ' ';
+  processes.require_same(position, "the checkpoint that they resume from",
+                         "Put it in a folder that all of their machines can read.");
+  state_.adopt_leaders_weights();
+}
+
+void SessionCore::require_same_batch(const Pass& pass, const StepInputs& inputs, int slot) {
+  constexpr double kRounding = 1e-6;
+  Checksum own{inputs.learning_rate, inputs.learning_rate};
+  for (const std::string& input : pass.inputs) {
+    const auto found = checksums_[slot].find(input);
+    if (found == checksums_[slot].end()) continue;
+    own = {own.sum + found->second.sum, own.size + found->second.size};
+  }
+  engine_.processes().together([] {});  // One that has come to its end is named here.
+  const std::vector<Checksum> all = engine_.processes().gather_values(own);
+  for (std::size_t rank = 1; rank < all.size(); ++rank) {
+    if (!(std::abs(all[rank].sum - all[0].sum) > kRounding * all[0].size)) continue;
+    throw InputError(fmt::format(
+        "processes 0 and {} were given different batches or rates. Give each the whole batch, and "
+        "ooc divides it: use the same seed in all, and no sampler that divides the data.",
+        rank));
+  }
 }
 
 RunningStep& SessionCore::step_named(const std::string& name) {
@@ -163,8 +197,16 @@ HostTensor SessionCore::output(const std::string& layer) {
   HostTensor tensor{result.dims(),
                     std::vector<float>(returned_[layer].size * result.shape.elements())};
   tensor.shape.insert(tensor.shape.begin(), returned_[layer].size);
+  const Division& division = engine_.division();
+  const auto part_of = [&](int rank) {
+    const Range share = division.share_of(returned_[layer].size, rank);
+    return std::span(tensor.values)
+        .subspan(share.begin * result.shape.elements(), share.size() * result.shape.elements());
+  };
   read_batch(engine_, engine_.homes().of(Role::output, output_name_of(layer)),
-             returned_[layer].slot, result.shape, tensor.values);
+             returned_[layer].slot, result.shape, part_of(division.rank));
+  for (int rank = 0; rank < division.processes(); ++rank)
+    engine_.processes().broadcast(part_of(rank), rank);
   return tensor;
 }
 
@@ -208,7 +250,9 @@ void SessionCore::set_parameter(const std::string& name, std::span<const float> 
 }
 
 WeightsReport SessionCore::load_weights(const std::filesystem::path& path, bool partly) {
-  WeightsReport report = state_.load_weights(path, partly);
+  WeightsReport report;
+  engine_.processes().together([&] { report = state_.load_weights(path, partly); });
+  state_.adopt_leaders_weights();
   for (auto& entry : steps_) entry.second.is_paused = false;
   return report;
 }
@@ -280,11 +324,18 @@ void SessionCore::write_input(const InputSpec& input, const BatchReader& values,
   std::map<std::string, int>& sizes = is_next ? next_ : fed_;
   sizes.erase(input.name);
   const std::optional<int> ignored = SampleSpec{{input}, job_->ignored_labels}.ignored_label(0);
-  write_batch(engine_, engine_.homes().of(Role::input, input.name), is_next ? 1 - slot_ : slot_,
-              sample, values, [&](std::int64_t index, std::span<const float> band) {
+  const int slot = is_next ? 1 - slot_ : slot_;
+  // Gradients come from the caller's own arithmetic, which may round otherwise on each machine.
+  const bool is_compared = !engine_.division().is_alone() && job_->inputs.contains(input.name);
+  Checksum checksum;
+  write_batch(engine_, engine_.homes().of(Role::input, input.name), slot, sample,
+              engine_.division().own_share(static_cast<int>(size)), values,
+              [&](int index, std::span<const float> band) {
+                if (is_compared) checksum.add(index, band);
                 if (const auto problem = find_bad_value(input, ignored, band))
                   throw InputError(fmt::format("sample {} {}", index, *problem));
               });
+  checksums_[slot][input.name] = checksum;
   sizes[input.name] = static_cast<int>(size);
 }
 
@@ -319,6 +370,7 @@ int SessionCore::batch_size_of(const Pass& pass) const {
 }
 
 void SessionCore::run(const Pass& pass, const StepInputs& inputs, LoadedBatch batch) {
+  if (!engine_.division().is_alone()) require_same_batch(pass, inputs, batch.slot);
   engine_.run(pass.plans.at(batch.size), {inputs, batch.slot, batch.timeline});
   for (const std::string& layer : pass.returned) returned_[layer] = batch;
   note_change(pass.state_written);

@@ -1,6 +1,7 @@
 // The one engine for training. `Session`, `Trainer`, `ooc-run` and Python are its clients.
 #pragma once
 
+#include <cmath>
 #include <list>
 #include <nlohmann/json_fwd.hpp>
 
@@ -25,6 +26,24 @@ struct LoadedBatch {
   int size = 0;
   int slot = 0;
   Timeline* timeline = nullptr;  ///< Receives the times of its commands, if given.
+};
+
+/// Tells batches apart that differ by more than rounding.
+struct Checksum {
+  double sum = 0;
+  double size = 0;
+
+  void add(int sample, std::span<const float> values) {
+    constexpr int kWeights = 61;
+    int weight = sample % kWeights;
+    for (const float value : values) {
+      weight = weight == kWeights ? 1 : weight + 1;
+      const double term =
+          weight * double{std::clamp(value, -1e6F, 1e6F)};  // A mask may hold infinities.
+      sum += term;
+      size += std::abs(term);
+    }
+  }
 };
 
 /// Owns the state and runs the plans. Functions without a comment are those of `Session`.
@@ -78,6 +97,8 @@ class SessionCore {
  private:
   [[nodiscard]] bool is_amid_step() const;
   void resume(const Checkpoint& checkpoint);
+  void agree_with_others();
+  void require_same_batch(const Pass& pass, const StepInputs& inputs, int slot);
 
   void activate(SessionJob& job, bool is_first_use);
   void index_job();
@@ -111,6 +132,8 @@ class SessionCore {
   int slot_ = 0;                           // Of the present inputs.
   std::map<std::string, int> fed_, next_;  // The batch size of each input, in the two slots.
   std::map<std::string, LoadedBatch> returned_;
+  std::array<std::map<std::string, Checksum>, kBatchSlots>
+      checksums_;  // Of what was fed, by input.
 };
 
 }  // namespace ooc

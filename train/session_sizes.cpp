@@ -26,6 +26,7 @@ void SessionCore::switch_to(const GraphFile& file, Options options, std::vector<
   for (StepSpec& spec : specs) spec.other_batch_sizes = spec.evaluation_batch_sizes = {};
   const Planned& first = jobs_.front().planned;
   EarlierPlans earlier{first.summary, first.rates, *lasting_homes_, jobs_.front().state};
+  earlier.division = engine_.division();
   for (const SessionJob& kept : jobs_) earlier.plan_bytes += kept.planned.summary.plan_bytes;
   SessionJob& job = jobs_.emplace_back(file, options, specs, &earlier, trains);
   try {

@@ -117,6 +117,8 @@ Planned SharedEngine::plan_within(const std::vector<Program>& programs, Bytes ho
                       .is_visiting = true,
                       .findings = cache.load()};
   routine.was_remembered = !request.findings.empty();
+  request.processes =
+      1;  // PyTorch owns the gradients, and DistributedDataParallel can average them.
   Planned planned = plan_on_backend(std::move(request), {}, options_);
   if (!routine.was_remembered && !planned.plans.findings.empty())
     cache.save(planned.plans.findings);

@@ -1,6 +1,7 @@
 #include "train/training.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <chrono>
 #include <cmath>
@@ -15,8 +16,9 @@ namespace ooc {
 namespace {
 
 std::string fingerprint_of(const PlanSummary& plan) {
-  return fmt::format("{}, {} tasks in {} bytes", plan.backend == Backend::cuda ? "cuda" : "cpu",
-                     plan.tasks, plan.device_bytes);
+  return fmt::format("{}, {} tasks in {} bytes{}", plan.backend == Backend::cuda ? "cuda" : "cpu",
+                     plan.tasks, plan.device_bytes,
+                     plan.processes > 1 ? fmt::format(", shares {}", plan.shares) : "");
 }
 
 /// Takes the session's part of the job. Its facts read the data, which a mere plan has no need of.
@@ -112,7 +114,7 @@ void Training::report_changes(const Progress& fresh, const Notify& notify) {
   }
   if (!changes.sentences.empty()) {
     notify(changes.describe());
-  } else if (progress_.plan != fresh.plan) {
+  } else if (progress_.plan != fresh.plan && summary().rank == 0) {
     notify(
         "The plan differs from the checkpoint's, so results will differ from an unbroken run's in "
         "rounding.");

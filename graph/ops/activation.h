@@ -101,7 +101,8 @@ struct Dropout final : ElementwiseOp<Dropout> {
 
   float share;
   std::uint64_t layer_key;
-  Strides strides;  ///< Of the whole tensor.
+  Strides strides;                 ///< Of the whole tensor.
+  std::int64_t first_element = 0;  ///< Where this process's share starts in that.
 };
 
 /// () -> draws from [0, 1) or from the standard normal distribution, which repeat as those of
@@ -113,7 +114,8 @@ struct RandomNoise final : ElementwiseOp<RandomNoise> {
 
   bool is_normal;
   std::uint64_t layer_key;
-  Strides strides;  ///< Of the whole tensor.
+  Strides strides;                 ///< Of the whole tensor.
+  std::int64_t first_element = 0;  ///< Where this process's share starts in that.
 };
 
 }  // namespace ooc

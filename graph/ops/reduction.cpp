@@ -19,6 +19,7 @@ LoopNest GroupSums::loops(Shapes shapes) const {
 Box GroupSums::region(Shapes shapes, std::size_t operand, const Work& work) const {
   Box box = Op::region(shapes, operand, work);
   if (operand == 0) box.c = shapes.back().c == 1 ? work[kDepthLoop] : work[Axis::c].refined(size);
+  if (shapes.back().n == 1) box.n = {0, shapes[operand].n};
   return box;
 }
 

@@ -12,10 +12,12 @@ struct ChannelSum final : SumOp<ChannelSum> {
   void differentiate(Backward& backward) const override;
 };
 
-/// (sums) -> their totals over each group of `size` consecutive channels.
+/// (sums) -> their totals over each group of `size` consecutive channels. With a size of 1,
+/// it totals the samples instead, if the output has only one.
 struct GroupSums final : NamedOp<GroupSums> {
   static constexpr std::string_view kName = "group_sums";
   explicit GroupSums(int size) : size(size) {}
+  [[nodiscard]] Traits traits() const override { return {.gives_sums = true}; }
   [[nodiscard]] LoopNest loops(Shapes shapes) const override;
   [[nodiscard]] Box region(Shapes shapes, std::size_t operand, const Work& work) const override;
   [[nodiscard]] Bytes scratch_bytes(Regions regions) const override {

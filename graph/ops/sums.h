@@ -41,6 +41,7 @@ class ReductionOp : public NamedOp<Derived> {
 template <class Derived>
 class SumOp : public ReductionOp<Derived> {
  public:
+  [[nodiscard]] Traits traits() const override { return {.pointwise = true, .gives_sums = true}; }
   [[nodiscard]] Bytes scratch_bytes(Regions regions) const final {
     const Shape sums = regions.back().shape();
     return partial_totals_bytes(regions.front().shape().pixels() * sums.c,

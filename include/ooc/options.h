@@ -6,6 +6,7 @@
 #include <limits>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "ooc/error.h"
 
@@ -84,6 +85,12 @@ struct Options {
   /// free space.
   std::optional<Budget> disk_space = {};
   ImageFormat image_format = ImageFormat::automatic;
+  /// With several processes: a number for each, in whose proportion they divide a batch. By
+  /// default, that of their devices' speeds.
+  std::vector<double> shares = {};
+  /// The bytes a second that a process can send to the others, which the plan counts on. By default
+  /// 1 Gbit/s between machines, and 6 GB/s within one.
+  std::optional<double> network_rate = {};
 };
 
 }  // namespace ooc

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "ooc/graph.h"
 #include "ooc/options.h"
@@ -15,10 +16,11 @@ struct Traffic {
   std::uint64_t to_host = 0;
   std::uint64_t disk_read = 0;
   std::uint64_t disk_write = 0;
+  std::uint64_t network = 0;  ///< Sent to the other processes.
 };
 
 /// What is busy for the longest in a step.
-enum class Bottleneck { compute, link, disk };
+enum class Bottleneck { compute, link, disk, network };
 
 /// What a step needs, and what the machine offers.
 struct PlanSummary {
@@ -50,6 +52,13 @@ struct PlanSummary {
   bool rates_are_measured = false;  ///< On this machine. Otherwise the simulation assumes some.
   /// The part of `host_bytes` that the plan itself takes. It is 0 for up to 50,000 tasks.
   std::uint64_t plan_bytes = 0;
+
+  // With several processes, the figures above are for this one, and the minimums serve all.
+  int processes = 1;
+  int rank = 0;
+  std::vector<int> shares = {};       ///< The samples of a full batch that each process takes.
+  std::string transport = {};         ///< What carries their messages, such as "NCCL".
+  std::uint64_t optimizer_bytes = 0;  ///< The optimizer's state that this process keeps.
 };
 
 /// Plans training, or for a graph with no loss prediction, without reserving the budgets. For a

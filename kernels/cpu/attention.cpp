@@ -237,7 +237,8 @@ class QueryBlock {
   void drop(Range keys, Rows& block) const {
     if (!op_.form.dropout) return;
     const Dropout& dropout = *op_.form.dropout;
-    const Random random = Random(call_.step.random_key).fork(dropout.layer_key);
+    const Random random =
+        Random(call_.step.random_key).fork(dropout.layer_key).from(dropout.first_element);
     const float share = dropout.share;
     const float gain = share < 1 ? 1 / (1 - share) : 0;
     const std::int64_t down = dropout.strides.h;

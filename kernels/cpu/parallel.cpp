@@ -1,14 +1,26 @@
 #include "kernels/cpu/parallel.h"
 
 #include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
 
 namespace ooc::kernels::cpu {
 
-int thread_count() {
-  static const int count = tbb::info::default_concurrency();
+namespace {
+
+int& threads() {
+  static int count = tbb::info::default_concurrency();
   return count;
+}
+
+}  // namespace
+
+int thread_count() { return threads(); }
+
+void share_cores(int processes) {
+  threads() = std::max(tbb::info::default_concurrency() / processes, 1);
+  static const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads());
 }
 
 void parallel_ranges(std::int64_t count, std::int64_t grain,

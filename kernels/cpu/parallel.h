@@ -8,6 +8,8 @@
 namespace ooc::kernels::cpu {
 
 int thread_count();
+/// Takes only its share of cores that so many processes have in common. Call it once, at the start.
+void share_cores(int processes);
 
 /// Covers [0, count) with calls of body(begin, end), each of at least about `grain` items.
 void parallel_ranges(std::int64_t count, std::int64_t grain,

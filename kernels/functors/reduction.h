@@ -36,10 +36,13 @@ template <class Launcher>
 void run(Launcher& launcher, const GroupSums& /*op*/, const Call& call) {
   const View& sums = call.operands[0];
   const Shape totals = call.output().shape();
-  const int members = sums.shape().c / totals.c;
+  const bool totals_samples = sums.shape().n > totals.n;
+  const int channels = sums.shape().c / totals.c;
+  const int members = totals_samples ? sums.shape().n : channels;
   const Strides from = sums.strides();
   const Strides to = call.output().strides();
-  const AxisStrides strides{0, 0, from.n, 2 * from.w, members * from.c, from.c};
+  const AxisStrides strides{
+      0, 0, from.n, 2 * from.w, channels * from.c, totals_samples ? from.n : from.c};
   Results results = results_of(call);
   results.strides = {0, 0, to.n, 2 * to.w, to.c, 0};
   results.to_remainder = to.w;

@@ -17,6 +17,8 @@ void add_update(Builder& optimizer, const Trained& trained, std::shared_ptr<cons
   std::vector<TensorId> state{trained.parameter};
   for (const std::string& slot : slots) {
     state.push_back(optimizer.state(slot, trained.dims, StateSpec::Kind::moment, {}));
+    Network& network = optimizer.network();
+    network.program.tensors[state.back()].spread = network.state.back().spread = Spread::own_rows;
   }
   optimizer.update(std::move(op), trained.gradient, state);
 }

@@ -5,6 +5,8 @@ import warnings
 from contextvars import ContextVar
 from types import FrameType
 
+from ooc import _core
+
 
 class Error(Exception):
     """Base of everything that ooc raises on purpose."""
@@ -42,6 +44,7 @@ _WORDS = {
     "follow_schedule": 'call fit, or give it a "T_max"',
     "load_partly": "give partial=True",
     "partial_weights": "partial_weights=True",
+    "shares": "shares",
 }
 _WORDS_FOR_MODULES = {
     "model_file": "the model",
@@ -66,6 +69,8 @@ def is_library(frame: FrameType) -> bool:
 
 def notify(message: str) -> None:
     """Warns, in the name of the nearest caller outside the package and PyTorch."""
+    if not _core.leads_processes():
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and is_library(frame):

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterable
 
+from ooc import _core
 from ooc._errors import InputError
 
 _SECONDS_BETWEEN_REPORTS = 30
@@ -17,7 +18,7 @@ class BatchProgress:
 
     def __call__(self, done: float, seconds_left: float) -> None:
         self._calls = self._calls + 1 if done < 1 else 0
-        if done < 1 and self._calls % _SECONDS_BETWEEN_REPORTS == 0:
+        if done < 1 and self._calls % _SECONDS_BETWEEN_REPORTS == 0 and _core.leads_processes():
             line = f"ooc: {int(100 * done)}% of this batch, {seconds_left:.0f} s left"
             print(line, file=sys.stderr, flush=True)
 

@@ -23,6 +23,8 @@ class PlanSummary:
     disk_bytes: int
     disk_write_bytes: int
     predicted_step_seconds: float  # Simulated, not measured.
+    processes: int = 1  # That train together. The figures above are for this one.
+    rank: int = 0
 
     def __str__(self) -> str:
         return (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 import operator
 import os
 import shutil
@@ -18,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ooc import _batches, _core
+from ooc import _batches, _core, _processes
 from ooc._arrays import (
     Array,
     Shape,
@@ -122,11 +123,14 @@ class Trainer:
         out: FilePath | None = None,
         overwrite: bool = False,
         checkpoint_minutes: float = 10,
+        shares: Sequence[float] = (),
     ) -> None:
         check_backend(backend)
         if optimizer is not None and loss is None:
             raise InputError("an optimizer needs a loss. Give both, or neither just to predict.")
+        self._is_alone = _processes.join() == 1
         options = _core.Options()
+        options.shares = [float(share) for share in shares]
         options.backend, options.device = _core.Backend[backend], device
         options.allow_tf32 = bool(allow_tf32)
         options.spill_dir = _absolute(spill_dir or ".")
@@ -514,7 +518,7 @@ class Trainer:
                 yield self.step(x, y), self._take(x, y).size
             return
         batches: Iterator[Batch] = (self._take(x, y) for x, y in pairs)
-        if self._traced is not None and not self._may_be_amid_step:
+        if self._traced is not None and self._is_alone and not self._may_be_amid_step:
             from ooc._traced_variants import joined
 
             batches = joined(batches, self._settings["train"]["accumulate"])
@@ -554,6 +558,7 @@ class Trainer:
         if epochs <= 0:
             return []
         self._prepare_for(loader, int(epochs))
+        verbose = verbose and _core.leads_processes()
         losses = []
         for epoch in range(epochs):
             label = f"Epoch {epoch + 1}/{epochs}" if verbose else None
@@ -720,7 +725,9 @@ class Trainer:
         if target.suffix not in (".safetensors", ".onnx"):
             raise InputError(f"{path}: the name must end in .safetensors or .onnx.")
         if self._module is not None and target.suffix == ".safetensors":
-            return self._module.save(self._current_weights(), target)
+            return _core.in_leader(
+                functools.partial(self._module.save, self._current_weights(), target)
+            )
         if self._traced is not None:
             raise InputError(
                 f"{path}: a traced module has no ONNX form. Call write_back(), and export it."
@@ -731,7 +738,8 @@ class Trainer:
         """Calls the module's own `save_pretrained`, with the current weights in it."""
         if self._module is None:
             raise InputError('this model came from a file. Use save("trained.onnx").')
-        self._module.save_pretrained(self._current_weights(), Path(folder).absolute(), **options)
+        save, weights = self._module.save_pretrained, self._current_weights()
+        _core.in_leader(lambda: save(weights, Path(folder).absolute(), **options))
 
     def load_weights(self, path: FilePath, *, partial: bool = False) -> WeightsReport:
         """From safetensors or a checkpoint. With `partial`, only what fits by name and shape."""

@@ -12,6 +12,7 @@
 #include "kernels/cuda/scratch.h"
 #include "runtime/cards.h"
 #include "runtime/cuda/card.h"
+#include "runtime/cuda/card_link.h"
 #include "runtime/cuda/host_arena.h"
 #include "runtime/cuda/module.h"
 #include "runtime/cuda/tuning.h"
@@ -166,6 +167,16 @@ class CudaDevice final : public Device {
     }
   }
 
+  [[nodiscard]] std::string card_id() const override {
+    return fmt::format("card {} of {}", card_.index(),
+                       platform::environment_variable("CUDA_VISIBLE_DEVICES"));
+  }
+  [[nodiscard]] bool has_nccl() const override { return CardLink::has_nccl(); }
+  void connect_by_nccl(ProcessGroup& processes) override { link().connect(processes); }
+  void exchange(const Message& message, ProcessGroup& processes) override {
+    link().exchange(message, processes);
+  }
+
   void call_back(Stream stream, std::function<void()> function) override {
     using Function = std::function<void()>;
     auto owned = std::make_unique<Function>(std::move(function));
@@ -196,6 +207,11 @@ class CudaDevice final : public Device {
   void end_range() override { nvtxRangePop(); }
 
  private:
+  CardLink& link() {
+    card_.make_current();
+    return link_ ? *link_ : link_.emplace();
+  }
+
   void pin(Bytes host_bytes) {
     host_arena_.reset();
     host_pages_.resize(host_bytes);
@@ -250,6 +266,7 @@ class CudaDevice final : public Device {
   cuda::DeviceMemory device_arena_;
   platform::Pages host_pages_{0};
   std::optional<HostArena> host_arena_;
+  std::optional<CardLink> link_;
 };
 
 }  // namespace

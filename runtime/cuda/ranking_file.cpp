@@ -38,7 +38,7 @@ void RankingFile::save(const Entries& entries) const {
   const std::string text = nlohmann::json(all).dump(1);
   std::error_code reported_by_the_next_step;
   std::filesystem::create_directories(path_.parent_path(), reported_by_the_next_step);
-  platform::replace_file(path_, text);
+  platform::replace_shared_file(path_, text);
 }
 
 }  // namespace ooc

@@ -22,9 +22,20 @@ target_link_libraries(ooc-stand-in PRIVATE ooc-stand-in-threads)
 target_link_options(ooc-stand-in INTERFACE LINKER:--no-as-needed)
 add_dependencies(ooc-stand-in ooc-cuda)
 
+# With NCCL's name, so that the backend finds it loaded. It is checked against NCCL's own header.
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(NCCL_INCLUDE_DIR)
+  add_library(ooc-stand-in-nccl SHARED nccl/nccl_api.cpp)
+  set_target_properties(ooc-stand-in-nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
+  target_include_directories(ooc-stand-in-nccl SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+  target_link_libraries(ooc-stand-in-nccl PUBLIC ooc-stand-in)
+  set(stand_in_nccl ooc-stand-in-nccl)
+  list(APPEND stand_in_tests nccl/nccl_test.cpp)
+endif()
+
 add_executable(ooc-stand-in-run)
 set_target_properties(ooc-stand-in-run PROPERTIES OUTPUT_NAME ooc-run)
-target_link_libraries(ooc-stand-in-run PRIVATE ooc-stand-in ooc-cli)
+target_link_libraries(ooc-stand-in-run PRIVATE ooc-stand-in ${stand_in_nccl} ooc-cli)
 
 foreach(name ballast launches)
   add_executable(ooc-stand-in-${name})
@@ -34,8 +45,8 @@ endforeach()
 
 add_executable(ooc-stand-in-tests ${stand_in_tests})
 set_target_properties(ooc-stand-in-tests PROPERTIES OUTPUT_NAME ooc-tests)
-target_link_libraries(ooc-stand-in-tests PRIVATE ooc-stand-in ooc-test-objects CUDA::cudart CUDA::cublas
-  ${CUDNN_LIBRARY})
+target_link_libraries(ooc-stand-in-tests PRIVATE ooc-stand-in ${stand_in_nccl} ooc-test-objects
+  CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY})
 target_compile_definitions(ooc-stand-in-tests PRIVATE OOC_EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
   OOC_EXPECTS_CUDNN_FRONTEND=$<IN_LIST:OOC_HAS_CUDNN_FRONTEND,$<TARGET_PROPERTY:ooc-cuda-host,COMPILE_DEFINITIONS>>)
 add_dependencies(ooc-stand-in-tests ooc-stand-in-run)

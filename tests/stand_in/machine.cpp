@@ -46,6 +46,8 @@ Settings settings_from_environment() {
       settings.computes = false;
     } else if (word == "no-refusals") {
       settings.refused_share = 0;
+    } else if (word.starts_with("cards=")) {
+      settings.cards.resize(std::stoul(word.substr(word.find('=') + 1)), settings.cards.front());
     } else if (word.starts_with("seed=")) {
       settings.seed = std::stoull(word.substr(word.find('=') + 1));
     } else {

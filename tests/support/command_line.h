@@ -22,7 +22,8 @@ class CommandLine : public testing::Test {
 
   TemporaryFolder folder;
   std::string program = "ooc-run";
-  std::string first;  ///< Shell text that precedes each command.
+  std::string first;     ///< Shell text that precedes each command.
+  std::string launcher;  ///< A command that starts the program.
   std::string out, err;
 };
 

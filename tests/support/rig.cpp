@@ -6,10 +6,12 @@
 #include "base/random.h"
 #include "runtime/backend.h"
 #include "scheduler/choice.h"
+#include "scheduler/divide.h"
 #include "scheduler/recompute.h"
 #include "scheduler/stages.h"
 #include "scheduler/verify.h"
 #include "train/model_state.h"
+#include "train/spread_state.h"
 
 namespace ooc::test {
 namespace {
@@ -56,6 +58,7 @@ Variant random_variant(const Ladder& ladder, std::uint64_t seed) {
 
 void force_variant(PlanSet& plans, const Ladder& ladder, const Conditions& conditions) {
   const SharedGraph graph = ladder.cut_variant(random_variant(ladder, *conditions.variant_seed));
+  if (!graph) return;  // The search would drop it too.
   const Bytes least = graph->least_device_bytes();
   const Bytes budget = between(least, std::max(least, plans.in_core_bytes), conditions.device_room);
   Plan& plan = plans.plans.front();
@@ -71,13 +74,15 @@ PlanSet make_plans(const Model& model, const Conditions& conditions) {
   Target target = open_device(conditions)->target();
   target.largest_tile_bytes = conditions.tile_bytes;
   target.widest_whole_row = conditions.widest_whole_row;
-  std::vector programs{build_training_step(model, conditions.batch_size).program};
+  std::vector programs{
+      divide(build_training_step(model, conditions.batch_size).program, conditions.division)};
   if (auto repeating =
           with_recomputation(*fuse(programs[0]), conditions.flops_per_recomputed_byte)) {
     programs[0] = *std::move(repeating);
   }
   if (model.batches_per_step > 1) {
-    programs.push_back(build_update(model, conditions.batch_size).program);
+    programs.push_back(
+        divide(build_update(model, conditions.batch_size).program, conditions.division));
   }
   PlanSet plans = plan_programs(programs, target, {});
   if (conditions.variant_seed) {
@@ -96,6 +101,7 @@ Rig::Rig(const Model& model, const Conditions& conditions)
     : network_(build_training_step(model, conditions.batch_size)),
       batches_per_step_(model.batches_per_step) {
   PlanSet plans = make_plans(model, conditions);
+  plans.division = conditions.division;
   simulation_ = simulate(plans.plans.front(), plans.plans.front().body, {});
   engine_ =
       std::make_unique<Engine>(open_device(conditions), std::move(plans), spill_folder_.path());
@@ -108,7 +114,10 @@ Rig::Rig(const Model& model, const Conditions& conditions)
     set(spec.name, values);
   }
   for (const InputSpec& input : model.inputs) {
-    set_input(input.name, random_input(input, conditions.batch_size));
+    const Values all = random_input(input, conditions.batch_size);
+    const Range share = conditions.division.own_share(conditions.batch_size)
+                            .refined(static_cast<int>(input.shape(1).elements()));
+    set_input(input.name, {all.begin() + share.begin, all.begin() + share.end});
   }
 }
 
@@ -125,10 +134,10 @@ float Rig::step(double learning_rate) {
 }
 
 Values Rig::get(const std::string& state) {
-  const Home& home = engine_->homes().of(Role::state, state);
-  Values values(std::ranges::find(network_.state, state, &StateSpec::name)->shape.elements());
+  const StateSpec& spec = *std::ranges::find(network_.state, state, &StateSpec::name);
+  Values values(spec.shape.elements());
   engine_->settle();
-  engine_->read({home}, values);
+  read_state(*engine_, spec, 0, values);
   return values;
 }
 

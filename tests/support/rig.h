@@ -29,6 +29,7 @@ struct Conditions {
   /// Forces a random one of the variants among which the search chooses.
   std::optional<std::uint64_t> variant_seed;
   int widest_whole_row = kWidestWholeRow;
+  Division division = {};  ///< For one of `run_as_processes`.
 };
 
 PlanSet make_plans(const Model& model, const Conditions& conditions);

@@ -1,0 +1,94 @@
+// The processes that train one model together, and what they do on the host.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "graph/ops/exchange.h"
+#include "runtime/transport.h"
+
+namespace ooc {
+
+class Watchdog;
+
+/// Floats for a collective, in the memory of a device or of the host.
+struct Message {
+  Collective collective = Collective::all_reduce;
+  float* data = nullptr;
+  int rows = 1;
+  int row_elements = 1;
+
+  [[nodiscard]] int elements() const { return rows * row_elements; }
+  [[nodiscard]] Range elements_of(int rank, int processes) const {
+    return collective == Collective::all_reduce
+               ? even_part(elements(), processes, rank)
+               : even_part(rows, processes, rank).refined(row_elements);
+  }
+};
+
+/// All processes call the functions that are not const in the same order, from one thread at a
+/// time. For a process on its own, they cost nothing.
+class ProcessGroup {
+ public:
+  ProcessGroup();
+  /// With no `timeout_seconds`, nothing watches for a process that hangs.
+  explicit ProcessGroup(std::unique_ptr<Transport> transport,
+                        std::optional<double> timeout_seconds = {});
+  ProcessGroup(const ProcessGroup&) = delete;
+  ProcessGroup& operator=(const ProcessGroup&) = delete;
+  ~ProcessGroup();
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int count() const { return static_cast<int>(machines_.size()); }
+  /// The one that prints and writes the results.
+  [[nodiscard]] bool is_leader() const { return rank_ == 0; }
+  [[nodiscard]] const char* transport_name() const;
+
+  /// Among the processes of this machine.
+  [[nodiscard]] int local_rank() const;
+  [[nodiscard]] int local_count() const;
+  /// How many of those give the same text, this one included.
+  int count_local_with(const std::string& text);
+
+  /// Sums are taken in the order of the ranks, and are the same in every process.
+  void exchange(const Message& message);
+  void sum(std::span<float> values);
+  void sum(std::span<double> values);
+  /// Only the leader's values change.
+  void send_to_leader(std::span<float> values, int from);
+  void broadcast(std::span<float> values, int from);
+
+  /// By rank.
+  std::vector<std::string> gather(const std::string& text);
+  template <class T>
+  std::vector<T> gather_values(const T& own) {
+    std::vector<T> all(count(), own);
+    gather_equal(std::as_writable_bytes(std::span(all)));
+    return all;
+  }
+
+  /// Runs `work`, which has no collective. If it throws in any process, this throws in all.
+  void together(const std::function<void()>& work);
+  /// The same, in the leader alone.
+  void in_leader(const std::function<void()>& work);
+  /// Throws InputError unless all give the same `text`. `subject` completes "differ in".
+  void require_same(const std::string& text, std::string_view subject, std::string_view advice);
+
+  /// For a collective that another library carries out, so that a wait for ever is noticed.
+  void watched(const std::function<void()>& collective, bool is_patient = false);
+  /// Waits until the others have come to their ends too.
+  void finish();
+
+ private:
+  void gather_equal(std::span<std::byte> all);
+  void all_gather(std::byte* data, std::span<const int> sizes);
+
+  std::unique_ptr<Transport> transport_;
+  std::unique_ptr<Watchdog> watchdog_;
+  int rank_ = 0;
+  std::vector<std::string> machines_{""};  // By rank.
+  std::vector<float> received_;
+};
+
+}  // namespace ooc
