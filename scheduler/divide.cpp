@@ -121,7 +121,14 @@ class Dividing {
   TensorId apply(T op, const std::vector<TensorId>& inputs, Shape shape) {
     return result_.apply(std::move(op), inputs, shape, layer_);
   }
-  TensorId zeros(Shape shape) { return apply(Fill(0), {}, shape.as(ElementType::f32)); }
+  /// Sums are read column by column, which only a stored tensor allows.
+  TensorId zeros(Shape shape) {
+    shape.type = ElementType::f32;
+    const TensorId filled = apply(Fill(0), {}, shape);
+    const bool may_be_sums = shape.w > 1 && shape.w <= kNarrowColumns &&
+                             shape.pixels() == std::int64_t{shape.n} * shape.w;
+    return may_be_sums ? apply(Copy(/*is_stored=*/true), {filled}, shape) : filled;
+  }
   TensorId as_type(TensorId local, ElementType type) {
     const Shape shape = result_.shape(local);
     return shape.type == type ? local : apply(Copy(), {local}, shape.as(type));

@@ -124,15 +124,9 @@ TEST_P(Processes, ASessionGivesWholeOutputsAndGradientsAndSavesAmidAStep) {
 
 TEST_P(Processes, OneBadLossLeavesAllUnchanged) {
   const Graph graph =
-      load({{3, 4, 4},
-            R"({"name": "a", "op": "conv2d", "out_channels": 64, "kernel_size": 1})",
-            {64, 4, 4},
-            0,
-            R"({"op": "adam"})",
-            "",
-            R"(, "train": {"batch_size": 2})",
-            "",
-            R"({"op": "mse", "target": "mask"})"});
+      Graph::parse(R"({"inputs": {"image": {"shape": [3, 4, 4]}, "mask": {"shape": [64, 4, 4]}},
+      "layers": [{"name": "a", "op": "conv2d", "out_channels": 64, "kernel_size": 1}],
+      "loss": {"op": "mse", "target": "mask"}, "optimizer": {"op": "adam"}, "train": {"batch_size": 2}})");
   run_as_processes(2, [&](int /*rank*/) {
     Session session(graph, options);
     const Values before = session.parameter("a.weight").values;

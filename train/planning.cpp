@@ -83,21 +83,22 @@ struct Site {
 
 Site open_site(const PlanRequest& request, const MemorySettings& memory, const Options& options,
                ProcessGroup& processes) {
+  Site site;
   if (request.earlier != nullptr) {
     const PlanSummary& first = request.earlier->summary;
-    return {{nullptr, first.backend, first.backend_reason},
-            request.earlier->target,
-            {.device_bytes = first.device_budget_bytes,
-             .host_bytes = first.host_budget_bytes,
-             .kept_homes = request.earlier->kept_homes},
-            request.earlier->division,
-            first.transport};
+    site.backend = {nullptr, first.backend, first.backend_reason};
+    site.target = request.earlier->target;
+    site.budgets.device_bytes = first.device_budget_bytes;
+    site.budgets.host_bytes = first.host_budget_bytes;
+    site.budgets.kept_homes = request.earlier->kept_homes;
+    site.division = request.earlier->division;
+    site.transport = first.transport;
+    return site;
   }
-  Site site;
   const CardProfile* const card = request.card;
   if (card != nullptr) {
-    site = {{nullptr, Backend::cuda, fmt::format("the profile of a {}", card->name)},
-            card->target()};
+    site.backend = {nullptr, Backend::cuda, fmt::format("the profile of a {}", card->name)};
+    site.target = card->target();
   } else {
     Options chosen = options;  // TF32 keeps more digits than bf16 does.
     chosen.allow_tf32 = options.allow_tf32 || request.programs.front().uses_bf16;

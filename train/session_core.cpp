@@ -67,14 +67,14 @@ void SessionCore::agree_with_others() {
 
 void SessionCore::require_same_batch(const Pass& pass, const StepInputs& inputs, int slot) {
   constexpr double kRounding = 1e-6;
-  Checksum own{inputs.learning_rate, inputs.learning_rate};
+  BatchDigest own{inputs.learning_rate, inputs.learning_rate};
   for (const std::string& input : pass.inputs) {
-    const auto found = checksums_[slot].find(input);
-    if (found == checksums_[slot].end()) continue;
+    const auto found = digests_[slot].find(input);
+    if (found == digests_[slot].end()) continue;
     own = {own.sum + found->second.sum, own.size + found->second.size};
   }
   engine_.processes().together([] {});  // One that has come to its end is named here.
-  const std::vector<Checksum> all = engine_.processes().gather_values(own);
+  const std::vector<BatchDigest> all = engine_.processes().gather_values(own);
   for (std::size_t rank = 1; rank < all.size(); ++rank) {
     if (!(std::abs(all[rank].sum - all[0].sum) > kRounding * all[0].size)) continue;
     throw InputError(fmt::format(
@@ -327,15 +327,15 @@ void SessionCore::write_input(const InputSpec& input, const BatchReader& values,
   const int slot = is_next ? 1 - slot_ : slot_;
   // Gradients come from the caller's own arithmetic, which may round otherwise on each machine.
   const bool is_compared = !engine_.division().is_alone() && job_->inputs.contains(input.name);
-  Checksum checksum;
+  BatchDigest digest;
   write_batch(engine_, engine_.homes().of(Role::input, input.name), slot, sample,
               engine_.division().own_share(static_cast<int>(size)), values,
               [&](int index, std::span<const float> band) {
-                if (is_compared) checksum.add(index, band);
+                if (is_compared) digest.add(index, band);
                 if (const auto problem = find_bad_value(input, ignored, band))
                   throw InputError(fmt::format("sample {} {}", index, *problem));
               });
-  checksums_[slot][input.name] = checksum;
+  digests_[slot][input.name] = digest;
   sizes[input.name] = static_cast<int>(size);
 }
 

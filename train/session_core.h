@@ -29,7 +29,7 @@ struct LoadedBatch {
 };
 
 /// Tells batches apart that differ by more than rounding.
-struct Checksum {
+struct BatchDigest {
   double sum = 0;
   double size = 0;
 
@@ -132,8 +132,8 @@ class SessionCore {
   int slot_ = 0;                           // Of the present inputs.
   std::map<std::string, int> fed_, next_;  // The batch size of each input, in the two slots.
   std::map<std::string, LoadedBatch> returned_;
-  std::array<std::map<std::string, Checksum>, kBatchSlots>
-      checksums_;  // Of what was fed, by input.
+  std::array<std::map<std::string, BatchDigest>, kBatchSlots>
+      digests_;  // Of what was fed, by input.
 };
 
 }  // namespace ooc

@@ -172,7 +172,7 @@ void run(Launcher& launcher, const Dropout& op, const Call& call) {
 
 template <class Launcher>
 void run(Launcher& launcher, const RandomNoise& op, const Call& call) {
-  const Random random = Random(call.step.random_key).fork(op.layer_key).from(op.first_element);
+  const Random random = Random(call.step.random_key).fork(op.layer_key).from(2 * op.first_element);
   for_each_plane(call, [&](const Call& plane) {
     const View& y = plane.output();
     launcher.gather(y, {}, DrawNoise{y, random, {op.strides, y.box()}, op.is_normal});

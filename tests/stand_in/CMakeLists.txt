@@ -27,9 +27,10 @@ find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(NCCL_INCLUDE_DIR)
   add_library(ooc-stand-in-nccl SHARED nccl/nccl_api.cpp)
   set_target_properties(ooc-stand-in-nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
-  target_include_directories(ooc-stand-in-nccl SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
-  target_link_libraries(ooc-stand-in-nccl PUBLIC ooc-stand-in)
-  set(stand_in_nccl ooc-stand-in-nccl)
+  target_include_directories(ooc-stand-in-nccl SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  target_link_libraries(ooc-stand-in-nccl PRIVATE ooc-stand-in)
+  # As a file, or CMake would move the stand-in behind NVIDIA's libraries.
+  set(stand_in_nccl $<TARGET_FILE:ooc-stand-in-nccl>)
   list(APPEND stand_in_tests nccl/nccl_test.cpp)
 endif()
 
