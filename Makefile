@@ -67,6 +67,7 @@ lint: with-python
 
 check-full: test check-pytorch check-zoo check-wheel check-address check-thread fuzz
 	OOC_KILLS=50 build/bin/ooc-tests --gtest_filter='Overnight.Killed*:Mpirun.Killed*'
+	OOC_PROCESSES="2 3 4" $(PYTEST) tests/python/pytorch/test_processes.py
 	OOC_TERMS=100000000 build/bin/ooc-tests --gtest_filter='LongSums.*/cpu'
 	scripts/check-install.sh fetched
 	OOC_RANDOM_GRAPHS=5000 build/bin/ooc-tests --gtest_filter='Tiled.Random*'

@@ -298,7 +298,8 @@ int run(int argc, char** argv) {
     }
     throw InputError(fmt::format("{}. See \"{} --help\".", error.what(), app.get_name()));
   }
-  if (leads_processes()) return command.run(arguments);
+  if (current_processes().is_leader()) return command.run(arguments);
+  platform::discard_standard_output();
   arguments.trace.reset();
   constexpr std::array kDivided{run_training, run_plan, run_evaluation, run_prediction};
   return std::ranges::count(kDivided, command.run) > 0 ? command.run(arguments) : 0;
@@ -324,7 +325,6 @@ int main(int argc, char** argv) {
   ooc::platform::survive_failed_writes();
   ooc::skip_hdf5_exit_handler();
   try {
-    if (!ooc::current_processes().is_leader()) ooc::platform::discard_standard_output();
     return cli::run(argc, argv);
   } catch (const ooc::InputError& error) {
     return cli::fail("error", error, cli::kBadInput);

@@ -37,6 +37,8 @@ bool process_exists(int id);
 std::string host_name();
 /// Empty if it is not set.
 std::string environment_variable(const char* name);
+/// No other thread may read the environment meanwhile.
+void set_environment_variable(const char* name, const char* value);
 /// The same text for processes that may run on the same cores.
 std::string allowed_cores();
 /// Such as "AMD EPYC 7763 64-Core Processor".

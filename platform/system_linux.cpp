@@ -93,8 +93,12 @@ std::string host_name() {
 }
 
 std::string environment_variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): none is set here.
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): see the next function.
   return value == nullptr ? "" : value;
+}
+
+void set_environment_variable(const char* name, const char* value) {
+  ::setenv(name, value, 1);  // NOLINT(concurrency-mt-unsafe): see the header.
 }
 
 std::string allowed_cores() {

@@ -1,6 +1,7 @@
 // The group of processes, and a transport that is written in Python.
 #include "python/process_bindings.h"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
@@ -87,11 +88,12 @@ void bind_processes(nb::module_& module) {
   module.def("leads_processes", &leads_processes);
   module.def(
       "count_processes", [] { return current_processes().count(); }, WithoutGil());
-  module.def("in_leader", [](const nb::callable& work) {
+  module.def("write_once", [](const std::filesystem::path& path, const nb::callable& write) {
     const nb::gil_scoped_release released;
-    current_processes().in_leader([&] {
+    const bool writes = current_processes().is_writer_of(path);
+    current_processes().together([&] {
       const nb::gil_scoped_acquire gil;
-      work();
+      if (writes) write();
     });
   });
 }

@@ -119,7 +119,10 @@ std::string summary_text(const PlanSummary& plan, double loading_seconds) {
   text += fmt::format("each     sends {} a step, and keeps {} of the optimizer's state\n",
                       describe_bytes(traffic.network), describe_bytes(plan.optimizer_bytes));
   if (const auto idle = std::ranges::count(plan.shares, 0); idle > 0)
-    text += fmt::format("idle     {} of them get no sample. Raise the batch size.\n", idle);
+    text += fmt::format(
+        "idle     {} of the {} would get no sample. Raise the batch size, or even out the "
+        "shares.\n",
+        idle, plan.processes);
   return text;
 }
 

@@ -27,13 +27,18 @@ Engine::Engine(std::unique_ptr<Device> device, PlanSet plans, std::filesystem::p
       device_(std::move(device)),
       machine_{device_.get(), device_->target()} {
   machine_.processes = division().is_alone() ? &lone_process() : &current_processes();
-  // A machine's first process fills the tuning cache, so all choose as a resumed run will.
+  in_turn([&] {
+    reserve_disk(plans_);
+    rehearse(plans_);
+    reserve(plans_.device_bytes, plans_.host_bytes);
+  });
+}
+
+// A machine's first process fills the tuning cache, so all choose kernels as a resumed run will.
+void Engine::in_turn(const std::function<void()>& work) const {
   for (const bool is_first : {true, false}) {
     processes().together([&] {
-      if (is_first != (processes().local_rank() == 0)) return;
-      reserve_disk(plans_);
-      rehearse(plans_);
-      reserve(plans_.device_bytes, plans_.host_bytes);
+      if (is_first == (processes().local_rank() == 0)) work();
     });
   }
 }
@@ -67,16 +72,18 @@ void Engine::reserve(Bytes device_bytes, Bytes host_bytes) {
 
 void Engine::swap_plans(PlanSet& other, bool is_first_use) {
   settle();
-  reserve_disk(other);
+  processes().together([&] { reserve_disk(other); });
   const std::pair before(device_bytes_, host_bytes_);
   const std::pair after(std::max(device_bytes_, other.device_bytes),
                         std::clamp(host_bytes_, other.host_bytes, other.most_host_bytes));
   try {
-    if (is_first_use) {
-      reserve(kDeviceAlignment, host_bytes_);  // A rehearsal takes memory of its own.
-      rehearse(other);
-    }
-    if (after != std::pair(device_bytes_, host_bytes_)) reserve(after.first, after.second);
+    in_turn([&] {
+      if (is_first_use) {
+        reserve(kDeviceAlignment, host_bytes_);  // A rehearsal takes memory of its own.
+        rehearse(other);
+      }
+      if (after != std::pair(device_bytes_, host_bytes_)) reserve(after.first, after.second);
+    });
   } catch (const Error&) {
     broken_ = true;  // Unless the arenas can be had again.
     reserve(before.first, before.second);

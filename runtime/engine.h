@@ -50,6 +50,8 @@ class Engine {
 
  private:
   void run_schedule(const Plan& plan, const Schedule& schedule, const RunInputs& inputs);
+  /// Throws in all processes if it does in one.
+  void in_turn(const std::function<void()>& work) const;
   void reserve_disk(const PlanSet& plans);
   void rehearse(const PlanSet& plans);
   void reserve(Bytes device_bytes, Bytes host_bytes);

@@ -28,7 +28,9 @@ double positive_setting(const char* variable, double otherwise) {
 
 /// As Open MPI, MPICH and srun tell it.
 int launched_processes() {
-  if (!platform::environment_variable("OOC_ALONE").empty()) return 1;
+  if (const std::string alone = platform::environment_variable("OOC_ALONE");
+      !alone.empty() && alone != "0")
+    return 1;
   for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     if (const double count = positive_setting(variable, 0); count > 0)
       return static_cast<int>(count);
@@ -43,6 +45,7 @@ void join_by_mpi(int launched) {
         "set OOC_ALONE=1.",
         launched, cause));
   };
+  platform::set_environment_variable("OOC_ALONE", "1");  // Its children are no part of the job.
   const platform::Module module(platform::beside_this_library("libooc-mpi.so"));
   auto* const open = module.find<decltype(ooc_open_mpi)>(kOpenMpi);
   if (open == nullptr)
@@ -56,13 +59,7 @@ void join_by_mpi(int launched) {
         "--mpi=pmix");
   join_processes(std::move(transport));
   platform::at_exit([](int status) {
-    if (status != 0 || joined_group == nullptr) return;
-    try {
-      joined_group->finish();
-    } catch (const RunError&) {
-      return;  // The program has ended MPI itself.
-    }
-    leave_processes();
+    if (status == 0) leave_processes();
   });
 }
 
@@ -91,7 +88,14 @@ void join_processes(std::unique_ptr<Transport> transport) {
   kernels::cpu::share_cores(joined_group->count_local_with(platform::allowed_cores()));
 }
 
-void leave_processes() { delete std::exchange(joined_group, nullptr); }
+void leave_processes(bool waits) {
+  const std::unique_ptr<ProcessGroup> group(std::exchange(joined_group, nullptr));
+  try {
+    if (group && waits) group->finish();
+  } catch (const RunError&) {
+    return;  // The program has shut the transport down itself.
+  }
+}
 
 ProcessScope::ProcessScope(ProcessGroup& processes) { scoped_group = &processes; }
 ProcessScope::~ProcessScope() { scoped_group = nullptr; }

@@ -16,7 +16,8 @@ bool leads_processes();
 
 /// For another launcher. It must come before `current_processes`.
 void join_processes(std::unique_ptr<Transport> transport);
-void leave_processes();
+/// With `waits`, it returns once the others have come to their ends too.
+void leave_processes(bool waits = true);
 
 /// While it lives, the calling thread's `current_processes` are these. So a test can run a group
 /// as threads.

@@ -14,7 +14,7 @@
 namespace ooc {
 namespace {
 
-/// In place of the length of a text.
+/// In place of a caller's line.
 constexpr int kHasFinished = -1;
 
 std::byte* as_parcel(float* values) { return reinterpret_cast<std::byte*>(values); }
@@ -81,8 +81,23 @@ void ProcessGroup::all_gather(std::byte* data, std::span<const int> sizes) {
   if (count() > 1) watched([&] { transport_->all_gather({data, sizes}); });
 }
 
-void ProcessGroup::gather_equal(std::span<std::byte> all) {
-  all_gather(all.data(), std::vector(count(), static_cast<int>(all.size()) / count()));
+/// Every call on the host starts with one, so calls that do not match cannot be mistaken.
+struct ProcessGroup::Header {
+  int place = 0;
+  int size = 0;
+  std::array<char, 24> short_text{};
+};
+
+std::vector<ProcessGroup::Header> ProcessGroup::gather_headers(const Header& own, bool is_patient) {
+  std::vector all(count(), own);
+  const std::vector sizes(count(), static_cast<int>(sizeof(Header)));
+  if (count() > 1)
+    watched(
+        [&] {
+          transport_->all_gather({reinterpret_cast<std::byte*>(all.data()), sizes});
+        },
+        is_patient);
+  return all;
 }
 
 void ProcessGroup::exchange(const Message& message) {
@@ -111,6 +126,7 @@ void ProcessGroup::exchange(const Message& message) {
 
 void ProcessGroup::sum(std::span<float> values) {
   constexpr std::size_t kMostAtOnce = 1 << 16;
+  gather({});
   for (std::size_t first = 0; first < values.size(); first += kMostAtOnce) {
     exchange({Collective::all_reduce, &values[first],
               static_cast<int>(std::min(kMostAtOnce, values.size() - first))});
@@ -118,12 +134,14 @@ void ProcessGroup::sum(std::span<float> values) {
 }
 
 void ProcessGroup::sum(std::span<double> values) {
-  std::vector<double> all(values.size() * count());
-  std::ranges::copy(values, &all[values.size() * rank_]);
-  gather_equal(std::as_writable_bytes(std::span(all)));
+  const std::vector<std::string> all =
+      gather({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
   std::ranges::fill(values, 0);
-  for (std::size_t index = 0; index < all.size(); ++index)
-    values[index % values.size()] += all[index];
+  std::vector<double> terms(values.size());
+  for (const std::string& bytes : all) {
+    bytes.copy(reinterpret_cast<char*>(terms.data()), values.size_bytes());
+    std::ranges::transform(values, terms, values.begin(), std::plus<>());
+  }
 }
 
 void ProcessGroup::send_to_leader(std::span<float> values, int from) {
@@ -141,6 +159,7 @@ void ProcessGroup::send_to_leader(std::span<float> values, int from) {
 
 void ProcessGroup::broadcast(std::span<float> values, int from) {
   constexpr std::size_t kMostAtOnce = 1 << 24;
+  gather({});
   std::vector<int> sizes(count());
   for (std::size_t first = 0; first < values.size(); first += kMostAtOnce) {
     sizes[from] = static_cast<int>(std::min(kMostAtOnce, values.size() - first) * sizeof(float));
@@ -148,25 +167,37 @@ void ProcessGroup::broadcast(std::span<float> values, int from) {
   }
 }
 
-std::vector<std::string> ProcessGroup::gather(const std::string& text) {
-  const std::vector<int> sizes = gather_values(static_cast<int>(text.size()));
-  if (const auto ended = std::ranges::find(sizes, kHasFinished); ended != sizes.end()) {
-    throw RunError(
-        fmt::format("process {} has come to its end before this one. All must make the same calls.",
-                    ended - sizes.begin()));
+std::vector<std::string> ProcessGroup::gather(const std::string& text, int place) {
+  Header own{place, static_cast<int>(text.size())};
+  text.copy(own.short_text.data(), own.short_text.size());
+  const std::vector<Header> headers = gather_headers(own);
+  std::vector<int> sizes;
+  std::vector<std::string> texts;
+  for (const Header& header : headers) {
+    if (header.place != place) {
+      throw RunError(fmt::format(
+          "process {} {}. All must make the same calls in the same order, also to save, predict or "
+          "evaluate, and must stop at the same step.",
+          sizes.size(),
+          header.place == kHasFinished ? "has come to its end before this one"
+                                       : fmt::format("is in another call than process {}", rank_)));
+    }
+    sizes.push_back(header.size);
+    texts.emplace_back(header.short_text.data(),
+                       std::min<std::size_t>(header.size, own.short_text.size()));
   }
+  if (std::ranges::max(sizes) <= std::ssize(own.short_text)) return texts;
   const auto start_of = [&](int rank) {
     return std::accumulate(sizes.begin(), sizes.begin() + rank, 0);
   };
   std::string all(start_of(count()), ' ');
   all.replace(start_of(rank_), text.size(), text);
-  if (!all.empty()) all_gather(reinterpret_cast<std::byte*>(all.data()), sizes);
-  std::vector<std::string> texts(count());
+  all_gather(reinterpret_cast<std::byte*>(all.data()), sizes);
   for (int rank = 0; rank < count(); ++rank) texts[rank] = all.substr(start_of(rank), sizes[rank]);
   return texts;
 }
 
-void ProcessGroup::together(const std::function<void()>& work) {
+void ProcessGroup::together(const std::function<void()>& work, int place) {
   if (count() == 1) return work();
   std::exception_ptr thrown;
   std::string failure;
@@ -176,37 +207,34 @@ void ProcessGroup::together(const std::function<void()>& work) {
     thrown = std::current_exception();
     failure = encode_failure(error);
   }
-  const std::vector<std::string> failures = gather(failure);
-  if (thrown && failure == failures.front()) std::rethrow_exception(thrown);
+  const std::vector<std::string> failures = gather(failure, place);
+  if (thrown && std::ranges::count(failures, failure) == count()) std::rethrow_exception(thrown);
   const auto first = std::ranges::find_if_not(failures, &std::string::empty);
   if (first != failures.end()) throw_failure(*first, first - failures.begin());
 }
 
-void ProcessGroup::in_leader(const std::function<void()>& work) {
-  together([&] {
-    if (is_leader()) work();
-  });
+void ProcessGroup::in_leader(const std::function<void()>& work, int place) {
+  together(
+      [&] {
+        if (is_leader()) work();
+      },
+      place);
 }
 
 void ProcessGroup::require_same(const std::string& text, std::string_view subject,
-                                std::string_view advice) {
-  const std::vector<std::string> all = gather(std::to_string(std::hash<std::string>()(text)));
-  const auto other =
-      std::ranges::find_if(all, [&](const std::string& one) { return one != all.front(); });
+                                std::string_view advice, int place) {
+  const std::vector<std::size_t> all = gather_values(std::hash<std::string>()(text), place);
+  const auto other = std::ranges::find_if(all, [&](std::size_t one) { return one != all.front(); });
   if (other == all.end()) return;
   throw InputError(
       fmt::format("processes 0 and {} differ in {}. {}", other - all.begin(), subject, advice));
 }
 
-void ProcessGroup::finish() {
-  std::vector marks(count(), kHasFinished);
-  const std::vector sizes(count(), static_cast<int>(sizeof(int)));
-  if (count() == 1) return;
-  watched(
-      [&] {
-        transport_->all_gather({reinterpret_cast<std::byte*>(marks.data()), sizes});
-      },
-      true);
+bool ProcessGroup::is_writer_of(const std::string& path, int place) {
+  const std::vector<std::string> paths = gather(path, place);
+  return std::ranges::find(paths, path) - paths.begin() == rank_;
 }
+
+void ProcessGroup::finish() { gather_headers({kHasFinished}, /*is_patient=*/true); }
 
 }  // namespace ooc

@@ -59,21 +59,29 @@ class ProcessGroup {
   void send_to_leader(std::span<float> values, int from);
   void broadcast(std::span<float> values, int from);
 
+  // `place` is the caller's line. Processes that come from different places have fallen out of
+  // step, and all of them throw RunError.
   /// By rank.
-  std::vector<std::string> gather(const std::string& text);
+  std::vector<std::string> gather(const std::string& text, int place = __builtin_LINE());
   template <class T>
-  std::vector<T> gather_values(const T& own) {
-    std::vector<T> all(count(), own);
-    gather_equal(std::as_writable_bytes(std::span(all)));
+  std::vector<T> gather_values(const T& own, int place = __builtin_LINE()) {
+    const std::vector<std::string> texts =
+        gather({reinterpret_cast<const char*>(&own), sizeof(T)}, place);
+    std::vector<T> all(texts.size());
+    for (std::size_t rank = 0; rank < all.size(); ++rank)
+      texts[rank].copy(reinterpret_cast<char*>(&all[rank]), sizeof(T));
     return all;
   }
 
   /// Runs `work`, which has no collective. If it throws in any process, this throws in all.
-  void together(const std::function<void()>& work);
+  void together(const std::function<void()>& work, int place = __builtin_LINE());
   /// The same, in the leader alone.
-  void in_leader(const std::function<void()>& work);
+  void in_leader(const std::function<void()>& work, int place = __builtin_LINE());
   /// Throws InputError unless all give the same `text`. `subject` completes "differ in".
-  void require_same(const std::string& text, std::string_view subject, std::string_view advice);
+  void require_same(const std::string& text, std::string_view subject, std::string_view advice,
+                    int place = __builtin_LINE());
+  /// Whether this process is the first to name the path, and so the one to write it.
+  bool is_writer_of(const std::string& path, int place = __builtin_LINE());
 
   /// For a collective that another library carries out, so that a wait for ever is noticed.
   void watched(const std::function<void()>& collective, bool is_patient = false);
@@ -81,7 +89,8 @@ class ProcessGroup {
   void finish();
 
  private:
-  void gather_equal(std::span<std::byte> all);
+  struct Header;
+  std::vector<Header> gather_headers(const Header& own, bool is_patient = false);
   void all_gather(std::byte* data, std::span<const int> sizes);
 
   std::unique_ptr<Transport> transport_;

@@ -167,7 +167,22 @@ TEST_P(Processes, ThatDifferAreRefusedByName) {
                                       }
                                       session.step();
                                     }),
-              Each(HasSubstr("were given different batches")));
+              Each(HasSubstr("differ in their batch of")));
+  EXPECT_THAT(failures_with([](Options& own) {
+                own.shares = {3, 1};
+              }),
+              Each(HasSubstr("differ in their")));
+}
+
+TEST_P(Processes, ACallByOneAloneIsNamed) {
+  const Graph graph = load(text);
+  EXPECT_THAT(failures_as_processes(2,
+                                    [&](int rank) {
+                                      Trainer trainer(graph, options);
+                                      if (rank == 0) trainer.save_weights(folder / "weights");
+                                      trainer.step();
+                                    }),
+              Each(HasSubstr("is in another call")));
 }
 
 }  // namespace

@@ -343,7 +343,7 @@ void ModelState::save_onnx(const std::filesystem::path& path) {
 }
 
 void ModelState::save_weights(const std::filesystem::path& path) {
-  const bool writes = is_writer_of(path, engine_.processes());
+  const bool writes = engine_.processes().is_writer_of(path);
   engine_.processes().together([&] {
     if (writes) names_onnx(path) ? save_onnx(path) : save_safetensors(path);
   });
@@ -364,7 +364,7 @@ void ModelState::save_safetensors(const std::filesystem::path& path) {
 void ModelState::save_checkpoint(const std::filesystem::path& path,
                                  const nlohmann::ordered_json& progress, bool amid_step) {
   ProcessGroup& processes = engine_.processes();
-  const bool writes = is_writer_of(path, processes);
+  const bool writes = processes.is_writer_of(path);
   std::optional<CheckpointWriter> file;
   processes.together([&] {
     if (writes) file.emplace(path, list_weights(), list_moments(amid_step), progress);

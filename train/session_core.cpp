@@ -67,20 +67,22 @@ void SessionCore::agree_with_others() {
 
 void SessionCore::require_same_batch(const Pass& pass, const StepInputs& inputs, int slot) {
   constexpr double kRounding = 1e-6;
-  BatchDigest own{inputs.learning_rate, inputs.learning_rate};
-  for (const std::string& input : pass.inputs) {
-    const auto found = digests_[slot].find(input);
-    if (found == digests_[slot].end()) continue;
-    own = {own.sum + found->second.sum, own.size + found->second.size};
-  }
-  engine_.processes().together([] {});  // One that has come to its end is named here.
-  const std::vector<BatchDigest> all = engine_.processes().gather_values(own);
-  for (std::size_t rank = 1; rank < all.size(); ++rank) {
-    if (!(std::abs(all[rank].sum - all[0].sum) > kRounding * all[0].size)) continue;
-    throw InputError(fmt::format(
-        "processes 0 and {} were given different batches or rates. Give each the whole batch, and "
-        "ooc divides it: use the same seed in all, and no sampler that divides the data.",
-        rank));
+  const auto require_same = [&](const BatchDigest& own, const std::string& what) {
+    const std::vector<BatchDigest> all = engine_.processes().gather_values(own);
+    for (std::size_t rank = 1; rank < all.size(); ++rank) {
+      if (!(std::abs(all[rank].sum - all[0].sum) > kRounding * all[0].size)) continue;
+      throw InputError(fmt::format(
+          "processes 0 and {} differ in {}. Give each the whole batch, and ooc divides it: use the "
+          "same seed in all, and no sampler that divides the data.",
+          rank, what));
+    }
+  };
+  require_same({inputs.learning_rate, inputs.learning_rate}, "their learning rate");
+  for (const auto& [input, digest] : digests_[slot]) {
+    if (pass.inputs.contains(input))
+      require_same(digest, job_->inputs.contains(input)
+                               ? fmt::format(R"(their batch of "{}")", input)
+                               : "their loss or its targets");
   }
 }
 
@@ -325,13 +327,11 @@ void SessionCore::write_input(const InputSpec& input, const BatchReader& values,
   sizes.erase(input.name);
   const std::optional<int> ignored = SampleSpec{{input}, job_->ignored_labels}.ignored_label(0);
   const int slot = is_next ? 1 - slot_ : slot_;
-  // Gradients come from the caller's own arithmetic, which may round otherwise on each machine.
-  const bool is_compared = !engine_.division().is_alone() && job_->inputs.contains(input.name);
   BatchDigest digest;
   write_batch(engine_, engine_.homes().of(Role::input, input.name), slot, sample,
               engine_.division().own_share(static_cast<int>(size)), values,
               [&](int index, std::span<const float> band) {
-                if (is_compared) digest.add(index, band);
+                if (!engine_.division().is_alone()) digest.add(index, band);
                 if (const auto problem = find_bad_value(input, ignored, band))
                   throw InputError(fmt::format("sample {} {}", index, *problem));
               });

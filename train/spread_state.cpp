@@ -50,9 +50,4 @@ void read_state(const Engine& engine, const StateSpec& spec, std::int64_t first,
   if (rows || spec.spread == Spread::addend) engine.processes().sum(values);
 }
 
-bool is_writer_of(const std::filesystem::path& path, ProcessGroup& processes) {
-  const std::vector<std::string> paths = processes.gather(path.string());
-  return std::ranges::find(paths, path.string()) - paths.begin() == processes.rank();
-}
-
 }  // namespace ooc

@@ -14,7 +14,4 @@ void write_state(const Engine& engine, const StateSpec& spec, std::int64_t first
 void read_state(const Engine& engine, const StateSpec& spec, std::int64_t first,
                 std::span<float> values);
 
-/// Whether this process is the first to name the path, and so the one to write it. All must ask.
-bool is_writer_of(const std::filesystem::path& path, ProcessGroup& processes);
-
 }  // namespace ooc

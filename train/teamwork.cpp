@@ -1,6 +1,7 @@
 #include "train/teamwork.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 
@@ -33,15 +34,15 @@ Division choose_division(ProcessGroup& processes, int count, const OpenBackend& 
                          const Options& options) {
   Division division{processes.rank(), std::vector<double>(count, 1)};
   if (count == 1) return division;
+  processes.require_same(fmt::format("{}", options.shares), "their " + hint("shares"),
+                         "Give all of them the same list.");
   if (!options.shares.empty()) {
     const auto is_share = [](double share) { return share > 0 && std::isfinite(share); };
     if (std::ssize(options.shares) != count || !std::ranges::all_of(options.shares, is_share)) {
       throw InputError(fmt::format("{} needs a number above 0 for each of the {} processes.",
                                    hint("shares"), count));
     }
-    division.speeds = processes.count() > 1
-                          ? processes.gather_values(options.shares[processes.rank()])
-                          : options.shares;
+    division.speeds = options.shares;
     return division;
   }
   if (processes.count() == 1) return division;

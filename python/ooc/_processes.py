@@ -4,6 +4,8 @@ import atexit
 import contextlib
 import functools
 import os
+import sys
+from datetime import timedelta
 from typing import Any
 
 from ooc import _core
@@ -21,7 +23,7 @@ class TorchTransport:
         self._torch, self._dist = torch, dist
         if not dist.is_initialized():
             dist.init_process_group("gloo")
-        self._group = dist.new_group(backend="gloo")
+        self._group = dist.new_group(backend="gloo", timeout=timedelta(days=30))  # ooc has its own.
         self.rank, self.processes = dist.get_rank(), dist.get_world_size()
         store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
         self._store = dist.PrefixStore(f"ooc/{os.getenv('TORCHELASTIC_RESTART_COUNT')}", store)
@@ -57,7 +59,9 @@ class TorchTransport:
 def join() -> int:
     """Returns the number of processes."""
     is_under_torchrun = "TORCHELASTIC_RUN_ID" in os.environ and os.environ["WORLD_SIZE"] != "1"
-    if is_under_torchrun and not os.getenv("OOC_ALONE"):
+    if is_under_torchrun and os.getenv("OOC_ALONE", "") in ("", "0"):
+        os.environ["OOC_ALONE"] = "1"  # Its children are no part of the job.
         _core.join_processes(TorchTransport())
-        atexit.register(_core.leave_processes)
+        # After an uncaught exception, it must not wait for the others.
+        atexit.register(lambda: _core.leave_processes(not hasattr(sys, "last_value")))
     return _core.count_processes()

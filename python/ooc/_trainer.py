@@ -725,8 +725,8 @@ class Trainer:
         if target.suffix not in (".safetensors", ".onnx"):
             raise InputError(f"{path}: the name must end in .safetensors or .onnx.")
         if self._module is not None and target.suffix == ".safetensors":
-            return _core.in_leader(
-                functools.partial(self._module.save, self._current_weights(), target)
+            return _core.write_once(
+                target, functools.partial(self._module.save, self._current_weights(), target)
             )
         if self._traced is not None:
             raise InputError(
@@ -739,7 +739,8 @@ class Trainer:
         if self._module is None:
             raise InputError('this model came from a file. Use save("trained.onnx").')
         save, weights = self._module.save_pretrained, self._current_weights()
-        _core.in_leader(lambda: save(weights, Path(folder).absolute(), **options))
+        target = Path(folder).absolute()
+        _core.write_once(target, lambda: save(weights, target, **options))
 
     def load_weights(self, path: FilePath, *, partial: bool = False) -> WeightsReport:
         """From safetensors or a checkpoint. With `partial`, only what fits by name and shape."""

@@ -29,9 +29,12 @@ struct Nccl {
     }
   };
 
-  /// NVIDIA's wheel installs it beside ooc's.
+  /// The one that OOC_NCCL names, or that of NVIDIA's wheel, or the system's.
   static const platform::Module& library() {
     static const platform::Module module = [] {
+      if (const std::string path = platform::environment_variable("OOC_NCCL");
+          path.find('/') != std::string::npos)
+        return platform::Module(path);
       const platform::Module of_wheel(platform::beside_this_library("../nvidia/nccl/lib") /
                                       platform::nccl_library());
       return of_wheel.error() ? platform::Module(platform::nccl_library()) : of_wheel;
