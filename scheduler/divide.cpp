@@ -38,7 +38,8 @@ std::shared_ptr<const Op> for_part(const Node& node, Shapes local, int axis, int
     return std::make_shared<Dropout>(moved(*dropout, axis));
   if (const auto* noise = op_cast<RandomNoise>(*node.op))
     return std::make_shared<RandomNoise>(moved(*noise, axis));
-  if (const auto* attention = op_cast<Attention>(*node.op); attention && attention->form.dropout) {
+  if (const auto* attention = op_cast<Attention>(*node.op);
+      attention != nullptr && attention->form.dropout) {
     auto copy = std::make_shared<Attention>(*attention);
     copy->form.dropout = moved(*attention->form.dropout, Axis::n);
     return copy;

@@ -15,9 +15,9 @@ namespace {
 class Mpirun : public CommandLine {
  protected:
   void SetUp() override {
-    if (!std::filesystem::exists(platform::beside_this_library("libooc-mpi.so")) ||
-        std::system("mpirun --version 2>&1 | grep -q 'Open MPI'") !=
-            0)  // NOLINT(cert-env33-c,concurrency-mt-unsafe)
+    // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe)
+    const bool has_launcher = std::system("mpirun --version 2>&1 | grep -q 'Open MPI'") == 0;
+    if (!has_launcher || !std::filesystem::exists(platform::beside_this_library("libooc-mpi.so")))
       GTEST_SKIP() << "Open MPI is not installed";
     write_road_pairs(folder.path(), 9);
     write_text(folder / "net.json", restless_unet().json());

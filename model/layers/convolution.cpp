@@ -13,7 +13,6 @@
 namespace ooc {
 namespace {
 
-
 /// A layer under way. Its vectors have an entry for each of the `axes`.
 struct Filtering {
   Arrangement axes;
@@ -41,8 +40,9 @@ Filtering read_filtering(const Builder& layer, std::size_t count) {
 /// The filter and bias, with PyTorch's initial values, and the nodes that apply them.
 Value apply_filter(Builder& layer, Convolution::Pass pass, const Filtering& filtering) {
   const Shape& output = filtering.result;
-  const auto [x, y] = pass == Convolution::Pass::forward ? std::pair(layer.input().shape.c, output.c)
-                                            : std::pair(output.c, layer.input().shape.c);
+  const auto [x, y] = pass == Convolution::Pass::forward
+                          ? std::pair(layer.input().shape.c, output.c)
+                          : std::pair(output.c, layer.input().shape.c);
   Dims filter{y, x / filtering.groups};
   ConvolutionGeometry geometry{.groups = filtering.groups};
   for (std::size_t index = 0; const int axis : filtering.axes) {
