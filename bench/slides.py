@@ -91,7 +91,7 @@ def predict(ooc_run: Path, folder: Path, side: int, flags: list[str]) -> None:
     print(describe(run, side, time.perf_counter() - start))
     with tifffile.TiffFile(folder / "out/large.tif") as result:
         right = sum(
-            int((np.squeeze(np.asarray(tile)) == blobs(place[2], place[3])).sum())
+            int(((np.squeeze(np.asarray(tile)) > 0) == blobs(place[2], place[3])).sum())
             for tile, place, _ in result.pages.first.segments()
         )
     print(f"{right / side**2:.2%} of the mask's pixels are right")
