@@ -235,6 +235,11 @@ bool ProcessGroup::is_writer_of(const std::string& path, int place) {
   return std::ranges::find(paths, path) - paths.begin() == rank_;
 }
 
-void ProcessGroup::finish() { gather_headers({kHasFinished}, /*is_patient=*/true); }
+// Every call of a process that goes on is answered, so that each fails and none waits for ever.
+void ProcessGroup::finish() {
+  const auto has_finished = [](const Header& header) { return header.place == kHasFinished; };
+  while (!std::ranges::all_of(gather_headers({kHasFinished}, /*is_patient=*/true), has_finished)) {
+  }
+}
 
 }  // namespace ooc

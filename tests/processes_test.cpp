@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "runtime/launch.h"
 #include "tests/support/rig.h"
 #include "tests/support/thread_group.h"
 #include "tests/support/training.h"
@@ -183,6 +184,17 @@ TEST_P(Processes, ACallByOneAloneIsNamed) {
                                       trainer.step();
                                     }),
               Each(HasSubstr("is in another call")));
+}
+
+TEST(ProcessGroups, OneThatEndsEarlyAnswersUntilAllHaveEnded) {
+  run_as_processes(3, [](int rank) {
+    ProcessGroup& processes = current_processes();
+    for (int call = 0; call < rank; ++call) {
+      EXPECT_THAT([&] { processes.gather("late"); },
+                  testing::ThrowsMessage<RunError>(HasSubstr("process 0 has come to its end")));
+    }
+    processes.finish();
+  });
 }
 
 }  // namespace
