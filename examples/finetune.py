@@ -34,6 +34,7 @@ tokenizer = AutoTokenizer.from_pretrained(folder)
 ids = torch.tensor(tokenizer(args.text.read_text("utf-8-sig"), verbose=False).input_ids)
 if len(ids) < args.tokens:
     parser.error(f"{args.text} has only {len(ids)} tokens. Give a longer text, or fewer --tokens.")
+torch.manual_seed(0)
 starts = torch.randint(len(ids) - args.tokens + 1, (args.steps,))
 samples = [ids[None, start : start + args.tokens] for start in starts]
 batches = [{"input_ids": sample, "labels": sample} for sample in samples]

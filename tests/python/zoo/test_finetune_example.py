@@ -9,7 +9,7 @@ import pytest
 EXAMPLE = Path(__file__).parents[3] / "examples/finetune.py"
 
 
-@pytest.mark.parametrize("flags", [["--lora", "--steps", "12"], ["--steps", "6"]])
+@pytest.mark.parametrize("flags", [["--lora", "--steps", "30"], ["--steps", "20"]])
 def test_the_model_learns_a_phrase_and_then_generates_it(flags):
     Path("text.txt").write_text("The colour of the sky is tangerine pudding. " * 40)
     command = [sys.executable, EXAMPLE, "text.txt", "--tokens", "64", "--device-memory", "128MiB"]
