@@ -37,7 +37,7 @@ echo "The backend for CUDA 12 loads against the libraries of [cu12]."
 rm -rf "${packages:?}/nvidia"
 
 install torch "$wheel[torch]"
-rm -rf torch/{ooc,numpy}*
+rm -rf torch/{ooc,numpy,bin,setuptools,_distutils_hack}* # The environment has these already.
 mv torch/* "$packages"
 loads 13 torch
 echo "The backend for CUDA 13 loads beside PyTorch's CUDA build, against its libraries."
