@@ -45,7 +45,8 @@ void FramePool::grow(std::size_t count) {
 std::vector<FramePool::Block> FramePool::take(std::size_t count) {
   const std::lock_guard lock(mutex_);
   if (count > free_.size()) grow(count - free_.size());
-  std::ranges::stable_partition(free_, is_in_file);
+  // NOLINTNEXTLINE(modernize-use-ranges): Clang 14 cannot compile the subrange that it returns.
+  std::stable_partition(free_.begin(), free_.end(), is_in_file);
   std::vector<Block> blocks(free_.end() - static_cast<std::ptrdiff_t>(count), free_.end());
   free_.resize(free_.size() - count);
   return blocks;
