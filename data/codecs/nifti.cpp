@@ -11,6 +11,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "base/file_names.h"
 #include "base/limits.h"
@@ -80,7 +81,11 @@ OwnedNifti read_nifti_header(GzipReader& file) {
   const auto convert = [&]<class Header>(nifti_image* (*to_image)(Header, const char*)) {
     Header header{};
     std::memcpy(&header, bytes.data(), sizeof header);
-    return header.magic[1] == '+' ? to_image(header, nullptr) : nullptr;
+    // The library indexes by the number of axes without checking it.
+    auto axes = header.dim[0];
+    if (std::cmp_not_equal(header.sizeof_hdr, sizeof header))
+      nifti_swap_Nbytes(1, sizeof axes, &axes);
+    return header.magic[1] == '+' && axes >= 1 && axes <= 7 ? to_image(header, nullptr) : nullptr;
   };
   const int version = nifti_header_version(reinterpret_cast<const char*>(bytes.data()), count);
   if (version < 1) throw Failure("it is not NIfTI-1 or NIfTI-2");

@@ -162,6 +162,11 @@ def with_sides(data, side):
     return data[:42] + struct.pack("<3h", side, side, side) + data[48:]
 
 
+def as_nifti_2_with_axes(data, count):
+    data = nibabel.Nifti2Image(nibabel.Nifti1Image.from_bytes(data).dataobj, AFFINE).to_bytes()
+    return data[:16] + struct.pack("<q", count) + data[24:]
+
+
 def with_wrong_checksum(data):
     return gzip.compress(data)[:-8] + bytes(4) + struct.pack("<I", len(data))
 
@@ -175,6 +180,8 @@ def with_wrong_checksum(data):
         ("a.nii", lambda data: bytes(len(data)), "not NIfTI"),
         ("a.nii.gz", lambda data: gzip.compress(data)[:-300], "cut short"),
         ("a.nii.gz", with_wrong_checksum, "damaged"),
+        ("a.nii", lambda data: as_nifti_2_with_axes(data, 16387), "header is damaged"),
+        ("a.nii", lambda data: as_nifti_2_with_axes(data, -1), "header is damaged"),
         ("a.nii.gz", lambda data: gzip.compress(with_sides(data, 32000)), "header claims"),
         ("a.nii", lambda data: data[:-4] + struct.pack("<f", np.nan), "y=31, z=31"),
     ],
