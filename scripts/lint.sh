@@ -11,7 +11,7 @@ tools=build/python-env
 $tools/bin/uv pip install --quiet --python $tools/bin/python ruff==0.6.9 mypy==1.11.2
 sources '*.py' '*.pyi' | xargs $tools/bin/ruff check
 sources '*.py' '*.pyi' | xargs $tools/bin/ruff format --check
-sources '*.py' '*.pyi' ':!tests' | xargs $tools/bin/mypy
+sources '*.py' '*.pyi' ':!tests' | xargs $tools/bin/mypy --cache-dir $tools/mypy-cache
 
 scripts/tidy.sh "${1:-2}"
 echo "The formatters and linters found nothing."
