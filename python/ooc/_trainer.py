@@ -26,26 +26,23 @@ from ooc._arrays import (
     as_floats,
     count_samples,
     is_tensor,
-    one_for_each,
     take_all,
 )
-from ooc._errors import InputError, MissingOperators, model_is_module, notify
-from ooc._loss import read_loss
-from ooc._model import ModelFile, inspect
+from ooc._errors import InputError, model_is_module, notify
+from ooc._model import ModelFile
 from ooc._options import check_backend, check_precision, read_budget
 from ooc._progress import mean_loss
 from ooc._runner import Plan, Runner
 from ooc._summary import PlanSummary
-from ooc._variant import Batch, Variant, graph_text
+from ooc._trainer_model import TrainerModel
+from ooc._variant import Batch, Variant
 from ooc._weights import WeightsReport, load_into, map_saved_weights
 from ooc._worker import Result, Worker
 
 if TYPE_CHECKING:
     import torch
 
-    from ooc._torch_module import TorchModule
     from ooc._torch_optimizer import TorchOptimizer
-    from ooc._traced_variants import TracedVariants, Use
 
 FilePath = str | os.PathLike[str]
 OpSpec = str | Mapping[str, Any]
@@ -151,8 +148,6 @@ class Trainer:
         check_precision(precision)
         settings = self._read_optimizer(optimizer)
         self._gives_dict = isinstance(output, list | tuple)
-        self._chosen = output if isinstance(output, list | tuple) else [output]
-        self._given_loss = loss
         self._settings: dict[str, Any] = {
             "train": {
                 "seed": seed,
@@ -163,13 +158,22 @@ class Trainer:
             },
             **({} if settings is None else {"optimizer": settings}),
         }
-        self._variants: list[Variant] = []
-        self._module: TorchModule | None = None
-        self._traced: TracedVariants | None = None
+        score = weakref.WeakMethod(self._score)  # A cycle would keep a dropped trainer's memory.
+        self._model = TrainerModel(
+            loss=loss,
+            output=output,
+            settings=self._settings,
+            optimizer=self._optimizer,
+            trains=self._trains,
+            score=lambda batch: score()(batch),  # type: ignore[misc]
+            folder=self._folder,
+            worker=self._worker,
+            turn=self._turn,
+        )
         weights = _absolute(weights)
         resumes = options.resume is not None
         if isinstance(model, str | os.PathLike):
-            self._open_file(
+            self._model.open_file(
                 ModelFile(Path(model).absolute(), example, _names(frozen), _names(trained))
             )
             options.weights, options.partial_weights, weights = weights, bool(partial_weights), None
@@ -187,18 +191,20 @@ class Trainer:
         else:
             if batch_size is not None:
                 _batch_sizes([batch_size])
-            weights = self._open_module(model, example, weights, bool(partial_weights), batch_size)
-        if self._traced is not None:
-            batch_size, other_batch_sizes = self._first.ports.example_size, ()
+            weights = self._model.open_module(
+                model, example, weights, bool(partial_weights), batch_size
+            )
+        if self._model.traced is not None:
+            batch_size, other_batch_sizes = self._model.first.ports.example_size, ()
 
         step = _core.StepSpec()
-        step.evaluation_outputs = [port.name for port in self._first.outputs]
-        if self._trains and self._first.loss.function is not None:
+        step.evaluation_outputs = [port.name for port in self._model.first.outputs]
+        if self._trains and self._model.first.loss.function is not None:
             step.pauses_at = step.evaluation_outputs
         self._size_is_a_guess = batch_size is None
-        usual = (self._first.ports.example_size or 1) if batch_size is None else batch_size
+        usual = (self._model.first.ports.example_size or 1) if batch_size is None else batch_size
         plan = Plan((), *budgets).with_sizes(_batch_sizes([usual, *other_batch_sizes]))
-        self._runner = Runner(self._first.graph, options, step, plan, self._folder)
+        self._runner = Runner(self._model.first.graph, options, step, plan, self._folder)
         rates = self._call(self._first_plan)
         if self._optimizer is not None and resumes:
             self._optimizer.set_rates(rates)
@@ -210,36 +216,6 @@ class Trainer:
             report = self.load_weights(weights, partial=partial_weights)
             if str(report):
                 notify(f"{weights} was loaded in part. {report}")
-
-    def _add_variant(self, file: ModelFile) -> Variant:
-        ports = self._worker.run(lambda: inspect(file))
-        outputs = list(dict.fromkeys(map(ports.output, self._chosen)))
-        if not outputs:
-            raise InputError("the list of outputs is empty. Name at least one.")
-        loss = read_loss(self._given_loss, ports, outputs, is_first=not self._variants)
-        text = graph_text(file, ports, loss, self._settings)
-        graph = self._worker.run(lambda: _core.Graph.parse(text))
-        self._variants.append(Variant(ports, outputs, loss, graph))
-        return self._variants[-1]
-
-    def _variant_for(self, x: Any) -> Variant:
-        """Images of a new size get their own. For any other misfit, the first names the cause."""
-        with self._turn:
-            for variant in self._variants:
-                if variant.takes(x):
-                    return variant
-            if not self._first.differs_only_in_image_size(x):
-                return self._first
-            names = [port.name for port in self._first.ports.inputs]
-            values = one_for_each(names, x)
-            if self._module is not None:
-                by_keyword = isinstance(self._file.example, Mapping)
-                example = dict(zip(names, values, strict=True)) if by_keyword else tuple(values)
-                path = self._folder / f"model-{len(self._variants)}.onnx"
-                return self._add_variant(self._module.export_again(example, path, self._file))
-            if self._first.ports.has_open_sizes:
-                return self._add_variant(replace(self._file, example=tuple(values)))
-            return self._first
 
     def _make_folder(self, parent: FilePath | None) -> None:
         try:
@@ -261,91 +237,6 @@ class Trainer:
 
         self._optimizer = TorchOptimizer(optimizer)
         return None  # Its groups need the names of the exported parameters.
-
-    def _open_file(self, file: ModelFile) -> None:
-        if self._optimizer is not None:
-            raise InputError(
-                "PyTorch's optimizer holds no parameters of an ONNX file. Give its settings, "
-                'as in {"op": "adam", "lr": 0.001}.'
-            )
-        self._file = file
-        self._first = self._add_variant(file)
-
-    def _open_module(
-        self, model: Any, example: Any, weights: Path | None, partly: bool, batch_size: int | None
-    ) -> Path | None:
-        """A network of layers on images goes through ONNX, and any other module is traced.
-
-        Returns the weights that are still to be loaded.
-        """
-        if not isinstance(model, getattr(sys.modules.get("torch.nn"), "Module", ())):
-            raise InputError(
-                f"the model is a {type(model).__name__}. Give a torch.nn.Module, or the path of an "
-                'ONNX file, which Keras writes with model.export(path, format="onnx").'
-            )
-        has_own_loss = isinstance(self._given_loss, str) and self._given_loss == "model"
-        is_plain = all(not x.is_meta and x.element_size() >= 4 for x in model.parameters())
-        refusal = None
-        if is_plain and not has_own_loss and not (weights is not None and weights.is_dir()):
-            try:
-                self._export(model, example)
-                return weights
-            except InputError as error:
-                refusal = error
-        in_place = weights if weights is not None and weights.suffix != ".h5" else None
-        try:
-            self._trace(model, example, in_place, partly, batch_size)
-        except InputError as error:
-            raise (
-                error if refusal is None or isinstance(error, MissingOperators) else refusal
-            ) from None
-        return None if in_place else weights
-
-    def _export(self, model: Any, example: Any) -> None:
-        from ooc._torch_module import TorchModule
-
-        self._module = TorchModule(model, self._optimizer)
-        self._file = self._module.export(example, self._folder / "model.onnx", self._trains)
-        if self._optimizer is not None:
-            names = self._module.names_in_use(self._file.trained)
-            self._settings["optimizer"] = self._optimizer.settings(names)
-        self._first = self._add_variant(self._file)
-        if self._trains:
-            self._module.warn_if_in_eval_mode()
-
-    def _trace(
-        self, model: Any, example: Any, weights: Path | None, partly: bool, batch_size: int | None
-    ) -> None:
-        from ooc._traced_module import TracedModule
-        from ooc._traced_variants import TracedVariants
-
-        settings, optimizer = self._settings, self._optimizer
-        self._module = module = TracedModule(
-            model, optimizer, weights, partly, settings["train"]["seed"]
-        )
-
-        def all_settings() -> dict[str, Any]:
-            if optimizer is not None:
-                settings["optimizer"] = optimizer.settings(module.optimizer_names())
-            return settings
-
-        score = weakref.WeakMethod(
-            self._score
-        )  # A cycle would keep the memory of a dropped trainer.
-        self._traced = TracedVariants(
-            module,
-            example,
-            self._given_loss,
-            self._chosen,
-            all_settings,
-            lambda batch: score()(batch),  # type: ignore[misc]
-            is_rounded=settings["train"]["precision"] == "bf16",
-        )
-        use: Use = "train" if self._trains else "predict" if self._given_loss is None else "score"
-        self._first = self._traced.first(use, batch_size)
-        if self._trains:
-            module.warn_if_in_eval_mode()
-            module.warn_of_unused()
 
     def _first_plan(self, runner: Runner) -> list[float]:
         try:
@@ -372,12 +263,12 @@ class Trainer:
     @property
     def inputs(self) -> dict[str, Shape]:
         """The shape of one sample of each of the model's inputs."""
-        return {port.name: port.outer_shape for port in self._first.ports.inputs}
+        return {port.name: port.outer_shape for port in self._model.first.ports.inputs}
 
     @property
     def outputs(self) -> dict[str, Shape]:
         """The shape of one sample of each of the model's outputs."""
-        return {port.name: port.outer_shape for port in self._first.ports.outputs}
+        return {port.name: port.outer_shape for port in self._model.first.ports.outputs}
 
     @property
     def summary(self) -> PlanSummary:
@@ -385,7 +276,7 @@ class Trainer:
 
         def job(runner: Runner) -> PlanSummary:
             sizes = runner.plan.batch_sizes
-            session = runner.use(self._first.graph, sizes[0], trains=True)
+            session = runner.use(self._model.first.graph, sizes[0], trains=True)
             return PlanSummary(**session.summary(), batch_sizes=sizes)
 
         return self._call(job)
@@ -431,19 +322,17 @@ class Trainer:
     def _plan_training(self, runner: Runner, variant: Variant, sizes: Sequence[int]) -> None:
         """Until the state has changed, it costs nothing to plan all sizes together afresh."""
         planned = runner.plan.batch_sizes
-        if variant is self._first and not runner.has_changed and not set(sizes) <= set(planned):
+        if (
+            variant is self._model.first
+            and not runner.has_changed
+            and not set(sizes) <= set(planned)
+        ):
             replaces_guess = self._size_is_a_guess and planned[0] not in sizes
             together = [*sizes, *planned[1:]] if replaces_guess else [*planned, *sizes]
             runner.replan(runner.plan.with_sizes(together))
         self._size_is_a_guess = False
         for size in dict.fromkeys(sizes):
             runner.use(variant.graph, size, trains=True)
-
-    def _take(self, x: Any, y: Any, use: Use = "train") -> Batch:
-        if self._traced is None:
-            return self._variant_for(x).take(x, y)
-        with self._turn:
-            return self._traced.take(x, y, use)
 
     def _require_optimizer(self) -> None:
         if not self._trains:
@@ -452,7 +341,7 @@ class Trainer:
     def step(self, x: Any, y: Any = None) -> float:
         """Trains on one batch, and returns its loss."""
         self._require_optimizer()
-        batch = self._take(x, y)
+        batch = self._model.take(x, y)
         function = batch.variant.loss.function
         with self._turn:
             feed = self._feeding(batch)
@@ -468,8 +357,8 @@ class Trainer:
         self, batch: Batch, is_fed_ahead: bool = False
     ) -> Callable[[Runner], _core.Session]:
         """The job that makes a session ready to train on the batch."""
-        if self._module is not None:
-            self._module.check_unchanged()
+        if self._model.module is not None:
+            self._model.module.check_unchanged()
         rates = None if self._optimizer is None else self._optimizer.current_rates()
 
         def job(runner: Runner) -> _core.Session:
@@ -498,27 +387,28 @@ class Trainer:
             runner.session.forward()
             return {port.name: port.give(runner.session.output(port.name)) for port in ports}
 
+        weights = [] if self._model.module is None else list(self._model.module.learning.values())
+        outputs = self._call(forward)
+        loss, gradients = differentiate(function, outputs, self._gives_dict, batch.target, weights)
+
         def backward(runner: Runner) -> None:
             for port in ports:
                 runner.session.feed_gradient(port.name, as_floats(port.take(gradients[port.name])))
             runner.session.report_loss(loss)
             runner.session.backward()
 
-        weights = [] if self._module is None else list(self._module.learning.values())
-        outputs = self._call(forward)
-        loss, gradients = differentiate(function, outputs, self._gives_dict, batch.target, weights)
         self._call(backward)
         return loss
 
     def _train_on(self, loader: Iterable[Any]) -> Iterator[tuple[float, int]]:
         """The loss and size of each batch. The next one is loaded and fed while a step runs."""
-        pairs = map(self._first.split, loader)
-        if self._first.loss.function is not None:
+        pairs = map(self._model.first.split, loader)
+        if self._model.first.loss.function is not None:
             for x, y in pairs:
-                yield self.step(x, y), self._take(x, y).size
+                yield self.step(x, y), self._model.take(x, y).size
             return
-        batches: Iterator[Batch] = (self._take(x, y) for x, y in pairs)
-        if self._traced is not None and self._is_alone and not self._may_be_amid_step:
+        batches: Iterator[Batch] = (self._model.take(x, y) for x, y in pairs)
+        if self._model.traced is not None and self._is_alone and not self._may_be_amid_step:
             from ooc._traced_variants import joined
 
             batches = joined(batches, self._settings["train"]["accumulate"])
@@ -573,10 +463,10 @@ class Trainer:
 
     def _prepare_for(self, loader: Iterable[Any], epochs: int) -> None:
         """Plans for the batches that can be foreseen, so that a fault shows at once."""
-        is_foreseeable = self._traced is None  # A trace is made for a batch's values.
-        sizes = {self._first: _batches.foreseen_sizes(loader) if is_foreseeable else []}
+        is_foreseeable = self._model.traced is None  # A trace is made for a batch's values.
+        sizes = {self._model.first: _batches.foreseen_sizes(loader) if is_foreseeable else []}
         for pair in loader if isinstance(loader, list) and is_foreseeable else ():
-            batch = self._take(*self._first.split(pair))
+            batch = self._model.take(*self._model.first.split(pair))
             sizes.setdefault(batch.variant, []).append(batch.size)
 
         def job(runner: Runner) -> None:
@@ -609,7 +499,11 @@ class Trainer:
             self._call(lambda runner: runner.session.set_learning_rates(rates))
 
     def _parts(self, variant: Variant, batch: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
-        most = count_samples(batch) if self._traced else max(self._runner.sizes_of(variant.graph))
+        most = (
+            count_samples(batch)
+            if self._model.traced
+            else max(self._runner.sizes_of(variant.graph))
+        )
         for first in range(0, count_samples(batch), most):
             yield {name: array[first : first + most] for name, array in batch.items()}
 
@@ -629,11 +523,11 @@ class Trainer:
 
     def predict(self, x: Any) -> Any:
         """The output for any number of samples, in eval mode. Tensors give tensors."""
-        if self._traced is None:
-            variant = self._variant_for(x)
+        if self._model.traced is None:
+            variant = self._model.variant_for(x)
             batch = take_all(variant.ports.inputs, x)
         else:
-            traced = self._take(x, None, "predict")
+            traced = self._model.take(x, None, "predict")
             variant, batch = traced.variant, traced.arrays
         count = count_samples(batch)
         results: dict[str, Any] = {
@@ -670,7 +564,7 @@ class Trainer:
         return self._evaluate_part(batch.variant, batch.arrays, may_repeat=False)
 
     def _evaluate_batch(self, x: Any, y: Any) -> Iterator[tuple[float, int]]:
-        if (function := self._first.loss.function) is not None:
+        if (function := self._model.first.loss.function) is not None:
             from ooc._torch_loss import evaluate
 
             outputs = self.predict(x)
@@ -679,7 +573,7 @@ class Trainer:
                 len(next(iter(outputs.values())) if self._gives_dict else outputs),
             )
             return
-        batch = self._take(x, y, "score")
+        batch = self._model.take(x, y, "score")
         variant = batch.variant
         is_mean = variant.loss.is_mean_of_samples(batch.arrays)
         for part in self._parts(variant, batch.arrays) if is_mean else [batch.arrays]:
@@ -687,10 +581,10 @@ class Trainer:
 
     def evaluate(self, x: Any, y: Any = None) -> float:
         """The mean loss in eval mode: of the samples x and y, or of all batches of a loader x."""
-        if not self._first.loss.terms and self._first.loss.function is None:
+        if not self._model.first.loss.terms and self._model.first.loss.function is None:
             raise InputError("this trainer has no loss. Make it with one.")
         is_loader = y is None and not (hasattr(x, "shape") or isinstance(x, tuple | Mapping))
-        pairs = map(self._first.split, x) if is_loader else [(x, y)]
+        pairs = map(self._model.first.split, x) if is_loader else [(x, y)]
         losses = [loss for pair in pairs for loss in self._evaluate_batch(*pair)]
         if not losses:
             raise InputError("the loader gave no batch.")
@@ -711,24 +605,24 @@ class Trainer:
     def state_dict(self) -> dict[str, Array]:
         """A copy of the weights and statistics that ooc holds, by the model's own names."""
         weights = self._current_weights()
-        return weights if self._module is None else self._module.complete(weights)
+        return weights if self._model.module is None else self._model.module.complete(weights)
 
     def write_back(self) -> None:
         """Copies the weights and the running statistics into the module, in place."""
-        if self._module is None:
+        if self._model.module is None:
             raise InputError('this model came from a file. Use save("trained.onnx").')
-        self._module.assign(self._current_weights())
+        self._model.module.assign(self._current_weights())
 
     def save(self, path: FilePath) -> None:
         """Writes the weights as .safetensors, or the whole model as .onnx."""
         target = Path(path).absolute()
         if target.suffix not in (".safetensors", ".onnx"):
             raise InputError(f"{path}: the name must end in .safetensors or .onnx.")
-        if self._module is not None and target.suffix == ".safetensors":
+        if self._model.module is not None and target.suffix == ".safetensors":
             return _core.write_once(
-                target, functools.partial(self._module.save, self._current_weights(), target)
+                target, functools.partial(self._model.module.save, self._current_weights(), target)
             )
-        if self._traced is not None:
+        if self._model.traced is not None:
             raise InputError(
                 f"{path}: a traced module has no ONNX form. Call write_back(), and export it."
             )
@@ -736,9 +630,9 @@ class Trainer:
 
     def save_pretrained(self, folder: FilePath, **options: Any) -> None:
         """Calls the module's own `save_pretrained`, with the current weights in it."""
-        if self._module is None:
+        if self._model.module is None:
             raise InputError('this model came from a file. Use save("trained.onnx").')
-        save, weights = self._module.save_pretrained, self._current_weights()
+        save, weights = self._model.module.save_pretrained, self._current_weights()
         target = Path(folder).absolute()
         _core.write_once(target, lambda: save(weights, target, **options))
 
@@ -750,9 +644,9 @@ class Trainer:
         def job(runner: Runner) -> WeightsReport:
             session, source, unused = runner.session, given, {}
             try:
-                if self._module is not None:
-                    source = self._module.under_own_names(given, renamed)
-                    unused = self._module.set_aside(source, session.parameter_names(), rest)
+                if self._model.module is not None:
+                    source = self._model.module.under_own_names(given, renamed)
+                    unused = self._model.module.set_aside(source, session.parameter_names(), rest)
                 runner.has_changed = True
                 report = load_into(session, rest if rest.exists() else source, partial)
             except InputError as error:
@@ -761,8 +655,8 @@ class Trainer:
             finally:
                 rest.unlink(missing_ok=True)
                 renamed.unlink(missing_ok=True)
-            if self._module is not None:
-                self._module.note_loaded(unused)
+            if self._model.module is not None:
+                self._model.module.note_loaded(unused)
             return report
 
         return self._call(job)

@@ -343,7 +343,7 @@ def test_a_new_image_size_has_its_own_constants_and_batch_size_but_no_copy_of_th
         torch.testing.assert_close(trainer.predict(x), net(x))
     stored = sum(file.stat().st_size for file in (tmp_path / "spill").glob("*/*"))
     assert stored < 1.5 * 4 * net.weight.numel()
-    assert trainer._runner.sizes_of(trainer._variants[1].graph) == {1}
+    assert trainer._runner.sizes_of(trainer._model._variants[1].graph) == {1}
 
 
 def test_weights_inside_the_output_folder_are_never_deleted(model, samples):
